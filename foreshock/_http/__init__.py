@@ -1,0 +1,1 @@
+"""One bounded HTTP exchange, and the rules for reading it. Knows nothing of deposits."""

@@ -1,0 +1,94 @@
+"""One HTTP connection that another thread can cut at any moment."""
+
+import contextlib
+import socket
+import time
+from typing import Any
+
+import httpx
+
+from .messages import Response
+
+
+class Connection:
+    """Used by one thread. Only `cut` is for other threads."""
+
+    def __init__(self, transport: httpx.HTTPTransport, max_body: int) -> None:
+        self.is_cut = False
+        self._transport = transport
+        self._max_body = max_body
+        self._handle: socket.socket | None = None
+        self._stream: Any = None
+        self._has_read = False
+
+    def send(self, request: httpx.Request, deadline: float) -> Response:
+        """Send a request and read the raw answer, undecoded, to one byte past the limit."""
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise httpx.PoolTimeout("no time left")
+        timeouts = {"connect": left, "read": left, "write": left}
+        request.extensions = {"timeout": timeouts, "trace": self._trace}
+        self._has_read = False
+        response = self._transport.handle_request(request)
+        try:
+            self._refuse_stale(response.extensions.get("network_stream"))
+            body = bytearray()
+            for chunk in response.stream:  # type: ignore[union-attr]
+                body += chunk
+                if len(body) > self._max_body:
+                    del body[self._max_body + 1 :]
+                    self.cut()
+                    break
+        finally:
+            response.close()
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in response.headers.raw:
+            name, value = raw_name.lower().decode("latin-1"), raw_value.decode("latin-1")
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        return Response(response.status_code, headers, bytes(body))
+
+    def cut(self) -> None:
+        """End any read or write in progress, and refuse any later connection."""
+        self.is_cut = True
+        if handle := self._handle:
+            with contextlib.suppress(OSError):
+                handle.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._transport.close()
+        self.release()
+
+    def release(self) -> None:
+        """Close this process's descriptors. Takes no lock and tells the peer nothing."""
+        for descriptor in (self._handle, self._stream):
+            if descriptor is not None:
+                descriptor.close()
+        self._handle = self._stream = None
+
+    def _trace(self, event: str, info: dict[str, Any]) -> None:
+        if event != "connection.connect_tcp.complete":
+            return
+        self.release()
+        self._stream = info["return_value"]
+        # A duplicate, since TLS detaches the original socket.
+        self._handle = self._stream.get_extra_info("socket").dup()
+        self._has_read = True
+        if self.is_cut:  # While the look-up or the connect hung, there was no socket to cut.
+            raise httpx.ConnectTimeout("connected too late")
+
+    def _refuse_stale(self, stream: Any) -> None:
+        # httpcore keeps bytes that follow a response, and parses them as the next one. An
+        # answer that needed no read was written before its request, so it is someone else's.
+        if stream is None:
+            return
+        if not self._has_read:
+            raise httpx.RemoteProtocolError("the answer came before its request")
+        if "read" not in vars(stream):
+            read = stream.read
+
+            def noting_read(max_bytes: int, timeout: float | None = None) -> Any:
+                self._has_read = True
+                return read(max_bytes, timeout)
+
+            stream.read = noting_read
+            self._stream = stream

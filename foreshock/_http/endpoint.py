@@ -1,0 +1,151 @@
+"""Where requests go and with what credential, checked once.
+
+No message here repeats a value: arguments get swapped, so any of them may be the secret.
+"""
+
+import base64
+import contextlib
+import functools
+import ipaddress
+import re
+import ssl
+
+import httpx
+
+from .._version import __version__
+from .redact import Redactor
+
+# Locks and sockets overflow on very large timeouts.
+MAX_TIMEOUT = 86_400
+MAX_REQUEST_BYTES = 64 * 1024
+
+_HOST = re.compile(rb"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-fA-F.]*:[0-9a-fA-F:.]+")
+
+
+class Endpoint:
+    """A checked base URL, credential, timeout, trust store and proxy."""
+
+    def __init__(
+        self,
+        base_url: str,
+        api_key: str,
+        *,
+        timeout: float,
+        ssl_context: ssl.SSLContext | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self._base = _check_base_url(base_url, proxied=proxy is not None)
+        key = check_credential("api_key", api_key)
+        self.timeout = _check_timeout(timeout)
+        self._ssl_context = _check_ssl_context(ssl_context, self._base)
+        self._proxy = None if proxy is None else _check_proxy(proxy, self._ssl_context)
+        self.redact = Redactor(key, *_proxy_secrets(self._proxy))
+        self._authorization = (b"Authorization", f"Bearer {key}".encode())
+        self._headers = [
+            (b"Host", self._base.netloc),
+            (b"User-Agent", f"foreshock/{__version__}".encode()),
+            (b"Accept-Encoding", b"identity"),
+        ]
+
+    def url(self, path: str) -> httpx.URL:
+        """Return `path` below the base URL, keeping any prefix."""
+        return self._base.copy_with(raw_path=self._base.raw_path.rstrip(b"/") + path.encode())
+
+    def get(self, url: httpx.URL) -> httpx.Request:
+        """Build a GET that carries no credential."""
+        return httpx.Request("GET", url, headers=self._headers)
+
+    def post(self, url: httpx.URL, body: bytes, *headers: tuple[bytes, bytes]) -> httpx.Request:
+        """Build an authorized POST of JSON bytes."""
+        content = (b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body))
+        every = [*self._headers, self._authorization, *content, *headers]
+        # With stream=, httpx skips working out the headers that are already here.
+        return httpx.Request("POST", url, headers=every, stream=httpx.ByteStream(body))
+
+    def transport(self) -> httpx.HTTPTransport:
+        """Make a one-connection transport. It follows no redirect and keeps no cookie."""
+        limits = httpx.Limits(max_connections=1)
+        return httpx.HTTPTransport(verify=self._ssl_context, proxy=self._proxy, limits=limits)
+
+
+def check_credential(name: str, value: str) -> str:
+    """Return a bearer credential without the white space around it."""
+    value = _stripped(name, value)
+    if not (value and value.isascii() and value.isprintable()):
+        raise ValueError(f"{name} must be one non-empty line of printable ASCII, to fit a header")
+    return value
+
+
+def _stripped(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    return value.strip()
+
+
+def _parse_url(name: str, value: str) -> httpx.URL:
+    text = _stripped(name, value)
+    with contextlib.suppress(httpx.InvalidURL, ValueError):
+        url = httpx.URL(text)
+        has_port = url.port is None or 0 < url.port < 65536
+        if url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and has_port:
+            return url
+    raise ValueError(f"{name} must be a URL with a scheme and a host, like https://host.example")
+
+
+def _check_base_url(value: str, *, proxied: bool) -> httpx.URL:
+    url = _parse_url("base_url", value)
+    if url.userinfo:
+        raise ValueError("base_url must not hold credentials: pass the key on its own")
+    if "?" in value or "#" in value:
+        raise ValueError("base_url must not have a query or a fragment")
+    if url.scheme == "http" and (proxied or not _is_loopback(url.host)):
+        raise ValueError("base_url must use https: plain http is only for loopback, with no proxy")
+    return url
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_timeout(value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"timeout must be a number of seconds, not {type(value).__name__}")
+    if not 0 < value <= MAX_TIMEOUT:
+        raise ValueError(f"timeout must be above 0 and at most {MAX_TIMEOUT} seconds")
+    return float(value)
+
+
+def _check_ssl_context(context: ssl.SSLContext | None, url: httpx.URL) -> ssl.SSLContext:
+    if context is None:
+        return _public_roots() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not isinstance(context, ssl.SSLContext):
+        raise TypeError(f"ssl_context must be an ssl.SSLContext, not {type(context).__name__}")
+    if context.verify_mode != ssl.CERT_REQUIRED or not context.check_hostname:
+        raise ValueError(
+            "ssl_context must verify the certificate and the host name: "
+            "for a private CA, use ssl.create_default_context(cafile=...)"
+        )
+    return context
+
+
+@functools.cache
+def _public_roots() -> ssl.SSLContext:
+    context = httpx.create_ssl_context(trust_env=False)
+    # The ssl module obeys SSLKEYLOGFILE, which would write out the means to read the API key.
+    context.keylog_filename = None  # type: ignore[assignment]
+    return context
+
+
+def _check_proxy(value: str, context: ssl.SSLContext) -> httpx.Proxy:
+    url = _parse_url("proxy", value)
+    return httpx.Proxy(url, ssl_context=context if url.scheme == "https" else None)
+
+
+def _proxy_secrets(proxy: httpx.Proxy | None) -> tuple[str, ...]:
+    if proxy is None or proxy.auth is None:
+        return ()
+    user, password = proxy.auth
+    return password or user, base64.b64encode(f"{user}:{password}".encode()).decode()

@@ -1,0 +1,49 @@
+"""What an exchange ends in: a complete response, or the reason that there is none."""
+
+import socket
+import ssl
+from typing import Literal
+
+import attrs
+import httpx
+
+
+@attrs.frozen
+class Response:
+    """Header names are in lower case. A body over the limit is cut one byte past it."""
+
+    status: int
+    headers: dict[str, str] = attrs.field(repr=False)
+    body: bytes = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Failure:
+    """Plain data, since an exception's traceback would keep its socket open."""
+
+    kind: Literal["TIMEOUT", "DNS", "TLS", "CONNECTION", "INTERNAL"]
+    message: str = attrs.field(repr=False)
+
+
+TIMED_OUT = Failure("TIMEOUT", "the deadline passed")
+
+_CUT_SHORT = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
+
+
+def failure_from(error: Exception) -> Failure:
+    """Classify an error of httpx, which reports DNS, TLS and refusal all as ConnectError."""
+    if isinstance(error, httpx.TimeoutException):
+        return TIMED_OUT
+    origin: BaseException | None = error
+    while origin is not None:
+        if isinstance(origin, socket.gaierror):
+            return Failure("DNS", str(origin))
+        if isinstance(origin, ssl.SSLError) and not isinstance(origin, _CUT_SHORT):
+            return Failure("TLS", str(origin))
+        origin = origin.__cause__ or origin.__context__
+    if isinstance(error, httpx.RemoteProtocolError):
+        # After the colon comes the peer's own text, which has no place in a log.
+        return Failure("CONNECTION", str(error).partition(":")[0])
+    if isinstance(error, httpx.NetworkError | httpx.ProxyError | OSError):
+        return Failure("CONNECTION", str(error) or type(error).__name__)
+    return Failure("INTERNAL", f"{type(error).__name__}: {error}")

@@ -1,0 +1,106 @@
+"""From a response to a verdict, with no I/O.
+
+The invariant: the last line of `read_verdict` is the only source of CREDIT in the package, and
+every line above it is a way to refuse.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from ._decision import Cause, NextStep, Verdict
+from ._http import strict_json
+
+MAX_BODY = 1024 * 1024  # A verdict takes a few hundred bytes.
+
+# These holds are about the service, not the deposit, so asking afresh later is fair.
+PASSING_CODES = (
+    "BUDGET_EXHAUSTED",
+    "COVERAGE_BLIND_SPOT",
+    "DECISION_TIMEOUT",
+    "LIST_STALE",
+    "REGISTRY_ENTRY_STALE",
+    "SCREENING_DEGRADED",
+)
+_EMPTY: tuple[object, ...] = (None, "", [])
+
+
+@attrs.frozen
+class Ruling:
+    """A row of the decision table, and the service's answer where it is about this deposit."""
+
+    verdict: Verdict
+    cause: Cause | None
+    next_step: NextStep
+    answer: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+
+
+def read_verdict(status: int, headers: Mapping[str, str], body: bytes, deposit_ref: str) -> Ruling:
+    """Judge one complete response. Header names are in lower case."""
+    # The service would only replay a stored fault, so trying again can't help.
+    again = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
+    if status == 429:
+        return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY)
+    if 500 <= status <= 599:
+        return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, again)
+    if status != 200:
+        return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
+
+    answer = _parse(headers, body)
+    if not isinstance(answer, dict) or not isinstance(answer.get("verdict"), str):
+        return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
+    if answer.get("deposit_ref") not in (None, deposit_ref):
+        return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
+
+    if answer["verdict"] == "REJECT":
+        return Ruling(Verdict.REJECT, None, NextStep.ROUTE, answer)
+    if answer["verdict"] == "HOLD":
+        step = NextStep.REDECIDE if _will_pass(answer) else NextStep.REVIEW
+        return Ruling(Verdict.HOLD, None, step, answer)
+    if answer["verdict"] != "CREDIT" or _has_reservation(answer):
+        return Ruling(Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW, answer)
+    return Ruling(Verdict.CREDIT, None, NextStep.NONE, answer)
+
+
+def _parse(headers: Mapping[str, str], body: bytes) -> object:
+    if len(body) > MAX_BODY or headers.get("content-encoding", "").lower() not in ("", "identity"):
+        return None
+    try:
+        return strict_json.loads(body)
+    except ValueError:
+        return None
+
+
+def _has_reservation(answer: Mapping[str, Any]) -> bool:
+    # The name of the reasons field is our guess. If the guess is wrong, this still holds.
+    return any(
+        value not in _EMPTY
+        for name, value in answer.items()
+        if name == "fail_closed_action" or "reason" in name.casefold()
+    )
+
+
+def _will_pass(answer: Mapping[str, Any]) -> bool:
+    codes = reason_codes(answer)
+    return bool(codes) and all(code in PASSING_CODES for code in codes)
+
+
+def reason_codes(answer: Mapping[str, Any]) -> list[object]:
+    """List the codes of both fields. What has the wrong type stays in, as no known code."""
+    many, one = answer.get("reason_codes"), answer.get("reason_code")
+    codes: list[object] = []
+    if many not in _EMPTY:
+        codes += many if isinstance(many, list) else [None]
+    if one not in _EMPTY and one not in codes:
+        codes.append(one)
+    return codes
+
+
+def is_replayed(headers: Mapping[str, str]) -> bool:
+    return header_says(headers, "idempotency-replayed", "true")
+
+
+def header_says(headers: Mapping[str, str], name: str, word: str) -> bool:
+    """Look for `word` in any letter case, among the values of a header that may repeat."""
+    return name in headers and word in map(str.strip, headers[name].lower().split(","))
