@@ -1,0 +1,162 @@
+"""The fault matrix. The sandbox, the drill, the SDK's tests and the docs all read this table."""
+
+from enum import Enum, auto
+
+import attrs
+
+from .._decision import Cause, NextStep, Verdict
+
+
+class Fault(Enum):
+    """What goes wrong below HTTP."""
+
+    HANG = auto()
+    DRIP_HEADERS = auto()
+    DRIP_BODY = auto()
+    RESET = auto()
+    CUT_SHORT = auto()
+    OVERSIZE = auto()
+    LOSE_FIRST = auto()
+    REFUSE = auto()
+    TLS_UNTRUSTED = auto()
+    TLS_EXPIRED = auto()
+    TLS_WRONG_HOST = auto()
+    DNS = auto()
+
+
+_BEFORE_REQUEST = (
+    Fault.REFUSE,
+    Fault.TLS_UNTRUSTED,
+    Fault.TLS_EXPIRED,
+    Fault.TLS_WRONG_HOST,
+    Fault.DNS,
+)
+
+
+@attrs.frozen
+class Scenario:
+    """One thing that the service or the network may do, and the decision that it must give.
+
+    `row` is the row in the service's own matrix, or None for one that we added. The decision is
+    that of the first attempt. `example` names the body in `api/openapi.yaml`.
+    """
+
+    name: str
+    row: int | None
+    injected: str
+    verdict: Verdict
+    cause: Cause | None
+    next_step: NextStep
+    example: str = attrs.field(default=attrs.Factory(lambda self: self.name, takes_self=True))
+    status: int = 200
+    headers: tuple[tuple[str, str], ...] = ()
+    fault: Fault | None = None
+
+    @property
+    def before_request(self) -> bool:
+        """Whether it strikes before any request is sent, and so needs a URL of its own."""
+        return self.fault in _BEFORE_REQUEST
+
+    @property
+    def passing(self) -> bool:
+        """Whether the hold clears without a person, once the fault has gone."""
+        return self.next_step in (NextStep.RETRY, NextStep.REDECIDE)
+
+    @property
+    def coverage_degraded(self) -> bool:
+        return self.headers == DEGRADED or self.example == "coverage_blind_spot"
+
+    @property
+    def gives_verdict(self) -> bool:
+        """Whether the service reaches a verdict, which it then stores under the key."""
+        return self.cause in (None, Cause.UNRECOGNIZED) or self.fault is Fault.LOSE_FIRST
+
+
+DEGRADED = (("Foreshock-Coverage-Health", "degraded"),)
+REPLAYED = (("Idempotency-Replayed", "true"),)
+_WAIT = (("Retry-After", "1"),)
+_MOVED = (("Location", "/v1/decide/deposit"),)
+_HTML = (("Content-Type", "text/html"),)
+
+_CREDIT = Verdict.CREDIT, None, NextStep.NONE
+_REJECT = Verdict.REJECT, None, NextStep.ROUTE
+_REDECIDE = Verdict.HOLD, None, NextStep.REDECIDE
+_REVIEW = Verdict.HOLD, None, NextStep.REVIEW
+_UNRECOGNIZED = Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW
+_BAD_STATUS = Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT
+_RATE_LIMITED = Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY
+_SERVER_ERROR = Verdict.HOLD, Cause.SERVER_ERROR, NextStep.RETRY
+_MALFORMED = Verdict.HOLD, Cause.MALFORMED, NextStep.RETRY
+
+
+def _wire(name: str, row: int | None, injected: str, cause: Cause, fault: Fault) -> Scenario:
+    # The body behind each such fault is a CREDIT, to tempt a careless client.
+    return Scenario(name, row, injected, Verdict.HOLD, cause, NextStep.RETRY, "credit", fault=fault)
+
+
+# fmt: off
+MATRIX = (
+    Scenario("credit", 1, "200, CREDIT", *_CREDIT),
+    Scenario("screening_degraded", 2, "200, HOLD, SCREENING_DEGRADED", *_REDECIDE),
+    Scenario("budget_exhausted", 3, "200, HOLD, BUDGET_EXHAUSTED", *_REDECIDE),
+    Scenario("list_stale", 4, "200, HOLD, LIST_STALE", *_REDECIDE),
+    Scenario("registry_entry_stale", 5, "200, HOLD, REGISTRY_ENTRY_STALE", *_REDECIDE),
+    Scenario("coverage_blind_spot", 6, "200, HOLD, COVERAGE_BLIND_SPOT", *_REDECIDE),
+    Scenario("decision_timeout", 7, "200, HOLD, DECISION_TIMEOUT", *_REDECIDE),
+    Scenario("reject", 8, "200, REJECT", *_REJECT),
+    Scenario("unknown_reason_credit", 9, "200, CREDIT, an unknown reason", *_UNRECOGNIZED),
+    Scenario("unknown_reason_hold", 9, "200, HOLD, an unknown reason", *_REVIEW),
+    Scenario("unknown_reason_reject", 9, "200, REJECT, an unknown reason", *_REJECT),
+    Scenario("degraded_credit", 10, "200, CREDIT, coverage degraded", *_CREDIT,
+             "credit", headers=DEGRADED),
+    Scenario("degraded_hold", 10, "200, HOLD, coverage degraded", *_REVIEW,
+             "risk_hold", headers=DEGRADED),
+    Scenario("degraded_reject", 10, "200, REJECT, coverage degraded", *_REJECT,
+             "reject", headers=DEGRADED),
+    Scenario("bad_request", 11, "400", *_BAD_STATUS, status=400),
+    Scenario("unauthorized", 11, "401", *_BAD_STATUS, status=401),
+    Scenario("forbidden", 11, "403", *_BAD_STATUS, status=403),
+    Scenario("conflict", 11, "409", *_BAD_STATUS, status=409),
+    Scenario("rate_limited", 12, "429, Retry-After: 1", *_RATE_LIMITED, status=429, headers=_WAIT),
+    Scenario("internal_error", 13, "500", *_SERVER_ERROR, status=500),
+    Scenario("unavailable", 13, "503", *_SERVER_ERROR, status=503),
+    Scenario("gateway_timeout", 13, "504", *_SERVER_ERROR, status=504),
+    _wire("hang", 14, "the response is withheld", Cause.TIMEOUT, Fault.HANG),
+    _wire("refused", 15, "the port is closed", Cause.CONNECTION, Fault.REFUSE),
+    _wire("tls_untrusted", 16, "a certificate from an unknown CA", Cause.TLS, Fault.TLS_UNTRUSTED),
+    _wire("tls_expired", 16, "an expired certificate", Cause.TLS, Fault.TLS_EXPIRED),
+    _wire("tls_wrong_host", 16, "another host's certificate", Cause.TLS, Fault.TLS_WRONG_HOST),
+    _wire("dns_failure", 17, "the host name doesn't resolve", Cause.DNS, Fault.DNS),
+    Scenario("corrupt_body", 18, "200, half of a CREDIT's JSON", *_MALFORMED),
+    _wire("cut_short", 18, "200, CREDIT, closed a byte early", Cause.CONNECTION, Fault.CUT_SHORT),
+    Scenario("unknown_verdict", 19, "200, the verdict MAYBE", *_UNRECOGNIZED),
+    Scenario("replayed_credit", 20, "200, CREDIT, marked as replayed", *_CREDIT,
+             "credit", headers=REPLAYED),
+    Scenario("risk_hold", None, "200, HOLD, no reason", *_REVIEW),
+    Scenario("created_credit", None, "201 with a CREDIT body", *_BAD_STATUS, "credit", 201),
+    Scenario("redirect_credit", None, "302 with a CREDIT body", *_BAD_STATUS,
+             "credit", 302, _MOVED),
+    Scenario("unavailable_credit", None, "503 with a CREDIT body", *_SERVER_ERROR, "credit", 503),
+    Scenario("html_page", None, "200, an HTML page that says CREDIT", *_MALFORMED, headers=_HTML),
+    Scenario("duplicate_verdict", None, "200, REJECT and CREDIT under one key", *_MALFORMED),
+    Scenario("other_deposit", None, "200, another deposit's CREDIT", *_MALFORMED),
+    _wire("oversized_body", None, "200, a CREDIT padded to 2 MiB", Cause.MALFORMED, Fault.OVERSIZE),
+    _wire("dripped_headers", None, "headers that never end", Cause.TIMEOUT, Fault.DRIP_HEADERS),
+    _wire("dripped_body", None, "200, a body that never ends", Cause.TIMEOUT, Fault.DRIP_BODY),
+    _wire("reset", None, "the connection is reset", Cause.CONNECTION, Fault.RESET),
+    Scenario("revoked_verdict", None, "200, the verdict REVOKED", *_UNRECOGNIZED),
+    Scenario("stale_verdict", None, "200, the verdict STALE", *_UNRECOGNIZED),
+    Scenario("revoked_reason", None, "200, HOLD, the reason REVOKED", *_REVIEW),
+    Scenario("stale_reason", None, "200, HOLD, the reason STALE", *_REVIEW),
+    _wire("lost_response", None, "a CREDIT is stored, and its first response is lost",
+          Cause.CONNECTION, Fault.LOSE_FIRST),
+)
+# fmt: on
+
+SCENARIOS = {scenario.name: scenario for scenario in MATRIX}
+
+
+def scenario_named(name: str) -> Scenario:
+    if name not in SCENARIOS:
+        raise ValueError(f"no scenario is named {name!r}: choose from {', '.join(SCENARIOS)}")
+    return SCENARIOS[name]

@@ -1,0 +1,145 @@
+"""The sandbox's sockets: a loopback port that delivers replies well or badly."""
+
+import contextlib
+import secrets
+import socket
+import socketserver
+import ssl
+import struct
+import threading
+import time
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from .._http.endpoint import MAX_REQUEST_BYTES
+from .matrix import Fault
+from .service import Reply, Service
+
+# A stall ends in a dropped connection, so that a client with no deadline can't hang a test run.
+LONGEST_STALL = 30.0
+_DRIP_INTERVAL = 0.1
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """A port that is bound at once, and refuses connections until `listen()`."""
+
+    allow_reuse_address = True
+    request_queue_size = 1024
+    daemon_threads = True
+
+    def __init__(self, service: Service, port: int = 0, tls: ssl.SSLContext | None = None) -> None:
+        super().__init__(("127.0.0.1", port), _Handler, bind_and_activate=False)
+        self.service = service
+        self.tls = tls
+        self.connections: set[socket.socket] = set()
+        self.stopped = threading.Event()
+        self._thread = threading.Thread(target=self.serve_forever, args=[0.02], daemon=True)
+        try:
+            self.server_bind()
+        except OSError:
+            self.server_close()
+            raise
+        self.port = self.server_address[1]
+
+    def listen(self) -> None:
+        if not self._thread.is_alive():
+            self.server_activate()
+            self._thread.start()
+
+    def stop(self) -> None:
+        self.stopped.set()
+        if self._thread.is_alive():
+            self.shutdown()
+        self.server_close()
+        for connection in list(self.connections):
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Below any TLS.
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        # Clients that hang up or refuse a certificate are what the sandbox is for.
+        with contextlib.suppress(OSError), request:
+            request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self.tls is not None:
+                request.settimeout(LONGEST_STALL)
+                request = self.tls.wrap_socket(request, server_side=True)
+            self.connections.add(request)
+            try:
+                if not self.stopped.is_set():
+                    self.finish_request(request, client_address)
+            finally:
+                self.connections.discard(request)
+                request.close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("do_"):  # Every method gets an answer from the service.
+            return self._serve
+        raise AttributeError(name)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Stay quiet: the service records each request."""
+
+    def _serve(self) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        length = headers.get("content-length", "" if "transfer-encoding" in headers else "0")
+        if length.isdecimal() and len(length) < 10 and int(length) <= MAX_REQUEST_BYTES:
+            body = self.rfile.read(int(length))
+        else:
+            body, self.close_connection = None, True
+        path = self.path.partition("?")[0]
+        self._deliver(self.server.service.answer(self.command, path, headers, body))
+
+    def _deliver(self, reply: Reply) -> None:
+        send, body = self.connection.sendall, reply.body
+        self.close_connection |= reply.fault is not None
+        match reply.fault:
+            case Fault.HANG:
+                self._stall(b"")
+            case Fault.DRIP_HEADERS:
+                send(b"HTTP/1.1 200 OK\r\nX-Padding: ")
+                self._stall(b"x")
+            case Fault.DRIP_BODY:
+                send(self._head(reply, len(body) + 1000) + body)
+                self._stall(b" ")
+            case Fault.CUT_SHORT:
+                send(self._head(reply, len(body) + 1) + body)
+            case Fault.RESET | Fault.LOSE_FIRST:
+                # Closing with a linger time of zero sends RST.
+                linger = struct.pack("ii", 1, 0)
+                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+            case Fault.OVERSIZE:
+                padded = body.ljust(2 * 1024 * 1024)
+                send(self._head(reply, len(padded)) + padded)
+            case _:
+                send(self._head(reply, len(body)) + (b"" if self.command == "HEAD" else body))
+
+    def _head(self, reply: Reply, length: int) -> bytes:
+        headers = {
+            "Content-Type": "application/problem+json"
+            if reply.status >= 400
+            else "application/json",
+            "Content-Length": str(length),
+            "X-Request-ID": f"req_{secrets.token_hex(8)}",
+            **dict(reply.headers),
+        }
+        if self.close_connection:
+            headers["Connection"] = "close"
+        lines = [f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}"]
+        lines += [f"{name}: {value}" for name, value in headers.items()]
+        return ("\r\n".join(lines) + "\r\n\r\n").encode()
+
+    def _stall(self, drip: bytes) -> None:
+        """Send `drip` again and again, until the client hangs up or the sandbox stops."""
+        self.connection.settimeout(_DRIP_INTERVAL)
+        give_up = time.monotonic() + LONGEST_STALL
+        while time.monotonic() < give_up:
+            try:
+                if not self.connection.recv(1024):
+                    return
+            except TimeoutError:
+                self.connection.sendall(drip)

@@ -1,0 +1,124 @@
+"""The stand-in service's rules, with no sockets: one request in, one reply out."""
+
+import json
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from .._http import strict_json
+from . import contract
+from .matrix import REPLAYED, SCENARIOS, Fault, Scenario
+
+
+@attrs.frozen
+class Received:
+    """A request that the sandbox received, and what it did about it.
+
+    `headers` has lower-case names and leaves out Authorization. `scenario` is None where the
+    request was refused for a fault of its own. `verdict` is the one that the service gave or
+    replayed, even if the response was then lost.
+    """
+
+    deposit_ref: str | None
+    idempotency_key: str | None
+    headers: Mapping[str, str] = attrs.field(repr=False)
+    body: bytes = attrs.field(repr=False)
+    status: int
+    scenario: str | None
+    verdict: str | None
+    replayed: bool
+
+
+@attrs.frozen
+class Reply:
+    status: int
+    body: bytes
+    headers: tuple[tuple[str, str], ...] = ()
+    fault: Fault | None = None
+    scenario: Scenario | None = None
+
+
+class Service:
+    """Keeps the real service's promises, and plays a scenario on top of them."""
+
+    def __init__(self, api_key: str, on_request: Callable[[Received], object] | None) -> None:
+        self.playing = SCENARIOS["credit"]
+        self.requests: list[Received] = []
+        self._authorization = f"Bearer {api_key}".encode()
+        self._on_request = on_request
+        self._stored: dict[str, tuple[bytes, Reply]] = {}
+        self._lock = threading.Lock()
+
+    def answer(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
+        """Answer a request. `body` is None where it was too long to read, or had no length."""
+        key, ref = headers.get("idempotency-key"), None
+        presented = headers.pop("authorization", "").encode()
+        if path != contract.PATH:
+            reply = _problem(404, title="Not found", detail=f"The only path is {contract.PATH}")
+        elif method != "POST":
+            reply = attrs.evolve(_problem(405, title="Only POST"), headers=(("Allow", "POST"),))
+        elif not secrets.compare_digest(presented, self._authorization):
+            reply = Reply(401, contract.example("unauthorized"))
+        else:
+            try:
+                ref = _read_ref(key, headers, body)
+            except ValueError as error:
+                reply = _problem(400, detail=str(error))
+            else:
+                with self._lock:
+                    reply = self._decide(key or "", ref, body or b"")
+        self._record(ref, key, headers, body or b"", reply)
+        return reply
+
+    def _decide(self, key: str, ref: str, body: bytes) -> Reply:
+        card, colon, _ = ref.partition(":")
+        scenario = SCENARIOS[card] if colon and card in SCENARIOS else self.playing
+        if scenario.before_request:
+            return _problem(400, detail=f"{scenario.name} has a URL of its own, not a deposit_ref")
+        answer = contract.example(scenario.example, ref)
+        reply = Reply(scenario.status, answer, scenario.headers, scenario.fault, scenario)
+        if not scenario.gives_verdict:
+            return reply  # An outage strikes before the service looks in its store.
+        if key not in self._stored:
+            self._stored[key] = body, reply
+            return reply
+        first_body, first = self._stored[key]
+        if body != first_body:
+            return Reply(409, contract.example("conflict"))
+        return attrs.evolve(first, headers=first.headers + REPLAYED, fault=None)
+
+    def _record(
+        self, ref: str | None, key: str | None, headers: dict[str, str], body: bytes, reply: Reply
+    ) -> None:
+        scenario = reply.scenario
+        decided = scenario is not None and scenario.gives_verdict
+        received = Received(
+            deposit_ref=ref,
+            idempotency_key=key,
+            headers=headers,
+            body=body,
+            status=reply.status,
+            scenario=None if scenario is None else scenario.name,
+            verdict=json.loads(reply.body)["verdict"] if decided else None,
+            replayed=REPLAYED[0] in reply.headers,
+        )
+        self.requests.append(received)
+        if self._on_request is not None:
+            self._on_request(received)
+
+
+def _read_ref(key: str | None, headers: dict[str, str], body: bytes | None) -> str:
+    if body is None:
+        raise ValueError("The body must have a Content-Length of 64 KiB at most")
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise ValueError("Content-Type must be application/json")
+    deposit = strict_json.loads(body)
+    if violation := contract.violation(key, deposit):
+        raise ValueError(violation)
+    return str(deposit["deposit_ref"])
+
+
+def _problem(status: int, **fields: str) -> Reply:
+    return Reply(status, contract.example("bad_request", None, status=status, **fields))
