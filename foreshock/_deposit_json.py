@@ -1,0 +1,41 @@
+"""A deposit that arrives as JSON, in a file or a provider's payload."""
+
+from decimal import Decimal
+from typing import Any
+
+from ._deposit import FIELDS, Deposit, idempotency_key
+
+
+def deposit_from_json(fields: object) -> tuple[Deposit, int]:
+    """Return the deposit and its round from parsed JSON, or raise ValueError with the cause."""
+    if not isinstance(fields, dict):
+        raise ValueError("a deposit must be one JSON object")
+    arguments = dict(fields)
+    round = arguments.pop("round", None)
+    round = 0 if round is None else round
+    # Sending a misspelt field on would have the deposit screened without it.
+    if unknown := [name for name in arguments if name not in (*FIELDS, "extra")]:
+        raise ValueError(
+            f"unknown field {unknown[0]!r}: use {', '.join(FIELDS)} or round, "
+            "and put any other inside extra"
+        )
+    if "deposit_ref" not in arguments:
+        raise ValueError("deposit_ref is missing")
+    try:
+        deposit = Deposit(**arguments | {"extra": _sendable(arguments.get("extra"))})
+        idempotency_key(deposit.deposit_ref, round)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    return deposit, round
+
+
+def _sendable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _sendable(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_sendable(item) for item in value]
+    if not isinstance(value, Decimal):
+        return value
+    if Decimal(repr(float(value))) != value:
+        raise ValueError("a number in extra has too many digits to send exactly: quote it")
+    return float(value)

@@ -1,0 +1,134 @@
+"""`foreshock decide`"""
+
+import json
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TextIO
+
+import click
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+from .._decision import Decision, Verdict
+from .._deposit import Deposit
+from .._deposit_json import deposit_from_json
+from .._http import strict_json
+from .._http.lanes import MAX_LANES
+from .common import client_from_environment, console, printable, silence_sdk_logs
+
+# Room for the largest deposit with every character escaped.
+MAX_LINE = 1024 * 1024
+_BAD = "not sent"
+
+
+@click.command()
+@click.argument("file", type=click.File(encoding="utf-8-sig", errors="surrogateescape"))
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, MAX_LANES),
+    default=8,
+    show_default=True,
+    help="Deposits to decide at once.",
+)
+def decide(file: TextIO, concurrency: int) -> None:
+    """Decide the deposits in a JSON Lines file.
+
+    FILE is UTF-8, or - for standard input. Each line is one object with a deposit's fields
+    and an optional round:
+
+    \b
+      {"deposit_ref": "dep_1", "asset": "USDC", "amount": "250.00"}
+
+    Writes one audit record for each deposit to standard output, in order. A bad line is
+    reported on standard error, is not sent, and doesn't stop the others. The service comes from
+    FORESHOCK_BASE_URL and FORESHOCK_API_KEY.
+
+    Exits 0 only if every deposit was credited, and 1 after any HOLD, REJECT or bad line, or if
+    there was no deposit. No money moves: that is the ledger's job.
+    """
+    silence_sdk_logs()
+    tally: Counter[str] = Counter()
+    advice: dict[str, str] = {}
+    progress = _progress_bar()
+    task = progress.add_task("", total=None)
+
+    def write(pending: Future[Decision]) -> None:
+        decision = pending.result()
+        print(json.dumps(decision.to_dict()), flush=True)
+        label = decision.verdict.value
+        if decision.verdict is Verdict.HOLD:
+            label += f" ({decision.cause or decision.next_step})"
+            advice.setdefault(label, decision.detail)
+        tally[label] += 1
+        progress.advance(task)
+
+    # On Ctrl-C the executors drain, so whatever was sent still gets its record.
+    with (
+        client_from_environment() as client,
+        progress,
+        ThreadPoolExecutor(concurrency) as deciders,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        window: deque[Future[None]] = deque()
+        for number, line in enumerate(_lines(file), start=1):
+            if line is not None and not line.strip():
+                continue
+            try:
+                deposit, round = _parse(line)
+            except ValueError as error:
+                progress.console.out(printable(f"line {number}: {error}"))
+                tally[_BAD] += 1
+                continue
+            window.append(
+                writer.submit(write, deciders.submit(client.decide, deposit, round=round))
+            )
+            if len(window) >= 2 * concurrency:
+                window.popleft().result()
+        for written in window:
+            written.result()
+
+    for label, count in sorted(tally.items()):
+        click.echo(f"{count:>7,} {label}  {advice.get(label, '')}".rstrip(), err=True)
+    if not tally:
+        click.echo("The file holds no deposit.", err=True)
+    sys.exit(0 if set(tally) == {Verdict.CREDIT} else 1)
+
+
+def _progress_bar() -> Progress:
+    stderr = console(stderr=True)
+    stderr.soft_wrap = True
+    return Progress(
+        BarColumn(),
+        "{task.completed:,} decided",
+        TimeElapsedColumn(),
+        console=stderr,
+        transient=True,
+        disable=not stderr.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),  # Only then do the records cross the bar.
+    )
+
+
+def _lines(file: TextIO) -> Iterator[str | None]:
+    """Yield each line, or None for one that is too long to hold in memory."""
+    while line := file.readline(MAX_LINE + 1):
+        if len(line) <= MAX_LINE:
+            yield line
+            continue
+        while line and not line.endswith("\n"):
+            line = file.readline(MAX_LINE)
+        yield None
+
+
+def _parse(line: str | None) -> tuple[Deposit, int]:
+    if line is None:
+        raise ValueError("the line is over 1 MiB: write one deposit a line")
+    try:
+        # Files joined with cat keep each one's byte order mark.
+        return deposit_from_json(strict_json.loads(line.removeprefix("\ufeff").encode()))
+    except UnicodeEncodeError:
+        raise ValueError("not UTF-8: save the file as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"not JSON ({error.msg}: column {error.pos + 1}): write one object a line"
+        ) from None

@@ -1,0 +1,56 @@
+"""`foreshock sandbox`"""
+
+import contextlib
+import signal
+import tempfile
+import threading
+from pathlib import Path
+
+import click
+
+from .. import testing
+from ..testing.matrix import MATRIX, Fault
+from .common import printable
+
+# Fixed, so that a ledger's test settings survive a restart. It opens nothing but a sandbox.
+_API_KEY = "sandbox-key"
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free port.")
+def sandbox(port: int) -> None:
+    """Run a stand-in service for any language.
+
+    It listens on 127.0.0.1 and answers CREDIT. To play a scenario, start the deposit_ref with
+    its name and a colon, as in unavailable:dep_1. Stop it with Ctrl-C.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        try:
+            running = stack.enter_context(testing.Sandbox(port, api_key=_API_KEY, on_request=_log))
+        except OSError as error:
+            raise click.ClickException(f"Can't listen on port {port}: {error.strerror}.") from None
+        ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "ca.pem"
+        ca_file.write_bytes(running.ca_pem)
+        click.echo(_banner(running, ca_file))
+        threading.Event().wait()
+    click.echo("Stopped.")
+
+
+def _banner(running: "testing.Sandbox", ca_file: Path) -> str:
+    lines = [f"FORESHOCK_BASE_URL={running.url}", f"FORESHOCK_API_KEY={running.api_key}", ""]
+    lines.append("Start a deposit_ref with one of these and a colon, as in reject:dep_1")
+    lines += [f"  {s.name:24}{s.injected}" for s in MATRIX if not s.before_request]
+    lines += ["", f"These have a base URL of their own. For TLS, trust {ca_file}"]
+    for scenario in MATRIX:
+        if scenario.fault is Fault.DNS:
+            lines.append(f"  {scenario.name:24}only in Python: it is injected in-process")
+        elif scenario.before_request:
+            lines.append(f"  {scenario.name:24}{running.url_for(scenario.name)}")
+    return "\n".join([*lines, "", f"Listening on {running.url}. Press Ctrl-C to stop."])
+
+
+def _log(request: "testing.Received") -> None:
+    words = [str(request.status), request.deposit_ref, request.scenario, request.verdict]
+    words.append("replayed" if request.replayed else None)
+    click.echo(printable("  ".join(filter(None, words))))
