@@ -125,7 +125,7 @@ class Drill:
             return self._runner.run(result) if inspect.iscoroutine(result) else result
         except Exception as error:  # noqa: BLE001 - it becomes the failure's context
             self._fail(
-                f"{name}(deposit) raised {error!r}",
+                f"raised {error!r} from {name}(deposit)",
                 "Park a held deposit and return. If your ledger raises to ask for a redelivery, "
                 "catch that in the function that you give the drill.",
             )

@@ -1,0 +1,95 @@
+"""What docs/audit.md promises a reviewer."""
+
+import ast
+import inspect
+
+import pytest
+
+import foreshock
+from foreshock import AsyncClient, Client, _verdict
+from tests.support import ROOT, run_python
+
+SOURCES = {
+    path.relative_to(ROOT / "foreshock").as_posix(): path.read_text()
+    for path in (ROOT / "foreshock").rglob("*.py")
+    if not {"testing", "cli"} & set(path.relative_to(ROOT).parts)
+}
+
+
+def ways_to_a_credit(source):
+    """Yield each line that names CREDIT as an attribute, or could get it out of the enum."""
+    tree = ast.parse(source)
+    harmless = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr in ("HOLD", "REJECT"):
+            harmless.add(node.value)
+        harmless.add(getattr(node, "annotation", None))
+    for node in ast.walk(tree):
+        name = getattr(node, "id", None) or getattr(node, "attr", None)
+        renamed = isinstance(node, ast.alias) and node.name == "Verdict" and node.asname
+        names_credit = isinstance(node, ast.Attribute) and name == "CREDIT"
+        if renamed or names_credit or (name == "Verdict" and node not in harmless):
+            yield source.splitlines()[node.lineno - 1].strip(), node.lineno
+
+
+def test_one_line_yields_credit_and_it_ends_the_verdict_function():
+    found = {(name, *way) for name, source in SOURCES.items() for way in ways_to_a_credit(source)}
+
+    lines, first = inspect.getsourcelines(_verdict.read_verdict)
+    assert found == {("_verdict.py", lines[-1].strip(), first + len(lines) - 1)}
+    assert len(lines) <= 30
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = Verdict.CREDIT",
+        "x = Verdict(text)",
+        "x = Verdict[text]",
+        "x = getattr(Verdict, text)",
+        "x = next(iter(_decision.Verdict))",
+        "x = decision.verdict.CREDIT",
+        "from ._decision import Verdict as V",
+    ],
+)
+def test_the_search_finds_a_second_way(source):
+    assert set(ways_to_a_credit(source)) == {(source, 1)}
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_the_client_has_no_switch(kind):
+    assert list(inspect.signature(kind).parameters) == [
+        "base_url",
+        "api_key",
+        "timeout",
+        "max_attempts",
+        "on_coverage_degraded",
+        "ssl_context",
+        "proxy",
+    ]
+    assert list(inspect.signature(kind.decide).parameters) == ["self", "deposit", "round"]
+    assert {name for name in dir(kind) if name[0] != "_"} <= {"decide", "close", "aclose"}
+
+
+def test_the_library_reads_no_environment_variable():
+    words = {
+        getattr(node, field, None)
+        for source in SOURCES.values()
+        for node in ast.walk(ast.parse(source))
+        for field in ("id", "attr", "name")
+    }
+    assert not words & {"environ", "environb", "getenv"}
+
+
+def test_the_public_names_are_the_documented_ones():
+    visible = run_python("import foreshock; print(*(n for n in dir(foreshock) if n[0] != '_'))")
+    expected = "AsyncClient Cause Client Decision Deposit NextStep Verdict idempotency_key"
+    assert visible == " ".join(foreshock.__all__) == expected
+
+
+def test_importing_loads_no_subpackage_and_no_extra():
+    loaded = set(run_python("import sys, foreshock; print(*sys.modules)").split())
+
+    ours = {f"foreshock.{name}" for name in ("cli", "invocations", "provider", "testing")}
+    theirs = {"jsonschema", "opentelemetry", "pytest", "sqlalchemy", "starlette", "trustme", "yaml"}
+    assert not loaded & (ours | theirs)
