@@ -6,8 +6,6 @@ neither may ever change: golden vectors hold them.
 
 import functools
 import hashlib
-import json
-import math
 import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
@@ -16,8 +14,7 @@ from typing import Any
 
 import attrs
 
-from ._http.endpoint import MAX_REQUEST_BYTES
-from ._http.strict_json import MAX_DEPTH
+from ._http.request_body import copy_json, encode_request
 
 MAX_DIGITS = 78  # Those of 2**256, the largest amount on any chain.
 MAX_ROUND = 2**63 - 1  # Fits a BIGINT column.
@@ -28,9 +25,6 @@ FIELDS = ("deposit_ref", "amount", "transfer_index", *_TEXT_FIELDS)
 # Stricter than Decimal, which also takes spaces, underscores and other scripts' digits.
 _DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _TOO_LONG = f"amount must have at most {MAX_DIGITS} digits on either side of the point"
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, sort_keys=True, separators=(",", ":")
-)
 
 
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
@@ -96,23 +90,7 @@ def _to_extra(value: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         raise TypeError(f"extra must be a mapping, not {type(value).__name__}")
     if repeated := [name for name in FIELDS if name in value]:
         raise ValueError(f"extra repeats {repeated[0]}: pass it as its own argument")
-    return MappingProxyType(_copy_json(value, MAX_DEPTH))
-
-
-def _copy_json(value: object, levels: int) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"extra holds {value}, which is not JSON")
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if not levels:
-        raise ValueError(f"extra is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, list | tuple):
-        return [_copy_json(item, levels - 1) for item in value]
-    if not isinstance(value, Mapping):
-        raise TypeError(f"extra holds a {type(value).__name__}, which is not JSON: use a string")
-    if not all(isinstance(name, str) for name in value):
-        raise TypeError("extra must have only str keys")
-    return {name: _copy_json(item, levels - 1) for name, item in value.items()}
+    return MappingProxyType(copy_json("extra", value))
 
 
 @attrs.frozen
@@ -160,14 +138,3 @@ class Deposit:
         fields = {name: getattr(self, name) for name in FIELDS}
         extra = None if self.extra is None else dict(self.extra)
         return functools.partial(type(self), **fields, extra=extra), ()
-
-
-def encode_request(fields: Mapping[str, Any]) -> bytes:
-    """Return a request's canonical bytes: UTF-8, sorted keys, no spaces, no ASCII escaping."""
-    try:
-        body = _ENCODER.encode(fields).encode()
-    except UnicodeEncodeError:
-        raise ValueError("a string holds a lone surrogate, which UTF-8 can't carry") from None
-    if len(body) > MAX_REQUEST_BYTES:
-        raise ValueError(f"the request body is {len(body):,} bytes, and the limit is 64 KiB")
-    return body

@@ -86,8 +86,8 @@ def from_response(response: Response, ruling: Ruling, redact: Redactor) -> Evide
 def from_failure(failure: Failure, redact: Redactor) -> Evidence:
     cause = Cause(failure.kind)
     step = NextStep.ALERT if cause is Cause.INTERNAL else NextStep.RETRY
-    one_line = "".join(c if c.isprintable() else " " for c in redact(failure.message)[:200])
-    return Evidence(Ruling(Verdict.HOLD, cause, step), _DETAILS[cause].format(one_line))
+    detail = _DETAILS[cause].format(failure.describe(redact))
+    return Evidence(Ruling(Verdict.HOLD, cause, step), detail)
 
 
 def _detail(status: int, ruling: Ruling) -> str:

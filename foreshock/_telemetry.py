@@ -34,7 +34,7 @@ def log_backoff(decision: Decision) -> None:
 
 
 def log_blind_spot(deposit: Deposit, decision: Decision) -> None:
-    _log(logging.WARNING, decision, "Coverage is degraded: pass on_coverage_degraded to record it.")
+    _log(logging.WARNING, decision, "Coverage was degraded: record the blind spot.")
 
 
 def log_callback_error(

@@ -1,13 +1,14 @@
 import os
-import secrets
+from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
+from benchmarks.postgres import scratch_database
 from foreshock import Client
 from foreshock.testing import Sandbox
 from tests.support import KEY, URL
+from tests.support.provider import Providers
 
 pytest_plugins = ["pytester"]
 
@@ -48,16 +49,11 @@ def client(httpx_mock):
 @pytest.fixture
 def postgres_url():
     """A new, empty database on the server that FORESHOCK_TEST_POSTGRES names."""
-    server = os.environ.get("FORESHOCK_TEST_POSTGRES")
-    if not server:
+    if not os.environ.get("FORESHOCK_TEST_POSTGRES"):
         why = "no PostgreSQL: set FORESHOCK_TEST_POSTGRES, or run `.ci/with-postgres make test`"
         (pytest.fail if os.environ.get("FORESHOCK_TEST_NO_SKIPS") else pytest.skip)(why)
-    name = f"test_{secrets.token_hex(6)}"
-    admin = sa.create_engine(server, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-    with admin.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield admin.url.set(database=name).render_as_string(hide_password=False)
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    with scratch_database() as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -65,3 +61,9 @@ def database_url(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return f"sqlite:///{tmp_path}/test.db"
+
+
+@pytest.fixture
+def providers(database_url, tmp_path):
+    with closing(Providers(database_url, tmp_path)) as started:
+        yield started

@@ -17,7 +17,6 @@ from .redact import Redactor
 
 # Locks and sockets overflow on very large timeouts.
 MAX_TIMEOUT = 86_400
-MAX_REQUEST_BYTES = 64 * 1024
 
 _HOST = re.compile(rb"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-fA-F.]*:[0-9a-fA-F:.]+")
 

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Literal
 
 import attrs
@@ -23,6 +24,10 @@ class Failure:
 
     kind: Literal["TIMEOUT", "DNS", "TLS", "CONNECTION", "INTERNAL"]
     message: str = attrs.field(repr=False)
+
+    def describe(self, redact: Callable[[str], str]) -> str:
+        """Return the message as one short line, with no secret in it."""
+        return "".join(c if c.isprintable() else " " for c in redact(self.message)[:200])
 
 
 TIMED_OUT = Failure("TIMEOUT", "the deadline passed")

@@ -13,11 +13,14 @@ class Redactor:
         self._escaped = "|".join("".join(map(_spellings, secret)) for secret in self._secrets)
 
     def __call__(self, text: str) -> str:
+        return storable(self.secrets_only(text))
+
+    def secrets_only(self, text: str) -> str:
         if self._secrets and ("\\" in text or "%" in text):
             text = re.sub(self._escaped, _MARK, text)
         for secret in self._secrets:
             text = text.replace(secret, _MARK)
-        return storable(text)
+        return text
 
 
 def storable(text: str) -> str:

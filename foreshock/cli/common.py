@@ -2,11 +2,20 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 from rich.console import Console
 
 from .._client import Client
+
+database_option = click.option(
+    "--database",
+    required=True,
+    metavar="URL",
+    help="sqlite:///provider.db, or postgresql://user@host/name with the password in PGPASSWORD.",
+)
 
 
 def setting(name: str) -> str:
@@ -16,12 +25,19 @@ def setting(name: str) -> str:
     raise click.UsageError(f"Set the environment variable {name}.")
 
 
-def client_from_environment() -> Client:
+@contextmanager
+def usage_errors(**names: str) -> Iterator[None]:
+    """Report a bad argument of the library under the name that the command's user knows."""
     try:
-        return Client(setting("FORESHOCK_BASE_URL"), setting("FORESHOCK_API_KEY"))
+        yield
     except ValueError as error:
-        message = str(error).replace("base_url", "FORESHOCK_BASE_URL")
-        raise click.UsageError(message.replace("api_key", "FORESHOCK_API_KEY")) from None
+        argument, space, rest = str(error).partition(" ")
+        raise click.UsageError(names.get(argument, argument) + space + rest) from None
+
+
+def client_from_environment() -> Client:
+    with usage_errors(base_url="FORESHOCK_BASE_URL", api_key="FORESHOCK_API_KEY"):
+        return Client(setting("FORESHOCK_BASE_URL"), setting("FORESHOCK_API_KEY"))
 
 
 def silence_sdk_logs() -> None:

@@ -1,0 +1,181 @@
+openapi: 3.1.0
+info:
+  title: Foreshock provider
+  version: 0.1.0
+  description: |
+    Runs a handler at most once for each key. Under `foreshock serve`, the payload is a deposit's
+    fields with an optional `round`, and the result is the decision's audit record. Credit on
+    `result.verdict`, never on `outcome`.
+
+    A request body is strict JSON of 64 KiB at most, nested 128 levels at most.
+security:
+  - bearer: []
+paths:
+  /health/live:
+    get:
+      operationId: live
+      summary: Whether the process is alive
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Health" }
+  /health/ready:
+    get:
+      operationId: ready
+      summary: Whether the store takes writes
+      security: []
+      responses:
+        "200": { $ref: "#/components/responses/Health" }
+        "503": { $ref: "#/components/responses/Health" }
+  /v1/executions:
+    post:
+      operationId: execute
+      summary: Run one call, or replay its stored outcome
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          required: true
+          schema: { $ref: "#/components/schemas/Key" }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [payload]
+              additionalProperties: false
+              properties:
+                payload:
+                  description: The key is bound to this value's raw bytes, white space included.
+                  type: object
+                  minProperties: 1
+            example:
+              payload: { deposit_ref: dep_8f2c, asset: USDC, amount: "250.00" }
+      responses:
+        "200": { $ref: "#/components/responses/Succeeded" }
+        "202": { $ref: "#/components/responses/Unknown" }
+        "401": { $ref: "#/components/responses/Refused" }
+        4XX: { $ref: "#/components/responses/Failed" }
+        5XX: { $ref: "#/components/responses/Failed" }
+  /v1/reconciliations:
+    post:
+      operationId: reconcile
+      summary: Read what became of a key, and change nothing
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [providerIdempotencyKey]
+              additionalProperties: false
+              properties:
+                providerIdempotencyKey: { $ref: "#/components/schemas/Key" }
+      responses:
+        "200": { $ref: "#/components/responses/Succeeded" }
+        "202": { $ref: "#/components/responses/Unknown" }
+        "401": { $ref: "#/components/responses/Refused" }
+        4XX:
+          description: The stored failure, or a refusal of this request.
+          headers: &headers
+            X-Request-ID:
+              description: New for each response.
+              required: true
+              schema: { type: string }
+            Cache-Control:
+              required: true
+              schema: { type: string, const: no-store }
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/DefinedFailure"
+                  - $ref: "#/components/schemas/UnknownOutcome"
+        "503":
+          description: The key was never accepted, or its stored failure has this status.
+          headers: *headers
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/RetryableBeforeAccept"
+                  - $ref: "#/components/schemas/DefinedFailure"
+        5XX: { $ref: "#/components/responses/Failed" }
+components:
+  securitySchemes:
+    bearer: { type: http, scheme: bearer }
+  responses:
+    Health:
+      description: The HTTP status is the answer.
+      headers: *headers
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [status]
+            properties:
+              status: { type: string }
+    Succeeded:
+      description: The work is done, and its result is committed.
+      headers: *headers
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Succeeded" }
+    Unknown:
+      description: The work may be running, done or lost, or the store can't be read. Reconcile.
+      headers: *headers
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/UnknownOutcome" }
+    Refused:
+      description: The token is missing or wrong. This says nothing about the key.
+      headers: *headers
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/UnknownOutcome" }
+    Failed:
+      description: |
+        The handler's own failure, a bad request (400, 413, 415), or a key that was used with
+        another payload (409).
+      headers: *headers
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/DefinedFailure" }
+  schemas:
+    Key:
+      type: string
+      pattern: "^[ -~]{1,255}$"
+    ErrorCode:
+      type: string
+      minLength: 1
+      maxLength: 64
+    Succeeded:
+      type: object
+      required: [outcome, correlationId, result]
+      additionalProperties: false
+      properties:
+        outcome: { const: SUCCEEDED }
+        correlationId: { type: string }
+        result: { type: object, description: 1 MiB at most. }
+    DefinedFailure:
+      type: object
+      required: [outcome, errorCode, httpStatus]
+      additionalProperties: false
+      properties:
+        outcome: { const: DEFINED_FAILURE }
+        correlationId: { type: string }
+        errorCode: { $ref: "#/components/schemas/ErrorCode" }
+        httpStatus: { type: integer, minimum: 400, maximum: 599, description: The HTTP status. }
+    UnknownOutcome:
+      type: object
+      required: [outcome]
+      additionalProperties: false
+      properties:
+        outcome: { const: UNKNOWN_OUTCOME }
+        correlationId: { type: string }
+        errorCode: { $ref: "#/components/schemas/ErrorCode" }
+    RetryableBeforeAccept:
+      type: object
+      required: [outcome]
+      additionalProperties: false
+      properties:
+        outcome: { const: RETRYABLE_BEFORE_ACCEPT }

@@ -1,0 +1,44 @@
+"""`foreshock conformance`"""
+
+import json
+import sys
+from collections import Counter
+
+import attrs
+import click
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from .common import console, printable, setting, usage_errors
+
+_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+
+
+@click.command()
+@click.argument("url")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+def conformance(url: str, as_json: bool) -> None:
+    """Run the platform's nine checks on a provider.
+
+    URL is the provider's base URL: https, or http on loopback. The token comes from
+    FORESHOCK_PROVIDER_TOKEN. The checks make one real execution, of a junk payload.
+
+    A skipped check had no evidence: mend the failures first. Exits 0 only if all nine pass.
+    """
+    from ..provider.conformance import run_checks
+
+    with usage_errors(base_url="URL", api_key="FORESHOCK_PROVIDER_TOKEN"):
+        checks = run_checks(url, setting("FORESHOCK_PROVIDER_TOKEN"))
+    counts = Counter(check.status for check in checks)
+    passed = counts["passed"] == len(checks)
+    if as_json:
+        click.echo(json.dumps({"passed": passed, "checks": list(map(attrs.asdict, checks))}))
+    else:
+        table = Table("Check", "Result", "What was seen", box=box.SIMPLE_HEAD)
+        for check in checks:
+            seen = "\n".join(filter(None, [printable(check.observed), check.meaning]))
+            table.add_row(check.name, Text(check.status, style=_COLOURS[check.status]), Text(seen))
+        console().print(table)
+        console().print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    sys.exit(0 if passed else 1)

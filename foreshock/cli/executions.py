@@ -1,0 +1,83 @@
+"""`foreshock executions`"""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from .._http import strict_json
+from .common import database_option, printable, usage_errors
+
+if TYPE_CHECKING:
+    from ..provider.store import Store
+
+
+@click.command()
+@database_option
+@click.option("--settle", "key", metavar="KEY", help="Settle this key for good.")
+@click.option("--result", metavar="JSON", help="Settle it as SUCCEEDED, with this object.")
+@click.option(
+    "--failure",
+    type=(str, click.IntRange(400, 599)),
+    metavar="CODE STATUS",
+    help="Settle it as DEFINED_FAILURE, with this errorCode and HTTP status.",
+)
+def executions(
+    database: str, key: str | None, result: str | None, failure: tuple[str, int] | None
+) -> None:
+    """List or settle a provider's unknown executions.
+
+    Lists the keys that have no outcome, oldest first, in tab-separated columns: key, time
+    accepted, correlationId and payload. A recent one may still be running.
+
+    Settle a key only once you know what became of its work. A settled outcome never changes.
+    """
+    if (result is not None) + (failure is not None) != (key is not None):
+        raise click.UsageError("--settle goes with exactly one of --result and --failure.")
+    from ..provider.store import Store, StoreError
+
+    names = {"database_url": "--database", "error_code": "CODE"}
+    try:
+        with usage_errors(**names), closing(Store(database)) as store:
+            if key is None:
+                _list(store)
+            else:
+                _settle(store, key, result or "", failure)
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _list(store: "Store") -> None:
+    count = 0
+    for execution in store.unfinished():
+        accepted = datetime.fromtimestamp(execution.accepted_at, UTC).isoformat(timespec="seconds")
+        columns = execution.key, accepted, execution.correlation_id, execution.payload.decode()
+        click.echo("\t".join(map(printable, columns)))
+        count += 1
+    click.echo(f"{count:,} with no outcome.", err=True)
+
+
+def _settle(store: "Store", key: str, text: str, failure: tuple[str, int] | None) -> None:
+    from ..provider import outcomes
+
+    execution = store.find(printable(key))
+    if execution is None:
+        raise click.ClickException(f"The key {key!r} was never accepted.")
+    if failure is not None:
+        outcome = outcomes.failed(outcomes.DefinedFailure(*failure), execution.correlation_id)
+    else:
+        try:
+            result = strict_json.loads(text.encode())
+            outcome = outcomes.succeeded(result, execution.correlation_id)
+        except (ValueError, TypeError) as error:
+            raise click.UsageError(f"--result must be a JSON object: {error}") from None
+        # Otherwise this would be the override that the SDK refuses to have.
+        if execution.finish_at and result.get("verdict") not in (None, "HOLD", "REJECT"):
+            raise click.ClickException(
+                "Only the screening service can credit a deposit. Leave the key for `foreshock "
+                "serve` to finish, or settle it with --failure and release it in your ledger."
+            )
+    if not store.settle(key, outcome, by="operator"):
+        raise click.ClickException(f"The key {key!r} is settled already, and stays as it is.")
+    click.echo(printable(outcome.body.decode()))

@@ -1,0 +1,36 @@
+"""`foreshock serve`"""
+
+import logging
+
+import click
+
+from .._extras import needs_extra
+from .common import client_from_environment, database_option, setting, usage_errors
+
+
+@click.command()
+@database_option
+@click.option("--create", is_flag=True, help="Create the store. Use it for the first start only.")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+def serve(database: str, create: bool, host: str, port: int) -> None:
+    """Serve the deposit gate over HTTP.
+
+    Each Idempotency-Key executes at most once. Callers send FORESHOCK_PROVIDER_TOKEN as a bearer
+    token, and credit only on result.verdict. The screening service comes from FORESHOCK_BASE_URL
+    and FORESHOCK_API_KEY. This speaks plain HTTP: beyond loopback, put TLS in front of it.
+    """
+    with needs_extra("provider"):
+        import uvicorn
+    from ..provider import StoreError
+    from ..provider.deposits import deposit_app
+
+    token = setting("FORESHOCK_PROVIDER_TOKEN")
+    logging.basicConfig(format="%(levelname)s: %(asctime)s %(message)s")
+    with client_from_environment() as client:
+        try:
+            with usage_errors(token="FORESHOCK_PROVIDER_TOKEN", database_url="--database"):
+                app = deposit_app(client, token=token, database_url=database, create=create)
+        except StoreError as error:
+            raise click.ClickException(str(error)) from None
+        uvicorn.run(app, host=host, port=port)

@@ -1,0 +1,217 @@
+"""The platform's nine checks, run against any provider."""
+
+import json
+import secrets
+import time
+from typing import Any, Literal
+
+import attrs
+import httpx
+
+from .._http import strict_json
+from .._http.endpoint import Endpoint
+from .._http.lanes import Lanes
+from .._http.messages import Failure, Response
+from .outcomes import MAX_RESULT_BYTES
+
+Status = Literal["passed", "failed", "skipped"]
+Finding = tuple[Status, str]
+
+TIMEOUT = 10.0
+
+# Each check, and what it means to fail it.
+MEANINGS = {
+    "liveness": "/health/live can't be reached, or isn't 2xx.",
+    "readiness": "/health/ready can't be reached, or isn't 2xx. It must not probe the platform.",
+    "credential": "Anyone can run your business logic without the token.",
+    "envelope": "The platform would take your answers as UNKNOWN_OUTCOME, or can't call you.",
+    "replay": "The same key and payload gave another answer, so the work ran twice.",
+    "conflict": "A key isn't bound to its payload: another payload must get DEFINED_FAILURE 409.",
+    "unknown_field": "You would accept a future envelope field without understanding it.",
+    "known_key": "An accepted key can't be reconciled, so the platform may send it again.",
+    "unknown_key": "You claim work that never happened, and the caller would be charged for it.",
+}
+_NO_BASELINE: Finding = "skipped", "No execution settled, so there is nothing to compare with."
+
+
+@attrs.frozen
+class Check:
+    name: str
+    status: Status
+    observed: str
+    meaning: str | None
+
+
+@attrs.frozen
+class _Answer:
+    """`status` is 0 where nothing came back. `outcome` is set only for a valid envelope."""
+
+    status: int
+    summary: str
+    fields: dict[str, Any] = attrs.field(factory=dict)
+    outcome: str | None = None
+
+    @property
+    def gist(self) -> tuple[object, object]:
+        return self.fields.get("outcome"), self.fields.get("errorCode") or None
+
+
+def run_checks(url: str, token: str) -> list[Check]:
+    """Run the nine checks. A provider that conforms does one real execution, of junk."""
+    probe = _Probe(url, token)
+    try:
+        findings = _findings(probe)
+    finally:
+        probe.lanes.close()
+    return [
+        Check(name, status, observed, MEANINGS[name] if status == "failed" else None)
+        for name, (status, observed) in findings.items()
+    ]
+
+
+def _findings(probe: "_Probe") -> dict[str, Finding]:
+    findings = {
+        "liveness": _healthy(probe.get("/health/live")),
+        "readiness": _healthy(probe.get("/health/ready")),
+        "credential": _credential(probe),
+    }
+    key = _new_key()
+    first = probe.execute(key)
+    findings["envelope"] = _judge(first.outcome is not None, first)
+    if first.outcome in ("SUCCEEDED", "DEFINED_FAILURE"):
+        again = probe.execute(key)
+        findings["replay"] = _judge_if_answered(_same(first, again), again)
+        other = probe.execute(key, value=2)
+        conflicts = (other.status, other.outcome) == (409, "DEFINED_FAILURE")
+        findings["conflict"] = _judge_if_answered(conflicts, other)
+        findings["unknown_field"] = _unknown_field(probe, first)
+        found = probe.reconcile(key)
+        findings["known_key"] = _judge(
+            found.outcome is not None and found.gist == first.gist, found
+        )
+    else:
+        findings |= dict.fromkeys(
+            ["replay", "conflict", "unknown_field", "known_key"], _NO_BASELINE
+        )
+    findings["unknown_key"] = _unknown_key(probe.reconcile(_new_key()))
+    return findings
+
+
+def _judge(passed: bool, answer: _Answer) -> Finding:
+    return "passed" if passed else "failed", answer.summary
+
+
+def _judge_if_answered(passed: bool, answer: _Answer) -> Finding:
+    return _judge(passed, answer) if answer.status else ("skipped", answer.summary)
+
+
+def _healthy(answer: _Answer) -> Finding:
+    observed = f"HTTP {answer.status}" if answer.status else answer.summary
+    return "passed" if 200 <= answer.status < 300 else "failed", observed
+
+
+def _same(one: _Answer, other: _Answer) -> bool:
+    compared = ("outcome", "correlationId", "result", "errorCode")
+    return other.outcome is not None and all(
+        one.fields.get(f) == other.fields.get(f) for f in compared
+    )
+
+
+def _credential(probe: "_Probe") -> Finding:
+    for label, token in (("No token", ""), ("A wrong token", secrets.token_hex(16))):
+        answer = probe.execute(_new_key(), token=token)
+        if answer.status in (401, 403):
+            continue
+        # A dead endpoint turns everyone away, which is no evidence of a check.
+        got_in = 200 <= answer.status < 300 or answer.outcome is not None
+        return "failed" if got_in else "skipped", f"{label}: {answer.summary}"
+    return "passed", f"No token, and a wrong one: HTTP {answer.status}"
+
+
+def _unknown_field(probe: "_Probe", baseline: _Answer) -> Finding:
+    key = _new_key()
+    answer = probe.execute(key, more={"conformanceProbe": True})
+    rejected = 400 <= answer.status < 500
+    # The same failure as before may be the handler's own, on the junk payload.
+    if rejected and answer.gist == baseline.gist and probe.reconcile(key).gist == baseline.gist:
+        return "failed", f"{answer.summary}, and the key was stored"
+    return _judge_if_answered(rejected, answer)
+
+
+def _unknown_key(answer: _Answer) -> Finding:
+    if answer.fields.get("outcome") == "SUCCEEDED":
+        return "failed", answer.summary
+    return "passed" if answer.outcome else "skipped", answer.summary
+
+
+def _new_key() -> str:
+    return f"ekko-conformance:{secrets.token_hex(16)}"  # The platform's own prefix for a check.
+
+
+def _flaw(status: int, fields: dict[str, Any]) -> str | None:
+    """Say why a response is no valid envelope, if it isn't one."""
+    if status == 401:
+        return "the token was refused"
+    match fields.get("outcome"):
+        case "SUCCEEDED":
+            matches = 200 <= status < 300
+        case "DEFINED_FAILURE":
+            code = fields.get("errorCode")
+            if not isinstance(code, str) or not 0 < len(code) <= 64:
+                return "errorCode must have 1 to 64 characters"
+            matches = 400 <= status < 600 and fields.get("httpStatus") == status
+        case "RETRYABLE_BEFORE_ACCEPT":
+            matches = status == 503
+        case "UNKNOWN_OUTCOME":
+            matches = status == 202
+        case _:
+            return "no envelope with one of the four outcomes"
+    return None if matches else "the status doesn't match the outcome"
+
+
+class _Probe:
+    def __init__(self, url: str, token: str) -> None:
+        self._endpoint = Endpoint(url, token, timeout=TIMEOUT)
+        self.lanes = Lanes(self._endpoint.transport, 2 * MAX_RESULT_BYTES)
+
+    def get(self, path: str) -> _Answer:
+        return self._send(self._endpoint.get(self._endpoint.url(path)))
+
+    def execute(
+        self, key: str, value: int = 1, more: dict[str, Any] | None = None, token: str | None = None
+    ) -> _Answer:
+        request = self._post("/v1/executions", {"payload": {"conformance": value}, **(more or {})})
+        request.headers["Idempotency-Key"] = key
+        if token:
+            request.headers["Authorization"] = f"Bearer {token}"
+        elif token is not None:
+            del request.headers["Authorization"]
+        return self._send(request)
+
+    def reconcile(self, key: str) -> _Answer:
+        return self._send(self._post("/v1/reconciliations", {"providerIdempotencyKey": key}))
+
+    def _post(self, path: str, envelope: dict[str, Any]) -> httpx.Request:
+        return self._endpoint.post(self._endpoint.url(path), json.dumps(envelope).encode())
+
+    def _send(self, request: httpx.Request) -> _Answer:
+        answer = self.lanes.exchange(request, time.monotonic() + TIMEOUT, self._read)
+        if isinstance(answer, Failure):
+            return _Answer(0, f"No response: {answer.describe(self._endpoint.redact)}")
+        return answer
+
+    def _read(self, response: Response) -> tuple[_Answer, bool]:
+        try:
+            parsed = strict_json.loads(response.body)
+        except ValueError:
+            parsed = None
+        fields = parsed if isinstance(parsed, dict) else {}
+        said = [fields.get(name) for name in ("outcome", "errorCode")]
+        words = [
+            self._endpoint.redact(word)[:64] for word in said if word and isinstance(word, str)
+        ]
+        flaw = _flaw(response.status, fields)
+        summary = " ".join([f"HTTP {response.status}", *words]) + (f": {flaw}" if flaw else "")
+        outcome = None if flaw else fields["outcome"]
+        # Never reused: a connection that the provider closes would look like a dead endpoint.
+        return _Answer(response.status, summary, fields, outcome), False

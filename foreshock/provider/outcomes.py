@@ -1,0 +1,76 @@
+"""The four outcomes, each with the one HTTP status that matches it."""
+
+import attrs
+import simplejson
+
+from .._http import strict_json
+
+MAX_RESULT_BYTES = 1024 * 1024
+
+
+class DefinedFailure(Exception):
+    """Raised by a handler to say that the work certainly failed, so that nobody is charged.
+
+    Never raise it for a doubt. Any other exception gives UNKNOWN_OUTCOME.
+    """
+
+    def __init__(self, error_code: str, http_status: int) -> None:
+        if not isinstance(error_code, str) or not 0 < len(error_code) <= 64:
+            raise ValueError("error_code must be a str of 1 to 64 characters")
+        if not isinstance(http_status, int) or not 400 <= http_status <= 599:
+            raise ValueError("http_status must be from 400 to 599")
+        super().__init__(error_code, http_status)
+        self.error_code = error_code
+        self.http_status = int(http_status)
+
+
+@attrs.frozen
+class Envelope:
+    """A response. A settled one is stored as these bytes, so each replay is identical."""
+
+    status: int
+    body: bytes
+
+
+def succeeded(result: object, correlation_id: str) -> Envelope:
+    """Raise ValueError or TypeError where the platform couldn't take `result`."""
+    if not isinstance(result, dict):
+        raise TypeError(f"the result must be a JSON object, not {type(result).__name__}")
+    if len(_encode(result)) > MAX_RESULT_BYTES:
+        raise ValueError("the result is over 1 MiB")
+    envelope = _envelope(200, outcome="SUCCEEDED", correlationId=correlation_id, result=result)
+    strict_json.loads(envelope.body)  # Keys such as 1 and "1" collide only once they are written.
+    return envelope
+
+
+def failed(failure: DefinedFailure, correlation_id: str | None = None) -> Envelope:
+    return _envelope(
+        failure.http_status,
+        outcome="DEFINED_FAILURE",
+        correlationId=correlation_id,
+        errorCode=failure.error_code,
+        httpStatus=failure.http_status,
+    )
+
+
+def unknown(correlation_id: str | None = None) -> Envelope:
+    return _envelope(202, outcome="UNKNOWN_OUTCOME", correlationId=correlation_id)
+
+
+def refused(status: int, error_code: str) -> Envelope:
+    """A refusal that says nothing of the work, which may well have been done."""
+    return _envelope(status, outcome="UNKNOWN_OUTCOME", errorCode=error_code)
+
+
+def never_accepted() -> Envelope:
+    return _envelope(503, outcome="RETRYABLE_BEFORE_ACCEPT")
+
+
+def _envelope(status: int, **fields: object) -> Envelope:
+    return Envelope(status, _encode({k: v for k, v in fields.items() if v is not None}))
+
+
+def _encode(value: object) -> bytes:
+    # Not json, which can't write a Decimal as a number, and a payload's fractions are Decimals.
+    text = simplejson.dumps(value, separators=(",", ":"), ensure_ascii=False, encoding=None)
+    return text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.

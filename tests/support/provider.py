@@ -1,0 +1,131 @@
+"""Providers in real uvicorn processes."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import sqlalchemy as sa
+
+from tests.support import FORESHOCK, ROOT, eventually
+from tests.support.wire import relay, serve
+
+TOKEN = "tok_7d1c5e"
+AUTH = {"Authorization": f"Bearer {TOKEN}"}
+
+
+class Provider:
+    def __init__(self, command, log, **env):
+        self.log = log
+        with log.open("wb") as output:
+            env = os.environ | env | {"FORESHOCK_PROVIDER_TOKEN": TOKEN}
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+
+    def connect(self):
+        def listening():
+            assert self.process.poll() is None, self.log.read_text()
+            return re.search(r"running on (\S+)", self.log.read_text())
+
+        self.url = eventually(listening, 60)[1]
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, limits=limits)
+        return self
+
+    def execute(self, key, **payload):
+        headers = AUTH | {"Idempotency-Key": key}
+        return self.http.post(
+            "/v1/executions", json={"payload": payload or {"a": 1}}, headers=headers
+        )
+
+    def reconcile(self, key):
+        body = {"providerIdempotencyKey": key}
+        return self.http.post("/v1/reconciliations", json=body, headers=AUTH)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Providers:
+    """Starts providers on one database, and kills them at the end."""
+
+    def __init__(self, database_url, folder):
+        self.database_url, self.folder, self._started = database_url, folder, []
+
+    def launch(self):
+        script = ROOT / "tests/provider/specimen.py"
+        return self._launch([sys.executable, script, self.database_url, self.folder])
+
+    def start(self):
+        return self.launch().connect()
+
+    def serve(self, sandbox):
+        command = [FORESHOCK, "serve", "--database", self.database_url, "--create", "--port", "0"]
+        service = {"FORESHOCK_BASE_URL": sandbox.url, "FORESHOCK_API_KEY": sandbox.api_key}
+        return self._launch(command, **service).connect()
+
+    def runs(self):
+        """The key of each run of the specimen's handler."""
+        path = self.folder / "runs"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def release_handlers(self):
+        (self.folder / "go").touch()
+
+    def rows(self):
+        with sa.create_engine(self.database_url, poolclass=sa.NullPool).connect() as db:
+            return db.exec_driver_sql("SELECT * FROM foreshock_executions ORDER BY key").all()
+
+    def close(self):
+        for provider in self._started:
+            provider.kill()
+
+    @contextmanager
+    def fragile(self):
+        """Yields a context manager under which the database is out of reach."""
+        url = sa.make_url(self.database_url)
+        if url.get_backend_name() == "sqlite":
+            yield lambda: _moved(Path(url.database))
+            return
+
+        def forward(peer):
+            with socket.create_connection((url.host, url.port or 5432)) as upstream:
+                relay(peer.socket, upstream)
+
+        with ExitStack() as link:
+            port = link.enter_context(serve(forward)).port
+            self.database_url = url.set(host="127.0.0.1", port=port).render_as_string(False)
+
+            @contextmanager
+            def cut():
+                link.close()
+                with socket.socket() as placeholder:  # Refuses, and keeps the port ours.
+                    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    placeholder.bind(("127.0.0.1", port))
+                    yield
+                link.enter_context(serve(forward, port=port))
+
+            yield cut
+
+    def _launch(self, command, **env):
+        self._started.append(Provider(command, self.folder / f"{len(self._started)}.log", **env))
+        return self._started[-1]
+
+
+@contextmanager
+def _moved(path):
+    away = path.rename(path.with_suffix(".away"))
+    yield
+    assert not path.exists(), "the provider made a new, empty store"
+    away.rename(path)
+
+
+def gist(response):
+    envelope = response.json()
+    return " ".join(
+        [str(response.status_code), *filter(None, map(envelope.get, ["outcome", "errorCode"]))]
+    )
