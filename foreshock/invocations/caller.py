@@ -1,0 +1,94 @@
+"""The client of a metered data service."""
+
+import re
+import ssl
+import time
+import weakref
+from collections.abc import Mapping
+from typing import Any, Self
+
+from .._http.endpoint import Endpoint
+from .._http.lanes import Lanes
+from .._http.messages import Failure, Response
+from .._http.request_body import copy_json, encode_request
+from .invocation import Invocation, Retry
+from .reading import MAX_BODY, read_invocation
+
+_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
+_PATH = re.compile(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~:@%+-]+)+/?")
+_HEALTH_TIMEOUT = 5.0  # No data source is called, so the long timeout would only hide an outage.
+
+
+class Caller:
+    """Make one and share it: it is safe across threads and forks.
+
+    The default timeout outlasts the slowest data source. Hanging up early loses a paid result.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        api_key: str,
+        *,
+        timeout: float = 95.0,
+        ssl_context: ssl.SSLContext | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self._endpoint = Endpoint(
+            base_url, api_key, timeout=timeout, ssl_context=ssl_context, proxy=proxy
+        )
+        self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
+        weakref.finalize(self, self._lanes.close)
+
+    def invoke(self, path: str, params: Mapping[str, Any], *, invocation_id: str) -> Invocation:
+        """Make one attempt, and return an Invocation whatever the network or the service does.
+
+        Store `invocation_id` before the call, so that a crash can't lead to a second one.
+        """
+        if self._lanes.closed:  # As SAME_ID, this would keep a retry loop going for ever.
+            raise RuntimeError("the Caller is closed")
+        if not isinstance(invocation_id, str) or not _ID.fullmatch(invocation_id):
+            raise ValueError("invocation_id must be 1 to 128 characters from A-Z a-z 0-9 . _ : -")
+        if not isinstance(path, str) or not _PATH.fullmatch(path):
+            raise ValueError("path must be like /v1/public-holiday/query, with no host or query")
+        if not isinstance(params, Mapping):
+            raise TypeError(f"params must be a mapping, not {type(params).__name__}")
+        if "invocation_id" in params:
+            raise ValueError("params must not hold invocation_id: pass it as its own argument")
+        body = encode_request(copy_json("params", params) | {"invocation_id": invocation_id})
+
+        def read(response: Response) -> tuple[Invocation, bool]:
+            invocation = read_invocation(response, invocation_id, redact.secrets_only)
+            return invocation, invocation.retry is not Retry.SAME_ID
+
+        redact = self._endpoint.redact
+        request = self._endpoint.post(self._endpoint.url(path), body)
+        result = self._lanes.exchange(request, time.monotonic() + self._endpoint.timeout, read)
+        if isinstance(result, Failure):
+            detail = f"No response ({result.kind}): {result.describe(redact)}"
+            return Invocation(retry=Retry.SAME_ID, detail=detail)
+        return result
+
+    def live(self) -> bool:
+        """Whether the service's process answers. No credential is sent."""
+        return self._is_healthy("/health/live")
+
+    def ready(self) -> bool:
+        """Whether the service's configuration and database are usable. No credential is sent."""
+        return self._is_healthy("/health/ready")
+
+    def close(self) -> None:
+        """Free the connections. Requests under way finish."""
+        self._lanes.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _is_healthy(self, path: str) -> bool:
+        request = self._endpoint.get(self._endpoint.url(path))
+        deadline = time.monotonic() + min(self._endpoint.timeout, _HEALTH_TIMEOUT)
+        status = self._lanes.exchange(request, deadline, lambda response: (response.status, True))
+        return isinstance(status, int) and 200 <= status < 300

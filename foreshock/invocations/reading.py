@@ -1,0 +1,130 @@
+"""From a response to an Invocation, with no I/O. It never branches on `message`."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from .._http import strict_json
+from .._http.messages import Response
+from .._http.retry_after import read_retry_after
+from .invocation import Execution, Invocation, Outcome, Retry, Unit, Usage
+
+MAX_BODY = 32 * 1024 * 1024  # Generous, as a paid result can't be fetched again.
+
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_DUPLICATE = 409, "EXECUTION.DUPLICATE_INVOCATION"
+_NOT_STARTED = (
+    (429, "COMMON.RATE_LIMITED"),
+    (503, "SERVICES.RECORD_UNAVAILABLE"),
+    (503, "SERVICES.PROVIDER_DISABLED"),
+)
+_BAD_REQUEST = (400, 401, 403, 404, 413, 415, 422)
+
+
+def read_invocation(
+    response: Response, invocation_id: str, redact: Callable[[str], str]
+) -> Invocation:
+    status, headers = response.status, response.headers
+    envelope = _parse(response)
+    data = _typed(envelope.get("data"), dict) or {}
+    record = envelope.get("execution") or data.get("execution")
+    code = _typed(envelope.get("error_code"), str)
+
+    def text(value: object) -> str | None:
+        return redact(value) if isinstance(value, str) else None
+
+    execution = None
+    if not record:
+        retry, found = _retry_unexecuted(status, code), "no execution record"
+    elif not isinstance(record, dict) or record.get("invocation_id") != invocation_id:
+        retry, found = Retry.SAME_ID, "an execution record that is not this call's"
+    else:
+        execution = _execution(record, invocation_id, text)
+        retry = _retry_executed(execution.outcome, status, code)
+        found = f"the outcome {execution.outcome or 'is not a known one'}"
+    return Invocation(
+        retry=retry,
+        detail=f"HTTP {status}: {found}.",
+        outcome=execution.outcome if execution else None,
+        retry_after=read_retry_after(headers.get("retry-after")),
+        duplicate=execution is not None and (status, code) == _DUPLICATE,
+        result=_redacted(data.get("result"), redact) if execution else None,
+        execution=execution,
+        error_code=text(code),
+        status_code=status,
+        request_id=text(headers.get("x-request-id", envelope.get("request_id"))),
+    )
+
+
+def _retry_unexecuted(status: int, code: str | None) -> Retry:
+    if status in _BAD_REQUEST:
+        return Retry.FIX_REQUEST
+    if code is None or (status, code) in _NOT_STARTED:
+        return Retry.SAME_ID
+    return Retry.RECONCILE
+
+
+def _retry_executed(outcome: Outcome | None, status: int, code: str | None) -> Retry:
+    if outcome in (None, Outcome.UNKNOWN) or code == "EXECUTION.OUTCOME_UNKNOWN":
+        return Retry.RECONCILE
+    if outcome in (Outcome.ACCEPTED, Outcome.IN_PROGRESS):
+        return Retry.CHECK_LATER
+    if outcome is Outcome.SUCCEEDED or (status, code) == _DUPLICATE:
+        return Retry.NO
+    return Retry.NEW_ID  # The one answer that can cost money, so only for failed and expired.
+
+
+def _parse(response: Response) -> dict[str, Any]:
+    try:
+        parsed = strict_json.loads(response.body) if len(response.body) <= MAX_BODY else None
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _execution(
+    record: dict[str, Any], invocation_id: str, text: Callable[[object], str | None]
+) -> Execution:
+    # Lenient: an odd detail must not cost the caller a result that was paid for.
+    usage = None
+    if used := _typed(record.get("usage"), dict):
+        units = [
+            Unit(text(u.get("name")), _typed(u.get("value"), int, Decimal), text(u.get("source")))
+            for u in _typed(used.get("units"), list) or ()
+            if isinstance(u, dict)
+        ]
+        usage = Usage(_typed(used.get("provider_requests"), int), tuple(units))
+    return Execution(
+        id=text(record.get("id")),
+        invocation_id=invocation_id,
+        capability=text(record.get("capability")),
+        operation=text(record.get("operation")),
+        provider=text(record.get("provider")),
+        outcome=_OUTCOMES.get(_typed(record.get("outcome"), str)),
+        error_category=text(record.get("error_category")),
+        error_code=text(record.get("error_code")),
+        usage=usage,
+        request_id=text(record.get("request_id")),
+        started_at=_time(record.get("started_at")),
+        finished_at=_time(record.get("finished_at")),
+    )
+
+
+def _typed(value: Any, *kinds: type) -> Any:
+    return value if type(value) in kinds else None
+
+
+def _time(value: Any) -> datetime | None:
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {redact(name): _redacted(item, redact) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value
