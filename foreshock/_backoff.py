@@ -1,12 +1,11 @@
 """When to try again, and when not to send at all."""
 
 import math
-import os
 import random
-import threading
 import time
 
 from ._decision import Cause, Decision, NextStep
+from ._http.fork import fork_safe_lock
 from ._http.retry_after import LONGEST_WAIT
 
 FAILURES_TO_PAUSE = 5
@@ -14,13 +13,7 @@ PAUSE = 1.0
 
 _UNREACHABLE = (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION)
 _random = random.SystemRandom()  # An application's random.seed() must not align its workers.
-
-# Held across a fork, so that no child inherits it from a thread that the child doesn't have.
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # pragma: no branch - absent on Windows
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_lock = fork_safe_lock()
 
 
 def between_attempts() -> float:

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
 import httpx
@@ -13,9 +14,10 @@ from .messages import Response
 class Connection:
     """Used by one thread. Only `cut` is for other threads."""
 
-    def __init__(self, transport: httpx.HTTPTransport, max_body: int) -> None:
+    def __init__(self, make_transport: Callable[[], httpx.HTTPTransport], max_body: int) -> None:
         self.is_cut = False
-        self._transport = transport
+        self._make_transport = make_transport
+        self._transport: httpx.HTTPTransport | None = None
         self._max_body = max_body
         self._handle: socket.socket | None = None
         self._stream: Any = None
@@ -23,6 +25,7 @@ class Connection:
 
     def send(self, request: httpx.Request, deadline: float) -> Response:
         """Send a request and read the raw answer, undecoded, to one byte past the limit."""
+        self._transport = self._transport or self._make_transport()
         left = deadline - time.monotonic()
         if left <= 0:
             raise httpx.PoolTimeout("no time left")
@@ -55,7 +58,8 @@ class Connection:
                 handle.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._transport.close()
+        if self._transport is not None:
+            self._transport.close()
         self.release()
 
     def release(self) -> None:

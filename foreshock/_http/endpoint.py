@@ -13,12 +13,14 @@ import ssl
 import httpx
 
 from .._version import __version__
+from .fork import fork_safe_lock
 from .redact import Redactor
 
 # Locks and sockets overflow on very large timeouts.
 MAX_TIMEOUT = 86_400
 
 _HOST = re.compile(rb"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-fA-F.]*:[0-9a-fA-F:.]+")
+_setting_up = fork_safe_lock()
 
 
 class Endpoint:
@@ -36,8 +38,8 @@ class Endpoint:
         self._base = _check_base_url(base_url, proxied=proxy is not None)
         key = check_credential("api_key", api_key)
         self.timeout = _check_timeout(timeout)
-        self._ssl_context = _check_ssl_context(ssl_context, self._base)
-        self._proxy = None if proxy is None else _check_proxy(proxy, self._ssl_context)
+        self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
+        self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
         self.redact = Redactor(key, *_proxy_secrets(self._proxy))
         self._authorization = (b"Authorization", f"Bearer {key}".encode())
         self._headers = [
@@ -63,8 +65,13 @@ class Endpoint:
 
     def transport(self) -> httpx.HTTPTransport:
         """Make a one-connection transport. It follows no redirect and keeps no cookie."""
-        limits = httpx.Limits(max_connections=1)
-        return httpx.HTTPTransport(verify=self._ssl_context, proxy=self._proxy, limits=limits)
+        # The first one loads the CA bundle and imports httpcore, which only one lane should do.
+        with _setting_up:
+            context = self._ssl_context or _default_context(self._base.scheme)
+            if self._proxy is not None and self._proxy.url.scheme == "https":
+                self._proxy.ssl_context = context
+            limits = httpx.Limits(max_connections=1)
+            return httpx.HTTPTransport(verify=context, proxy=self._proxy, limits=limits)
 
 
 def check_credential(name: str, value: str) -> str:
@@ -117,9 +124,7 @@ def _check_timeout(value: float) -> float:
     return float(value)
 
 
-def _check_ssl_context(context: ssl.SSLContext | None, url: httpx.URL) -> ssl.SSLContext:
-    if context is None:
-        return _public_roots() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
     if not isinstance(context, ssl.SSLContext):
         raise TypeError(f"ssl_context must be an ssl.SSLContext, not {type(context).__name__}")
     if context.verify_mode != ssl.CERT_REQUIRED or not context.check_hostname:
@@ -131,16 +136,13 @@ def _check_ssl_context(context: ssl.SSLContext | None, url: httpx.URL) -> ssl.SS
 
 
 @functools.cache
-def _public_roots() -> ssl.SSLContext:
+def _default_context(scheme: str) -> ssl.SSLContext:
+    if scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, so it needs no CA bundle.
     context = httpx.create_ssl_context(trust_env=False)
     # The ssl module obeys SSLKEYLOGFILE, which would write out the means to read the API key.
     context.keylog_filename = None  # type: ignore[assignment]
     return context
-
-
-def _check_proxy(value: str, context: ssl.SSLContext) -> httpx.Proxy:
-    url = _parse_url("proxy", value)
-    return httpx.Proxy(url, ssl_context=context if url.scheme == "https" else None)
 
 
 def _proxy_secrets(proxy: httpx.Proxy | None) -> tuple[str, ...]:

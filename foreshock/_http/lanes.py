@@ -11,7 +11,6 @@ caller only waits, while a lane (a daemon thread with one connection) does the w
 
 import contextlib
 import contextvars
-import os
 import queue
 import threading
 import time
@@ -23,6 +22,7 @@ import attrs
 import httpx
 
 from .connection import Connection
+from .fork import register_at_fork
 from .messages import TIMED_OUT, Failure, Response, failure_from
 
 T = TypeVar("T")
@@ -64,8 +64,6 @@ class Lanes:
         self._transport = transport
         self._max_body = max_body
         self._start_empty()
-        # httpx imports httpcore with its first transport: better now than inside a deadline.
-        transport().close()
         _EVERY.add(self)
 
     def exchange(self, request: httpx.Request, deadline: float, read: Reader[T]) -> T | Failure:
@@ -74,7 +72,8 @@ class Lanes:
         done.acquire()
         job = _Job(request, deadline, read, done.release)
         try:
-            self._submit(job)
+            if self._submit(job):
+                self._grow()
             done.acquire(timeout=max(deadline - time.monotonic(), 0))
         finally:
             result = self._collect(job)
@@ -95,7 +94,8 @@ class Lanes:
         job = _Job(request, deadline, read, wake)
         timer = loop.call_later(deadline - time.monotonic(), done.set)
         try:
-            self._submit(job)
+            if self._submit(job):
+                loop.call_soon(self._grow)  # After the rest of a burst has queued.
             await done.wait()
         finally:
             timer.cancel()
@@ -114,22 +114,31 @@ class Lanes:
         self._lock = threading.RLock()
         self._lanes: set[_Lane] = set()
         self._idle: list[_Lane] = []
+        self._starting: _Lane | None = None
         self._waiting: dict[_Job[Any], None] = {}  # A queue that a job can leave from anywhere.
 
-    def _submit(self, job: _Job[Any]) -> None:
+    def _submit(self, job: _Job[Any]) -> bool:
+        """Return whether the job had to queue."""
         with self._lock:
             if self.closed:
-                return self._deliver(job, CLOSED)
-            if self._idle:
-                return _assign(job, self._idle.pop())
-            self._waiting[job] = None
-        return self._grow()
+                self._deliver(job, CLOSED)
+            elif self._idle:
+                _assign(job, self._idle.pop())
+            else:
+                self._waiting[job] = None
+            return job in self._waiting
 
-    def _grow(self) -> None:
+    def _grow(self, started: _Lane | None = None) -> None:
+        # One at a time, each starting the next: a burst would block an event loop for 0.5 s.
         with self._lock:
+            if self._starting is not started and self._starting in self._lanes:
+                return
+            self._starting = None
             if not self._waiting or len(self._lanes) >= MAX_LANES:
                 return
-            lane = _Lane(Connection(self._transport(), self._max_body), queue.SimpleQueue())
+            lane = self._starting = _Lane(
+                Connection(self._transport, self._max_body), queue.SimpleQueue()
+            )
             self._lanes.add(lane)
             job = self._take_waiting(lane)
         try:
@@ -163,6 +172,7 @@ class Lanes:
 
     def _run(self, lane: _Lane) -> None:
         try:
+            self._grow(started=lane)
             while self._serve_next(lane):
                 pass
         finally:
@@ -218,5 +228,4 @@ def _drop_inherited_lanes() -> None:
 
 
 _EVERY: "weakref.WeakSet[Lanes]" = weakref.WeakSet()
-if hasattr(os, "register_at_fork"):  # pragma: no branch - absent on Windows
-    os.register_at_fork(after_in_child=_drop_inherited_lanes)
+register_at_fork(after_in_child=_drop_inherited_lanes)
