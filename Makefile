@@ -20,6 +20,13 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+soak: $(VENV)/.test
+	.ci/with-postgres $(BIN)/python -m benchmarks.soak $(ARGS)
+
+bench: $(VENV)/.test $(VENV)/.bench
+	$(BIN)/python -m benchmarks.client $(ARGS)
+	.ci/with-postgres $(BIN)/python -m benchmarks.provider
+
 $(VENV)/.cli: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
