@@ -2,6 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+MUTATED = 'foreshock._verdict.*' 'foreshock._http.strict_json.*' \
+	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x__check_*'
+# These change no result: a shortcut's bound, and filler that the next line deletes.
+EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
 
 .PHONY: demo test lint soak bench mutants fuzz
 
@@ -26,6 +30,17 @@ soak: $(VENV)/.test
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.client $(ARGS)
 	.ci/with-postgres $(BIN)/python -m benchmarks.provider
+
+mutants: $(VENV)/.test $(VENV)/.mutants
+	rm -rf mutants
+	$(BIN)/mutmut run $(MUTATED) > $(VENV)/mutmut.log
+	@$(BIN)/mutmut results --all true | grep -v 'not checked' > mutants/results
+	@grep -c ': killed' mutants/results | sed 's/$$/ mutants killed/'
+	@! grep -vE ': killed|$(EQUIVALENT)' mutants/results
+
+# Where atheris has no wheel, as on Arm, it builds with clang and libFuzzer.
+fuzz: $(VENV)/.test $(VENV)/.fuzz
+	$(BIN)/python -m tests.fuzz -seed=1 -max_total_time=120 $(ARGS)
 
 $(VENV)/.cli: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

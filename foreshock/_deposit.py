@@ -67,13 +67,11 @@ def _to_amount(value: Decimal | int | str | None) -> Decimal | None:
         raise ValueError(_TOO_LONG) from None
     if not amount.is_finite() or amount < 0:
         raise ValueError("amount must be finite and not negative")
-    return amount
+    return amount or Decimal(0)  # A zero can have a sign, and an exponent of any size.
 
 
 def _plain(amount: Decimal) -> str:
     """Write an amount exactly, in one way. Decimal.normalize() would round to 28 digits."""
-    if not amount:
-        return "0"
     if not -MAX_DIGITS <= amount.adjusted() < MAX_DIGITS:
         raise ValueError(_TOO_LONG)
     whole, _, fraction = f"{amount:f}".partition(".")

@@ -41,10 +41,9 @@ def log_callback_error(
     deposit: Deposit, decision: Decision, error: Exception, redact: Redactor
 ) -> None:
     # Not exc_info: a database error quotes its parameters, and those are the deposit's.
-    amount = None if deposit.amount is None else f"{deposit.amount:f}".partition(".")
-    digits = [] if amount is None else [amount[0].lstrip("0"), amount[2].strip("0")]
+    digits = [part.strip("0") for part in f"{deposit.amount or 0:f}".split(".")]
     conceal = Redactor(deposit.from_address, deposit.to_address, *digits)
-    summary = conceal(redact(traceback.format_exception_only(error)[-1].strip()))
+    summary = conceal(redact("".join(traceback.format_exception_only(error)).strip()))
     stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
     _log(logging.ERROR, decision, f"on_coverage_degraded raised {summary!r}\n{stack}")
 

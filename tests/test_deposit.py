@@ -67,9 +67,13 @@ def test_the_golden_bytes_and_key_go_over_the_wire(sandbox, deposit, body):
     assert (request.body, request.idempotency_key) == (body.encode(), f"dep-{HASH}")
 
 
+def test_the_first_round_is_the_default():
+    assert idempotency_key("dep_8f2c") == f"dep-{HASH}"
+
+
 def test_another_process_makes_the_same_key():
     source = "import foreshock; print(foreshock.idempotency_key('dep_8f2c'))"
-    assert run_python(source) == idempotency_key("dep_8f2c") == f"dep-{HASH}"
+    assert run_python(source) == f"dep-{HASH}"
 
 
 def test_a_key_depends_on_the_ref_and_the_round_alone():

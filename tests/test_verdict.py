@@ -54,7 +54,7 @@ BODIES = [
     (says("HOLD", reason_codes=["list_stale"]), REVIEW),
     (says("HOLD", reason_codes=["LIST_STALE", {"code": "X"}]), REVIEW),
     (says("HOLD", reason_codes="LIST_STALE"), REVIEW),
-    (says("HOLD", reason_codes={"a": 1}, reason_code="LIST_STALE"), REVIEW),
+    (says("HOLD", reason_codes={"LIST_STALE": 1}, reason_code="LIST_STALE"), REVIEW),
     (says("HOLD", reason_code=["LIST_STALE"]), REVIEW),
     (says("CREDIT", fail_closed_action="HOLD"), UNRECOGNIZED),
     (says("CREDIT", reason_codes=["LIST_STALE"]), UNRECOGNIZED),
@@ -90,14 +90,16 @@ TABLE = [
     (429, {}, OK, "HOLD RATE_LIMITED RETRY"),
     (429, REPLAY, OK, "HOLD RATE_LIMITED RETRY"),
     *[(status, {}, OK, "HOLD SERVER_ERROR RETRY") for status in (500, 502, 503, 504, 599)],
-    (500, {"idempotency-replayed": "no, True"}, OK, "HOLD SERVER_ERROR ALERT"),
+    (500, {"idempotency-replayed": "no, True,no"}, OK, "HOLD SERVER_ERROR ALERT"),
     *[
         (status, {"location": "/elsewhere"}, OK, "HOLD BAD_STATUS ALERT")
         for status in (101, 199, 201, 202, 204, 302, 307, 400, 401, 403, 404, 409, 430, 499, 600)
     ],
 ]
 table = pytest.mark.parametrize(
-    ("status", "headers", "body", "expected"), TABLE, ids=lambda value: ascii(value)[:50]
+    ("status", "headers", "body", "expected"),
+    TABLE,
+    ids=[f"{n} {case[0]} {case[3]}" for n, case in enumerate(TABLE)],
 )
 
 
@@ -135,4 +137,6 @@ def test_the_client_gives_each_row(client, httpx_mock, status, headers, body, ex
     ],
 )
 def test_codes_come_from_both_fields_in_order(answer, codes):
+    before = json.dumps(answer)
     assert reason_codes(answer) == codes
+    assert json.dumps(answer) == before

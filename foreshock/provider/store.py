@@ -89,9 +89,8 @@ class Store:
         try:
             self._open_schema(create)
             self.check()
-        except StoreError:
-            self.close()
-            raise
+        finally:
+            self._engine.dispose()  # A server may fork next, and workers mustn't share a connection.
 
     def close(self) -> None:
         self._engine.dispose()

@@ -1,3 +1,4 @@
+import itertools
 from decimal import Decimal
 
 import pytest
@@ -27,7 +28,7 @@ def test_numbers_are_exact():
         (rb'["\\",' + nested(MAX_DEPTH) + b"]", "nested more than 128 levels deep"),
         (rb'["\"","]]]",' + nested(MAX_DEPTH) + b"]", "nested more than 128 levels deep"),
     ],
-    ids=lambda value: ascii(value)[:30],
+    ids=itertools.count(),
 )
 def test_what_has_two_readings_is_refused_with_its_cause(data, message):
     with pytest.raises(ValueError, match=r".") as caught:

@@ -78,6 +78,10 @@ def test_an_error_shows_no_password(postgres_url):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_new_store_has_no_connection_for_forked_workers_to_share(database_url):
+    assert Store(database_url, create=True)._engine.pool.checkedin() == 0
+
+
 def test_a_settled_outcome_never_changes(database_url):
     first, second = outcomes.succeeded({"n": 1}, "c"), outcomes.succeeded({"n": 2}, "c")
     with closing(Store(database_url, create=True)) as store:
