@@ -4,6 +4,7 @@ The first segment of the path chooses the service: /fast, /slow (20 ms) or /drip
 """
 
 import asyncio
+import logging
 import multiprocessing
 import re
 import ssl
@@ -58,6 +59,7 @@ def _run(parent: Connection) -> None:
         parent.send((server.sockets[0].getsockname()[1], ca.cert_pem.bytes()))
         await asyncio.sleep(3600)
 
+    logging.disable()  # asyncio warns of each drip to a client that has hung up.
     asyncio.run(serve())
 
 

@@ -1,10 +1,12 @@
 """The deadline, and the isolation of one call from every other."""
 
 import asyncio
+import gzip
 import json
 import signal
 import socket
 import ssl
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -140,6 +142,15 @@ def test_a_connection_is_reused_only_after_a_sound_answer(reply, cause, connecti
         eventually(lambda: len(server.open) <= 1)
 
 
+def test_a_compressed_body_is_not_unpacked():
+    reply = response(gzip.compress(b'{"verdict":"CREDIT"}' + b" " * 500), Content_Encoding="gzip")
+    with serve(always(reply)) as server, Client(server.url, KEY) as client:
+        record = client.decide(DEPOSIT).to_dict()
+
+    assert record["cause"] == "MALFORMED"
+    assert record["response_excerpt"].startswith("\x1f")
+
+
 def test_an_endless_body_is_not_read_past_the_limit():
     def script(peer):
         peer.request()
@@ -273,6 +284,14 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
             assert row(client.decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
 
     assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
+
+
+def test_a_transport_that_cannot_be_made_holds(sandbox, monkeypatch):
+    monkeypatch.setitem(sys.modules, "httpcore", None)
+    client = sandbox.client()
+
+    assert row(client.decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
+    eventually(lambda: not client._lanes._lanes)
 
 
 def test_at_the_cap_callers_queue_for_a_lane(monkeypatch):
