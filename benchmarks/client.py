@@ -167,9 +167,10 @@ def startup(url: str, ca_file: str) -> None:
 
     # Both put work off until the first call, so the time to the first answer is measured too.
     # Both load their bundle of public CAs, and the server's is added to it.
+    addresses = {"api": f"{url}/fast"}
     construct = {
         "foreshock": f"import foreshock as f; c = f.Client('{url}/fast', 'sk_live_key')",
-        "stripe": f"import stripe; c = stripe.StripeClient('k', base_addresses={{'api': '{url}/fast'}})",
+        "stripe": f"import stripe as s; c = s.StripeClient('k', base_addresses={addresses})",
     }
     first_call = {
         "foreshock": "assert c.decide(f.Deposit('d')).cause is None",

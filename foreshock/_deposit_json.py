@@ -1,9 +1,12 @@
 """A deposit that arrives as JSON, in a file or a provider's payload."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
 from ._deposit import FIELDS, Deposit, idempotency_key
+
+_WHOLE = re.compile(r"([0-9]{1,19})(\.0+)?")
 
 
 def deposit_from_json(fields: object) -> tuple[Deposit, int]:
@@ -11,6 +14,10 @@ def deposit_from_json(fields: object) -> tuple[Deposit, int]:
     if not isinstance(fields, dict):
         raise ValueError("a deposit must be one JSON object")
     arguments = dict(fields)
+    for name in ("transfer_index", "round"):
+        # Exports from data frames and spreadsheets write 3 as 3.0 or "3".
+        if whole := _WHOLE.fullmatch(str(arguments.get(name))):
+            arguments[name] = int(whole[1])
     round = arguments.pop("round", None)
     round = 0 if round is None else round
     # Sending a misspelt field on would have the deposit screened without it.

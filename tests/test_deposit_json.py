@@ -12,6 +12,12 @@ def test_json_gives_the_deposit_that_python_would():
     assert deposit_from_json(loads(text)) == (expected, 2)
 
 
+@pytest.mark.parametrize("three", [b"3", b"3.0", b'"3"'])
+def test_a_count_may_be_written_as_exports_write_it(three):
+    text = b'{"deposit_ref":"d","transfer_index":%s,"round":%s}' % (three, three)
+    assert deposit_from_json(loads(text)) == (Deposit("d", transfer_index=3), 3)
+
+
 def test_null_counts_as_absent():
     assert deposit_from_json({"deposit_ref": "d", "memo": None, "round": None}) == (Deposit("d"), 0)
 
@@ -23,6 +29,7 @@ def test_null_counts_as_absent():
         (b"{}", "deposit_ref is missing"),
         (b'{"deposit_ref":7}', "deposit_ref must be a str"),
         (b'{"deposit_ref":"d","ammount":1}', "unknown field 'ammount'"),
+        (b'{"deposit_ref":"d","transfer_index":3.5}', "transfer_index must be an int"),
         (b'{"deposit_ref":"d","round":false}', "round must be an int"),
         (b'{"deposit_ref":"d","extra":{"fee":1.100000000000000001}}', "quote it"),
     ],

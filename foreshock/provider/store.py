@@ -90,7 +90,7 @@ class Store:
             self._open_schema(create)
             self.check()
         finally:
-            self._engine.dispose()  # A server may fork next, and workers mustn't share a connection.
+            self._engine.dispose()  # The server may fork, and workers can't share a connection.
 
     def close(self) -> None:
         self._engine.dispose()
