@@ -77,7 +77,9 @@ class Client(_BaseClient):
             self._tracing.finish(span, decision)
         if decision.coverage_degraded:
             try:
-                self._on_degraded(deposit, decision)
+                if inspect.iscoroutine(unrun := self._on_degraded(deposit, decision)):
+                    unrun.close()
+                    raise TypeError("it returned a coroutine, which only AsyncClient can run")
             except Exception as error:  # noqa: BLE001 - the verdict stands
                 _telemetry.log_callback_error(deposit, decision, error, self._endpoint.redact)
         return decision

@@ -49,6 +49,13 @@ def test_bad_options_are_refused_at_construction(options, error, message):
         Client(URL, KEY, **options)
 
 
+def test_a_coroutine_in_disguise_is_reported_and_not_silently_dropped(sandbox, caplog):
+    client = sandbox.client(on_coverage_degraded=lambda *pair: coroutine(*pair))
+
+    assert client.decide(Deposit("degraded_credit:1")).verdict is Verdict.CREDIT
+    assert "only AsyncClient can run" in caplog.text
+
+
 def test_a_callback_with_no_signature_is_accepted(sandbox):
     assert sandbox.client(on_coverage_degraded=max).decide(DEPOSIT).verdict is Verdict.CREDIT
 

@@ -96,7 +96,8 @@ class Ledger:
 
     def requeue(self, deposit_ref: str, *, operator: str, reason: str, afresh: bool) -> None:
         """Make a hold due now. `afresh` asks for a new screening, past a REVIEW or an ALERT."""
-        which, changes = _is(deposit_ref), {"due_at": time.time(), "next_step": None}
+        which = _is(deposit_ref)
+        changes: dict[str, Any] = {"due_at": time.time(), "next_step": None}
         if afresh:
             which &= deposits.c.next_step.in_([NextStep.REVIEW, NextStep.ALERT])
             changes["round"] = deposits.c.round + 1
@@ -126,12 +127,12 @@ class Ledger:
     def has_blind_spot(self, deposit: Deposit) -> bool:
         return bool(self._query(blind_spots.select().filter_by(deposit_ref=deposit.deposit_ref)))
 
-    def _query(self, query: sa.Select[Any]) -> list[sa.Row[Any]]:
+    def _query(self, query: sa.Executable) -> list[Any]:
         with self.engine.connect() as db:
             return list(db.execute(query))
 
 
-def _is(deposit_ref: Any) -> sa.ColumnElement[bool]:
+def _is(deposit_ref: object) -> sa.ColumnElement[bool]:
     return deposits.c.deposit_ref == deposit_ref
 
 

@@ -1,6 +1,7 @@
 """`foreshock decide`"""
 
 import json
+import os
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -19,7 +20,6 @@ from .common import client_from_environment, console, printable, silence_sdk_log
 
 # Room for the largest deposit with every character escaped.
 MAX_LINE = 1024 * 1024
-_BAD = "not sent"
 
 
 @click.command()
@@ -50,10 +50,12 @@ def decide(file: TextIO, concurrency: int) -> None:
     silence_sdk_logs()
     tally: Counter[str] = Counter()
     advice: dict[str, str] = {}
+    bad_lines = 0
     progress = _progress_bar()
-    task = progress.add_task("", total=None)
+    # A pipe has no size, and then the bar only pulses.
+    task = progress.add_task("", total=os.fstat(file.fileno()).st_size or None, deposits=0)
 
-    def write(pending: Future[Decision]) -> None:
+    def write(pending: Future[Decision], size: int) -> None:
         decision = pending.result()
         print(json.dumps(decision.to_dict()), flush=True)
         label = decision.verdict.value
@@ -61,7 +63,7 @@ def decide(file: TextIO, concurrency: int) -> None:
             label += f" ({decision.cause or decision.next_step})"
             advice.setdefault(label, decision.detail)
         tally[label] += 1
-        progress.advance(task)
+        progress.update(task, advance=size, deposits=tally.total())
 
     # On Ctrl-C the executors drain, so whatever was sent still gets its record.
     with (
@@ -78,16 +80,17 @@ def decide(file: TextIO, concurrency: int) -> None:
                 deposit, round = _parse(line)
             except ValueError as error:
                 progress.console.out(printable(f"line {number}: {error}"))
-                tally[_BAD] += 1
+                bad_lines += 1
                 continue
-            window.append(
-                writer.submit(write, deciders.submit(client.decide, deposit, round=round))
-            )
+            pending = deciders.submit(client.decide, deposit, round=round)
+            window.append(writer.submit(write, pending, len(line or "")))
             if len(window) >= 2 * concurrency:
                 window.popleft().result()
         for written in window:
             written.result()
 
+    if bad_lines:
+        tally["not sent"] = bad_lines
     for label, count in sorted(tally.items()):
         click.echo(f"{count:>7,} {label}  {advice.get(label, '')}".rstrip(), err=True)
     if not tally:
@@ -100,7 +103,7 @@ def _progress_bar() -> Progress:
     stderr.soft_wrap = True
     return Progress(
         BarColumn(),
-        "{task.completed:,} decided",
+        "{task.fields[deposits]:,} deposits",
         TimeElapsedColumn(),
         console=stderr,
         transient=True,

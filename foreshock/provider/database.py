@@ -74,7 +74,7 @@ def _sqlite(path: Path, *, create: bool) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def be_durable(connection: Any, record: Any) -> None:
-        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA synchronous = EXTRA")  # Durable in any journal mode.
 
     @sa.event.listens_for(engine, "checkout")
     def be_the_same_file(connection: Any, record: Any, proxy: Any) -> None:

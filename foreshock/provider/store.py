@@ -4,7 +4,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import attrs
@@ -150,7 +150,8 @@ class Store:
     def _create_schema(self, db: sa.Connection) -> None:
         # Under a lock, since several processes may start at once.
         if self._is_sqlite:
-            db.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with suppress(sa.exc.OperationalError):  # Locked by a process that is doing the same.
+                db.exec_driver_sql("PRAGMA journal_mode = WAL")
             db.exec_driver_sql("BEGIN IMMEDIATE")
         else:
             db.exec_driver_sql("BEGIN")
