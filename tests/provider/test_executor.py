@@ -1,11 +1,15 @@
 """At most once, through races, kills and a lost database."""
 
+import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 
-from foreshock.provider.executor import MAX_HANDLERS
+from foreshock.provider.executor import MAX_HANDLERS, Executor
+from foreshock.provider.store import Store, StoreError
 from tests.support import eventually
 from tests.support.provider import AUTH, TOKEN, gist
 
@@ -111,6 +115,29 @@ def test_with_the_database_down_nothing_runs_and_nothing_is_claimed(providers):
         assert gist(provider.reconcile("new")) == NEVER
         assert gist(provider.execute("new")) == gist(provider.execute("before")) == "200 SUCCEEDED"
         assert providers.runs() == ["before", "under way", "new"]
+
+
+@pytest.mark.parametrize("fate", ["lost", "late"])
+def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
+    database_url, monkeypatch, fate
+):
+    runs, store, over = [], Store(database_url, create=True), threading.Event()
+    commit = store.accept
+
+    def accept(*args):
+        commit(*args)
+        if fate == "late":
+            over.wait(60)
+        raise StoreError("the connection dropped")
+
+    monkeypatch.setattr(store, "accept", accept)
+    monkeypatch.setattr("foreshock.provider.executor.PATIENCE", 0.2)
+    with closing(Executor(lambda payload, key: runs.append(key), store, TOKEN)) as executor:
+        envelope = asyncio.run(executor.execute("k", b'{"a":1}'))
+        over.set()
+        assert eventually(lambda: store.find("k")).outcome is None
+
+    assert (envelope.status, runs) == (202, [])
 
 
 def test_slow_handlers_stall_neither_health_nor_reconciliation(providers):
