@@ -64,11 +64,15 @@ def torment(count: int, sandbox: Sandbox, database: str, engine: sa.Engine) -> C
         return worker
 
     workers = [start(slot) for slot in range(WORKERS)]
-    give_up = time.monotonic() + LIMIT
+    phase, give_up = 0, time.monotonic() + LIMIT
     try:
         while time.monotonic() < give_up:
             delivered = sum(cursor.value for cursor in cursors) / tally["deliveries"]
-            sandbox.play(PHASES[min(int(delivered * len(PHASES)), len(PHASES) - 1)])
+            is_over = phase + 1 < len(PHASES) and delivered * len(PHASES) >= phase + 1
+            # In a back-off, a short phase could pass with nothing sent.
+            if is_over and any(request.scenario == PHASES[phase] for request in sandbox.requests):
+                phase += 1
+                sandbox.play(PHASES[phase])
             progress = delivered / 2
             if delivered == 1:  # Half of the kills fall on the sweep.
                 with engine.connect() as db:

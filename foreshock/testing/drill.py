@@ -42,7 +42,7 @@ class Drill:
         self.scenario = scenario
         self.api_key = sandbox.api_key
         # Short where the drill has to wait it out, and roomy elsewhere, for busy machines.
-        self.timeout = 0.6 if scenario.cause is Cause.TIMEOUT else 3.0
+        self.timeout = 1.0 if scenario.cause is Cause.TIMEOUT else 3.0
         # Unique, so that the scenarios and their reruns can share one database.
         token = secrets.token_hex(8)
         self.deposit = Deposit(
