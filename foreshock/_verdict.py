@@ -48,7 +48,7 @@ def read_verdict(status: int, headers: Mapping[str, str], body: bytes, deposit_r
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
 
     answer = _parse(headers, body)
-    if not isinstance(answer, dict) or not isinstance(answer.get("verdict"), str):
+    if not isinstance(answer.get("verdict"), str):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
     if answer.get("deposit_ref") not in (None, deposit_ref):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
@@ -63,13 +63,10 @@ def read_verdict(status: int, headers: Mapping[str, str], body: bytes, deposit_r
     return Ruling(Verdict.CREDIT, None, NextStep.NONE, answer)
 
 
-def _parse(headers: Mapping[str, str], body: bytes) -> object:
+def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
     if len(body) > MAX_BODY or headers.get("content-encoding", "").lower() not in ("", "identity"):
-        return None
-    try:
-        return strict_json.loads(body)
-    except ValueError:
-        return None
+        return {}
+    return strict_json.object_or_empty(body)
 
 
 def _has_reservation(answer: Mapping[str, Any]) -> bool:

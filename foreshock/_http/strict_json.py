@@ -22,6 +22,15 @@ def loads(data: bytes) -> Any:
         raise ValueError("a number's exponent is out of range") from None
 
 
+def object_or_empty(data: bytes) -> dict[str, Any]:
+    """Return the fields of a JSON object. Anything else, garbage included, has none."""
+    try:
+        parsed = loads(data)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
 def _too_deep(data: bytes) -> bool:
     if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
         return False

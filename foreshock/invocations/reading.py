@@ -26,7 +26,7 @@ def read_invocation(
     response: Response, invocation_id: str, redact: Callable[[str], str]
 ) -> Invocation:
     status, headers = response.status, response.headers
-    envelope = _parse(response)
+    envelope = strict_json.object_or_empty(response.body) if len(response.body) <= MAX_BODY else {}
     data = _typed(envelope.get("data"), dict) or {}
     record = envelope.get("execution") or data.get("execution")
     code = _typed(envelope.get("error_code"), str)
@@ -73,14 +73,6 @@ def _retry_executed(outcome: Outcome | None, status: int, code: str | None) -> R
     if outcome is Outcome.SUCCEEDED or (status, code) == _DUPLICATE:
         return Retry.NO
     return Retry.NEW_ID  # The one answer that can cost money, so only for failed and expired.
-
-
-def _parse(response: Response) -> dict[str, Any]:
-    try:
-        parsed = strict_json.loads(response.body) if len(response.body) <= MAX_BODY else None
-    except ValueError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
 
 
 def _execution(

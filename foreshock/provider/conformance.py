@@ -201,11 +201,7 @@ class _Probe:
         return answer
 
     def _read(self, response: Response) -> tuple[_Answer, bool]:
-        try:
-            parsed = strict_json.loads(response.body)
-        except ValueError:
-            parsed = None
-        fields = parsed if isinstance(parsed, dict) else {}
+        fields = strict_json.object_or_empty(response.body)
         said = [fields.get(name) for name in ("outcome", "errorCode")]
         words = [
             self._endpoint.redact(word)[:64] for word in said if word and isinstance(word, str)
