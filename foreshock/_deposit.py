@@ -30,7 +30,7 @@ _TOO_LONG = f"amount must have at most {MAX_DIGITS} digits on either side of the
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
     """Return the key of one round of one deposit: the same in every process and release."""
     _check_ref(deposit_ref)
-    _check_count("round", round)
+    check_count("round", round)
     key = "dep-" + hashlib.sha256(deposit_ref.encode()).hexdigest()
     return f"{key}-r{round}" if round else key
 
@@ -42,7 +42,7 @@ def _check_ref(value: object) -> None:
         raise ValueError("deposit_ref is blank: pass the ledger's own id for this transfer")
 
 
-def _check_count(name: str, value: object) -> None:
+def check_count(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, int):
         raise TypeError(f"{name} must be an int, not {type(value).__name__}")
     if not 0 <= value <= MAX_ROUND:
@@ -125,7 +125,7 @@ class Deposit:
         if self.amount is not None:
             fields["amount"] = _plain(self.amount)
         if self.transfer_index is not None:
-            _check_count("transfer_index", self.transfer_index)
+            check_count("transfer_index", self.transfer_index)
             fields["transfer_index"] = self.transfer_index
         if self.extra:
             fields.update(item for item in self.extra.items() if item[1] is not None)

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ._deposit import FIELDS, Deposit, idempotency_key
+from ._deposit import FIELDS, Deposit, check_count
 
 _WHOLE = re.compile(r"([0-9]{1,19})(\.0+)?")
 
@@ -30,7 +30,7 @@ def deposit_from_json(fields: object) -> tuple[Deposit, int]:
         raise ValueError("deposit_ref is missing")
     try:
         deposit = Deposit(**arguments | {"extra": _sendable(arguments.get("extra"))})
-        idempotency_key(deposit.deposit_ref, round)
+        check_count("round", round)
     except TypeError as error:
         raise ValueError(str(error)) from None
     return deposit, round

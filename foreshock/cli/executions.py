@@ -61,7 +61,7 @@ def _list(store: "Store") -> None:
 def _settle(store: "Store", key: str, text: str, failure: tuple[str, int] | None) -> None:
     from ..provider import outcomes
 
-    execution = store.find(printable(key))
+    execution = store.find(printable(key))  # A database refuses an argument that wasn't UTF-8.
     if execution is None:
         raise click.ClickException(f"The key {key!r} was never accepted.")
     if failure is not None:

@@ -56,12 +56,12 @@ class Caller:
         if "invocation_id" in params:
             raise ValueError("params must not hold invocation_id: pass it as its own argument")
         body = encode_request(copy_json("params", params) | {"invocation_id": invocation_id})
+        redact = self._endpoint.redact
 
         def read(response: Response) -> tuple[Invocation, bool]:
             invocation = read_invocation(response, invocation_id, redact.secrets_only)
             return invocation, invocation.retry is not Retry.SAME_ID
 
-        redact = self._endpoint.redact
         request = self._endpoint.post(self._endpoint.url(path), body)
         result = self._lanes.exchange(request, time.monotonic() + self._endpoint.timeout, read)
         if isinstance(result, Failure):

@@ -1,6 +1,5 @@
 """At most once: commit the marker, run the handler, commit the outcome, and only then answer."""
 
-import functools
 import logging
 import threading
 import time
@@ -55,8 +54,9 @@ class Executor:
         finish_at = None if self._finish_after is None else time.time() + self._finish_after
         try:
             if accepted := await self._ask(self.store.accept, key, payload, finish_at):
-                run = functools.partial(self._run_for_request, accepted)
-                return await anyio.to_thread.run_sync(run, limiter=self._handler_threads)
+                return await anyio.to_thread.run_sync(
+                    self._run_for_request, accepted, limiter=self._handler_threads
+                )
             earlier = await self._ask(self.store.find, key)
         except StoreError:
             return outcomes.unknown()  # Not retryable: this or an earlier marker may be committed.
