@@ -154,9 +154,9 @@ components:
         asset: { x-assumed: true, type: string }
         amount:
           x-assumed: true
-          description: Exact, in the main unit, in plain notation without trailing zeros.
+          description: Exact, in the main unit, in plain notation. The SDK sends no trailing zeros.
           type: string
-          pattern: "^(0|[1-9][0-9]{0,77})(\\.[0-9]{0,77}[1-9])?$"
+          pattern: "^([0-9]+(\\.[0-9]*)?|\\.[0-9]+)$"
         tx_hash: { x-assumed: true, type: string }
         transfer_index: { x-assumed: true, type: integer, minimum: 0 }
         from_address: { x-assumed: true, type: string }
@@ -188,7 +188,7 @@ components:
           description: The other guess at the field's name.
           anyOf: [{ $ref: "#/components/schemas/ReasonCode" }, { type: "null" }]
     ReasonCode:
-      description: An open set. These six mean a passing degradation of the screening.
+      description: An open set. These six mean a transient degradation of the screening.
       type: string
       examples:
         - SCREENING_DEGRADED

@@ -5,12 +5,13 @@ import signal
 import tempfile
 import threading
 from pathlib import Path
+from typing import TextIO
 
 import click
 
 from .. import testing
 from ..testing.matrix import MATRIX, Fault
-from .common import printable
+from .common import printable, usage_errors
 
 # Fixed, so that a ledger's test settings survive a restart. It opens nothing but a sandbox.
 _API_KEY = "sandbox-key"
@@ -18,16 +19,32 @@ _API_KEY = "sandbox-key"
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free port.")
-def sandbox(port: int) -> None:
+@click.option(
+    "--deny",
+    type=click.File(encoding="utf-8-sig"),
+    metavar="FILE",
+    help="Reject each deposit that names one of these addresses. One address a line.",
+)
+@click.option("--latency", type=float, default=0, metavar="SECONDS", help="Delay each answer.")
+def sandbox(port: int, deny: TextIO | None, latency: float) -> None:
     """Run a stand-in service for any language.
 
-    It listens on 127.0.0.1 and answers CREDIT. To play a scenario, start the deposit_ref with
-    its name and a colon, as in unavailable:dep_1. Stop it with Ctrl-C.
+    It listens on 127.0.0.1 and answers CREDIT. To play a scenario for one deposit, start the
+    deposit_ref with its name and a colon, as in unavailable:dep_1. To play it for all, post
+    {"scenario": "unavailable"} to /sandbox/play with the key. Stop it with Ctrl-C.
     """
+    try:
+        addresses = list(deny or ())
+    except UnicodeDecodeError:
+        raise click.UsageError("--deny must be a text file in UTF-8.") from None
+    with usage_errors(deny="--deny", latency="--latency"):
+        stand_in = testing.Sandbox(
+            port, api_key=_API_KEY, on_request=_log, deny=addresses, latency=latency
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         try:
-            running = stack.enter_context(testing.Sandbox(port, api_key=_API_KEY, on_request=_log))
+            running = stack.enter_context(stand_in)
         except OSError as error:
             raise click.ClickException(f"Can't listen on port {port}: {error.strerror}.") from None
         ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "ca.pem"
@@ -41,6 +58,7 @@ def _banner(running: "testing.Sandbox", ca_file: Path) -> str:
     lines = [f"FORESHOCK_BASE_URL={running.url}", f"FORESHOCK_API_KEY={running.api_key}", ""]
     lines.append("Start a deposit_ref with one of these and a colon, as in reject:dep_1")
     lines += [f"  {s.name:24}{s.injected}" for s in MATRIX if not s.before_request]
+    lines += ["", f'To play one for all, post {{"scenario": "NAME"}} to {running.url}/sandbox/play']
     lines += ["", f"These have a base URL of their own. For TLS, trust {ca_file}"]
     for scenario in MATRIX:
         if scenario.fault is Fault.DNS:

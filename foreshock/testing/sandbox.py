@@ -4,7 +4,7 @@ import contextlib
 import functools
 import secrets
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
@@ -12,16 +12,22 @@ import trustme
 
 from .._client import AsyncClient, Client
 from . import resolver
+from .deny import DenyList
 from .matrix import Fault, scenario_named
 from .server import Server
 from .service import Received, Service
 
 _C = TypeVar("_C", bound=Client | AsyncClient)
 _LOOPBACK = "127.0.0.1"
+_MAX_LATENCY = 3600
 
 
 class Sandbox:
-    """Use it as `with Sandbox() as sandbox:`. It answers CREDIT until told otherwise."""
+    """Use it as `with Sandbox() as sandbox:`. It answers CREDIT until told otherwise.
+
+    It rejects a deposit that names an address in `deny`, and delays each answer by `latency`
+    seconds.
+    """
 
     def __init__(
         self,
@@ -29,10 +35,17 @@ class Sandbox:
         *,
         api_key: str | None = None,
         on_request: Callable[[Received], object] | None = None,
+        deny: Iterable[str] = (),
+        latency: float = 0,
     ) -> None:
+        if isinstance(latency, bool) or not isinstance(latency, int | float):
+            raise TypeError(f"latency must be a number of seconds, not {type(latency).__name__}")
+        if not 0 <= latency <= _MAX_LATENCY:
+            raise ValueError(f"latency must be from 0 to {_MAX_LATENCY} seconds")
+        self._latency = latency
         self.api_key = api_key or f"sandbox_{secrets.token_hex(16)}"
         self._port = port
-        self._service = Service(self.api_key, on_request)
+        self._service = Service(self.api_key, DenyList(deny), on_request)
         self._cleanup = contextlib.ExitStack()
         self._main: Server | None = None
         self._faulty: dict[str, tuple[Server, str]] = {}
@@ -118,7 +131,7 @@ class Sandbox:
         return client
 
     def _open(self, port: int = 0, tls: ssl.SSLContext | None = None) -> Server:
-        server = Server(self._service, port, tls)
+        server = Server(self._service, port, tls, self._latency)
         self._cleanup.callback(server.stop)
         return server
 

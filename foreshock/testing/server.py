@@ -28,10 +28,13 @@ class Server(socketserver.ThreadingTCPServer):
     request_queue_size = 1024
     daemon_threads = True
 
-    def __init__(self, service: Service, port: int = 0, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, service: Service, port: int, tls: ssl.SSLContext | None, latency: float
+    ) -> None:
         super().__init__(("127.0.0.1", port), _Handler, bind_and_activate=False)
         self.service = service
         self.tls = tls
+        self.latency = latency
         self.connections: set[socket.socket] = set()
         self.stopped = threading.Event()
         self._thread = threading.Thread(target=self.serve_forever, args=[0.02], daemon=True)
@@ -92,7 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             body, self.close_connection = None, True
         path = self.path.partition("?")[0]
-        self._deliver(self.server.service.answer(self.command, path, headers, body))
+        reply = self.server.service.answer(self.command, path, headers, body)
+        self.server.stopped.wait(self.server.latency)
+        self._deliver(reply)
 
     def _deliver(self, reply: Reply) -> None:
         send, body = self.connection.sendall, reply.body
@@ -124,7 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
             if reply.status >= 400
             else "application/json",
             "Content-Length": str(length),
-            "X-Request-ID": f"req_{secrets.token_hex(8)}",
+            "X-Request-ID": f"req_sandbox_{secrets.token_hex(8)}",
+            "Foreshock-Sandbox": "true",
             **dict(reply.headers),
         }
         if self.close_connection:

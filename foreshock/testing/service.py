@@ -4,19 +4,24 @@ import json
 import secrets
 import threading
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import attrs
 
 from .._http import strict_json
 from . import contract
-from .matrix import REPLAYED, SCENARIOS, Fault, Scenario
+from .deny import DenyList
+from .matrix import REPLAYED, SCENARIOS, Fault, Scenario, scenario_named
+
+PLAY_PATH = "/sandbox/play"
+_NO_SECRETS = {"accept", "content-length", "content-type", "host", "idempotency-key", "user-agent"}
 
 
 @attrs.frozen
 class Received:
     """A request that the sandbox received, and what it did about it.
 
-    `headers` has lower-case names and leaves out Authorization. `scenario` is None where the
+    `headers` has lower-case names and leaves out the API key. `scenario` is None where the
     request was refused for a fault of its own. `verdict` is the one that the service gave or
     replayed, even if the response was then lost.
     """
@@ -43,10 +48,13 @@ class Reply:
 class Service:
     """Keeps the real service's promises, and plays a scenario on top of them."""
 
-    def __init__(self, api_key: str, on_request: Callable[[Received], object] | None) -> None:
+    def __init__(
+        self, api_key: str, deny: DenyList, on_request: Callable[[Received], object] | None
+    ) -> None:
         self.playing = SCENARIOS["credit"]
         self.requests: list[Received] = []
-        self._authorization = f"Bearer {api_key}".encode()
+        self._api_key = api_key
+        self._deny = deny
         self._on_request = on_request
         self._stored: dict[str, tuple[bytes, Reply]] = {}
         self._lock = threading.Lock()
@@ -54,27 +62,64 @@ class Service:
     def answer(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
         """Answer a request. `body` is None where it was too long to read, or had no length."""
         key, ref = headers.get("idempotency-key"), None
-        presented = headers.pop("authorization", "").encode()
-        if path != contract.PATH:
-            reply = _problem(404, title="Not found", detail=f"The only path is {contract.PATH}")
+        authorized, headers = self._take_api_key(headers)
+        if path not in (contract.PATH, PLAY_PATH):
+            reply = _problem(404, title="Not found", detail=f"Post deposits to {contract.PATH}")
         elif method != "POST":
             reply = attrs.evolve(_problem(405, title="Only POST"), headers=(("Allow", "POST"),))
-        elif not secrets.compare_digest(presented, self._authorization):
+        elif not authorized:
             reply = Reply(401, contract.example("unauthorized"))
+        elif path == PLAY_PATH:
+            return self._play(body or b"")
         else:
             try:
-                ref = _read_ref(key, headers, body)
+                deposit = _read_deposit(key, headers, body)
             except ValueError as error:
                 reply = _problem(400, detail=str(error))
             else:
+                ref, scenario = deposit["deposit_ref"], self._scenario_for(deposit)
                 with self._lock:
-                    reply = self._decide(key or "", ref, body or b"")
+                    reply = self._decide(scenario, key or "", ref, body or b"")
         self._record(ref, key, headers, body or b"", reply)
         return reply
 
-    def _decide(self, key: str, ref: str, body: bytes) -> Reply:
-        card, colon, _ = ref.partition(":")
+    def _take_api_key(self, headers: dict[str, str]) -> tuple[bool, dict[str, str]]:
+        """Return whether the key was sent, and the headers that are safe to keep."""
+        carriers = {"authorization"}
+        authorized = _same(headers.get("authorization", ""), f"Bearer {self._api_key}")
+        for name in headers.keys() - _NO_SECRETS - carriers:
+            if _same(headers[name], self._api_key):
+                carriers.add(name)
+                authorized = True
+        # In a refused request, any other header may hold a production key.
+        kept = headers.keys() - carriers if authorized else _NO_SECRETS
+        return authorized, {name: value for name, value in headers.items() if name in kept}
+
+    def _play(self, body: bytes) -> Reply:
+        try:
+            order = strict_json.loads(body)
+        except ValueError:
+            order = None
+        name = order.get("scenario") if isinstance(order, dict) else None
+        if not isinstance(name, str):
+            return _problem(400, detail='Send JSON such as {"scenario": "unavailable"}')
+        try:
+            scenario = scenario_named(name)
+        except ValueError as error:
+            return _problem(400, detail=str(error))
+        if scenario.before_request:
+            return _problem(400, detail=f"{name} strikes before any request, at a URL of its own")
+        self.playing = scenario
+        return Reply(200, json.dumps({"scenario": name}).encode())
+
+    def _scenario_for(self, deposit: dict[str, Any]) -> Scenario:
+        card, colon, _ = deposit["deposit_ref"].partition(":")
         scenario = SCENARIOS[card] if colon and card in SCENARIOS else self.playing
+        if scenario.gives_verdict and self._deny.matches(deposit):
+            return SCENARIOS["degraded_reject" if scenario.coverage_degraded else "reject"]
+        return scenario
+
+    def _decide(self, scenario: Scenario, key: str, ref: str, body: bytes) -> Reply:
         if scenario.before_request:
             return _problem(400, detail=f"{scenario.name} has a URL of its own, not a deposit_ref")
         answer = contract.example(scenario.example, ref)
@@ -109,7 +154,11 @@ class Service:
             self._on_request(received)
 
 
-def _read_ref(key: str | None, headers: dict[str, str], body: bytes | None) -> str:
+def _same(presented: str, expected: str) -> bool:
+    return secrets.compare_digest(presented.encode(), expected.encode())
+
+
+def _read_deposit(key: str | None, headers: dict[str, str], body: bytes | None) -> Any:
     if body is None:
         raise ValueError("The body must have a Content-Length of 64 KiB at most")
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
@@ -117,7 +166,7 @@ def _read_ref(key: str | None, headers: dict[str, str], body: bytes | None) -> s
     deposit = strict_json.loads(body)
     if violation := contract.violation(key, deposit):
         raise ValueError(violation)
-    return str(deposit["deposit_ref"])
+    return deposit
 
 
 def _problem(status: int, **fields: str) -> Reply:
