@@ -1,0 +1,5 @@
+"""From a deposit to its one credit, in the ledger's own database and transaction."""
+
+from ._case import Case, State
+
+__all__ = ["Case", "State"]

@@ -1,0 +1,109 @@
+"""What the gate returns."""
+
+import json
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, NamedTuple, NoReturn
+
+import attrs
+
+from .._decision import NextStep
+from .._deposit import Deposit
+from ._store import EventRow, Row
+
+
+class State(StrEnum):
+    """Where a deposit stands. Only HELD ever changes."""
+
+    HELD = "HELD"
+    CREDITED = "CREDITED"
+    REJECTED = "REJECTED"
+    VOID = "VOID"
+
+
+class Approval(NamedTuple):
+    """One person's word for an action that still needs another's."""
+
+    action: str
+    operator: str
+
+
+@attrs.frozen(kw_only=True)
+class Case:
+    """A deposit as it stood when it was read. Money moves in the callbacks, never on this."""
+
+    deposit: Deposit
+    state: State
+    next_step: NextStep
+    cause: str | None
+    round: int
+    risk_level: str | None
+    pool: str | None
+    coverage_degraded: bool
+    approvals: tuple[Approval, ...]
+    duplicate_of: str | None
+    received_at: datetime
+    due_at: datetime | None
+    version: int
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a Case has no truth value, or a hold would pass an `if`: "
+            "compare its state with `is`, or the case with `is None`"
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """One entry of a case's history."""
+
+    deposit_ref: str
+    at: datetime
+    kind: str
+    record: dict[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class Backlog:
+    """A row of `summary()`. `oldest` and `overdue` are in seconds."""
+
+    next_step: NextStep
+    cause: str
+    count: int
+    oldest: float
+    overdue: float
+
+
+@attrs.frozen(kw_only=True)
+class Option:
+    """Whether a case allows an action, and how many people it takes."""
+
+    refusal: str | None  # Why not, or None if it is allowed.
+    people: int
+
+
+def case_of(row: Row) -> Case:
+    return Case(
+        deposit=Deposit.from_json(row.request),
+        state=State(row.state),
+        next_step=NextStep(row.next_step or NextStep.NONE),
+        cause=row.cause,
+        round=row.round,
+        risk_level=row.risk_level,
+        pool=row.pool,
+        coverage_degraded=row.coverage_degraded,
+        approvals=tuple(Approval(action, who) for action, who, _ in json.loads(row.approvals)),
+        duplicate_of=row.duplicate_of,
+        received_at=utc(row.received_at),
+        due_at=None if row.due_at is None else utc(row.due_at),
+        version=row.version,
+    )
+
+
+def event_of(row: EventRow) -> Event:
+    record = json.loads(row.record)
+    return Event(deposit_ref=row.deposit_ref, at=utc(row.at), kind=row.kind, record=record)
+
+
+def utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

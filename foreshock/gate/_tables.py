@@ -1,0 +1,72 @@
+"""The gate's tables, for SQLAlchemy. `_store.py` says what each column means."""
+
+import sqlalchemy as sa
+
+SCHEMA_VERSION = 1
+
+metadata = sa.MetaData()
+
+# SQLite numbers only a column that is exactly INTEGER.
+_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+schema = sa.Table(
+    "foreshock_gate_schema",
+    metadata,
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+)
+
+cases = sa.Table(
+    "foreshock_gate_cases",
+    metadata,
+    sa.Column("id", _ID, primary_key=True),
+    sa.Column("deposit_ref", sa.Text, nullable=False),
+    # Text, since jsonb respells numbers, and a retry must send the very same bytes.
+    sa.Column("request", sa.Text, nullable=False),
+    sa.Column("tx_key", sa.Text),
+    sa.Column("transfer_index", sa.BigInteger),
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("claim", sa.BigInteger, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("next_step", sa.Text),
+    sa.Column("cause", sa.Text),
+    sa.Column("basis", sa.Text),
+    sa.Column("due_at", sa.Double),
+    sa.Column("round", sa.BigInteger, nullable=False),
+    sa.Column("asked_at", sa.Double),
+    sa.Column("rescreened_round", sa.BigInteger, nullable=False),
+    sa.Column("reviewed_at", sa.Double),
+    sa.Column("risk_level", sa.Text),
+    sa.Column("pool", sa.Text),
+    sa.Column("coverage_degraded", sa.Boolean, nullable=False),
+    sa.Column("ever_rejected", sa.Boolean, nullable=False),
+    sa.Column("approvals", sa.Text, nullable=False),
+    sa.Column("duplicate_of", sa.Text),
+    sa.Column("adopted_as", sa.Text),
+    sa.UniqueConstraint("deposit_ref", name="foreshock_gate_ref"),
+    sa.Index("foreshock_gate_transfer", "tx_key", "transfer_index"),
+)
+
+events = sa.Table(
+    "foreshock_gate_events",
+    metadata,
+    sa.Column("id", _ID, primary_key=True),
+    sa.Column("deposit_ref", sa.Text, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("record", sa.Text, nullable=False),
+    sa.Index("foreshock_gate_history", "deposit_ref"),
+    sa.Index("foreshock_gate_export", "at", "id"),
+)
+
+
+def _partial_index(name: str, *columns: str, where_set: str) -> None:
+    # A condition with no value in it also matches a prepared statement.
+    where = sa.text(f"{where_set} IS NOT NULL")
+    sa.Index(name, *cases.c[columns], postgresql_where=where, sqlite_where=where)
+
+
+# These hold no settled case, so a long past slows nothing.
+_partial_index("foreshock_gate_due", "due_at", where_set="due_at")
+_partial_index("foreshock_gate_open", "received_at", "id", where_set="next_step")
+_partial_index("foreshock_gate_step", "next_step", "received_at", "id", where_set="next_step")
