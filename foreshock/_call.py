@@ -47,9 +47,9 @@ class Call:
     def read(self, response: Response) -> tuple[Evidence, bool]:
         """Judge a response. This runs in the lane, where a fault of ours becomes a HOLD."""
         ref = self._deposit.deposit_ref
-        ruling = read_verdict(response.status, response.headers, response.body, ref)
+        ruling = read_verdict(response, ref)
         evidence = _evidence.from_response(response, ruling, self._redact)
-        return evidence, ruling.cause is not Cause.MALFORMED
+        return evidence, response.status != 200 or ruling.answer.get("deposit_ref") == ref
 
     def record(self, result: Evidence | Failure) -> None:
         """Note an attempt's result. The last one gives the decision."""

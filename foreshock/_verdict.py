@@ -11,6 +11,7 @@ import attrs
 
 from ._decision import Cause, NextStep, Verdict
 from ._http import strict_json
+from ._http.messages import Response
 
 MAX_BODY = 1024 * 1024  # A verdict takes a few hundred bytes.
 
@@ -36,8 +37,9 @@ class Ruling:
     answer: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
 
 
-def read_verdict(status: int, headers: Mapping[str, str], body: bytes, deposit_ref: str) -> Ruling:
-    """Judge one complete response. Header names are in lower case."""
+def read_verdict(response: Response, deposit_ref: str) -> Ruling:
+    """Judge one complete response."""
+    status, headers = response.status, response.headers
     # The service would only replay a stored fault, so trying again can't help.
     again = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
     if status == 429:
@@ -47,10 +49,12 @@ def read_verdict(status: int, headers: Mapping[str, str], body: bytes, deposit_r
     if status != 200:
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
 
-    answer = _parse(headers, body)
+    answer = _parse(headers, response.body)
     if not isinstance(answer.get("verdict"), str):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
-    if answer.get("deposit_ref") not in (None, deposit_ref):
+    # A reused connection can deliver the answer to an earlier request.
+    named = answer.get("deposit_ref")
+    if named != deposit_ref and not (named is None and response.first_on_connection):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
 
     if answer["verdict"] == "REJECT":

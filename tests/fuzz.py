@@ -12,6 +12,7 @@ with atheris.instrument_imports(include=["foreshock", "email", "tests.support.or
     from foreshock._verdict import read_verdict
     from tests.support.oracle import may_credit
 
+from foreshock._http.messages import Response
 from foreshock.testing import contract
 
 DATES = [b"120", b"1.5", b"Sun, 06 Nov 2094 08:49:37 GMT", b"Sunday, 06-Nov-94 08:49:37 +0100"]
@@ -21,11 +22,11 @@ def check(data):
     seconds = read_retry_after(data.decode("latin-1"))
     assert seconds is None or 0 <= seconds <= 3600
 
-    credited = read_verdict(200, {}, data, "d").verdict == "CREDIT"
+    credited = read_verdict(Response(200, {}, data, True), "d").verdict == "CREDIT"
     assert may_credit(200, [], data, "d") or not credited
     status = int.from_bytes(data[:2]) % 1000
     headers = {"content-encoding": data[2:4].decode("latin-1")}
-    credited = read_verdict(status, headers, data[4:], "d").verdict == "CREDIT"
+    credited = read_verdict(Response(status, headers, data[4:], True), "d").verdict == "CREDIT"
     assert may_credit(status, headers.items(), data[4:], "d") or not credited
 
 

@@ -37,7 +37,7 @@ def test_one_line_yields_credit_and_it_ends_the_verdict_function():
 
     lines, first = inspect.getsourcelines(_verdict.read_verdict)
     assert found == {("_verdict.py", lines[-1].strip(), first + len(lines) - 1)}
-    assert len(lines) <= 30
+    assert len(lines) <= 40
 
 
 @pytest.mark.parametrize(

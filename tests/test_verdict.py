@@ -6,6 +6,7 @@ import json
 import httpx
 import pytest
 
+from foreshock._http.messages import Response
 from foreshock._verdict import MAX_BODY, read_verdict, reason_codes
 from tests.support import DEPOSIT, row
 
@@ -105,13 +106,25 @@ table = pytest.mark.parametrize(
 
 @table
 def test_the_pure_function_gives_each_row(status, headers, body, expected):
-    ruling = read_verdict(status, headers, body, DEPOSIT.deposit_ref)
+    ruling = read_verdict(Response(status, headers, body, True), DEPOSIT.deposit_ref)
 
     assert row(ruling) == expected
     if ruling.cause in (None, "UNRECOGNIZED"):
         assert ruling.answer["verdict"] == json.loads(body)["verdict"]
     else:
         assert ruling.answer == {}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "expected"),
+    [("CREDIT", CREDIT), ("REJECT", REJECT), ("HOLD", REVIEW), ("MAYBE", UNRECOGNIZED)],
+)
+def test_on_a_reused_connection_only_an_answer_that_names_the_deposit_counts(verdict, expected):
+    def read(**fields):
+        return row(read_verdict(Response(200, {}, says(verdict, **fields), False), "ours"))
+
+    assert read(deposit_ref="ours") == expected
+    assert read() == read(deposit_ref=None) == read(deposit_ref="other") == MALFORMED
 
 
 @table

@@ -21,7 +21,7 @@ class Connection:
         self._max_body = max_body
         self._handle: socket.socket | None = None
         self._stream: Any = None
-        self._has_read = False
+        self._is_new = True
 
     def send(self, request: httpx.Request, deadline: float) -> Response:
         """Send a request and read the raw answer, undecoded, to one byte past the limit."""
@@ -31,10 +31,8 @@ class Connection:
             raise httpx.PoolTimeout("no time left")
         timeouts = {"connect": left, "read": left, "write": left}
         request.extensions = {"timeout": timeouts, "trace": self._trace}
-        self._has_read = False
         response = self._transport.handle_request(request)
         try:
-            self._refuse_stale(response.extensions.get("network_stream"))
             body = bytearray()
             for chunk in response.stream:  # type: ignore[union-attr]
                 body += chunk
@@ -48,7 +46,8 @@ class Connection:
         for raw_name, raw_value in response.headers.raw:
             name, value = raw_name.lower().decode("latin-1"), raw_value.decode("latin-1")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
-        return Response(response.status_code, headers, bytes(body))
+        first, self._is_new = self._is_new, False
+        return Response(response.status_code, headers, bytes(body), first)
 
     def cut(self) -> None:
         """End any read or write in progress, and refuse any later connection."""
@@ -76,23 +75,6 @@ class Connection:
         self._stream = info["return_value"]
         # A duplicate, since TLS detaches the original socket.
         self._handle = self._stream.get_extra_info("socket").dup()
-        self._has_read = True
+        self._is_new = True
         if self.is_cut:  # While the look-up or the connect hung, there was no socket to cut.
             raise httpx.ConnectTimeout("connected too late")
-
-    def _refuse_stale(self, stream: Any) -> None:
-        # httpcore keeps bytes that follow a response, and parses them as the next one. An
-        # answer that needed no read was written before its request, so it is someone else's.
-        if stream is None:
-            return
-        if not self._has_read:
-            raise httpx.RemoteProtocolError("the answer came before its request")
-        if "read" not in vars(stream):
-            read = stream.read
-
-            def noting_read(max_bytes: int, timeout: float | None = None) -> Any:
-                self._has_read = True
-                return read(max_bytes, timeout)
-
-            stream.read = noting_read
-            self._stream = stream

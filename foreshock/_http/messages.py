@@ -16,6 +16,7 @@ class Response:
     status: int
     headers: dict[str, str] = attrs.field(repr=False)
     body: bytes = attrs.field(repr=False)
+    first_on_connection: bool
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ import pytest
 
 from foreshock import Client, Verdict
 from tests.support import DEPOSIT, KEY, URL, row, run_python
-from tests.support.wire import CREDIT, always, relay, response, serve, tls_pair
+from tests.support.wire import CREDIT, ECHOED_CREDIT, always, relay, response, serve, tls_pair
 
 
 def careless(**settings):
@@ -83,7 +83,7 @@ def test_no_cookie_is_kept_and_no_compression_offered():
     def script(peer):
         while peer.request():
             seen.append((peer.headers["Cookie"], peer.headers["Accept-Encoding"]))
-            peer.send(response(Set_Cookie="a=b"))
+            peer.send(response(ECHOED_CREDIT, Set_Cookie="a=b"))
 
     with serve(script) as server, Client(server.url, KEY) as client:
         client.decide(DEPOSIT), client.decide(DEPOSIT)
@@ -126,7 +126,7 @@ def test_a_proxy_carries_calls_and_keeps_the_deadline(secure_proxy):
     def script(peer):
         for _ in range(2):
             peer.request()
-            peer.send(response())
+            peer.send(response(ECHOED_CREDIT))
         peer.wait_for_hang_up()
 
     tls, trust = tls_pair()

@@ -11,6 +11,7 @@ import threading
 import trustme
 
 CREDIT = b'{"verdict":"CREDIT"}'
+ECHOED_CREDIT = b'{"verdict":"CREDIT","deposit_ref":"dep_8f2c"}'
 
 
 class Peer:
