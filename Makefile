@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-MUTATED = 'foreshock._verdict.*' 'foreshock._http.strict_json.*' \
+MUTATED = 'foreshock._verdict.*' 'foreshock._strict_json.*' \
 	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*'
 # These change no result: a shortcut's bound, and filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
@@ -25,7 +25,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 soak: $(VENV)/.test
-	.ci/with-postgres $(BIN)/python -m benchmarks.soak $(ARGS)
+	.ci/with-postgres $(BIN)/python -m tests.soak $(ARGS)
 
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.client $(ARGS)

@@ -16,9 +16,9 @@ from statistics import median
 import sqlalchemy as sa
 import uvicorn
 
-from benchmarks.postgres import scratch_database
 from foreshock.provider import create_app
 from foreshock.provider.store import Store
+from tests.support.postgres import scratch_database
 
 HEADERS = {"Authorization": "Bearer token", "Content-Type": "application/json"}
 

@@ -1,5 +1,6 @@
 """A fail-closed deposit-decision SDK: CREDIT comes only from a parsed 200 that says so."""
 
+from ._amount import from_base_units
 from ._client import AsyncClient, Client
 from ._decision import Cause, Decision, NextStep, Verdict
 from ._deposit import Deposit, idempotency_key
@@ -13,5 +14,6 @@ __all__ = [
     "Deposit",
     "NextStep",
     "Verdict",
+    "from_base_units",
     "idempotency_key",
 ]

@@ -12,12 +12,14 @@ from ._backoff import Backoff
 from ._call import Call
 from ._decision import Decision
 from ._deposit import Deposit
+from ._errors import hides_secrets
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._verdict import MAX_BODY
 
 
 class _BaseClient:
+    @hides_secrets
     def __init__(
         self,
         base_url: str,
@@ -28,6 +30,7 @@ class _BaseClient:
         on_coverage_degraded: Callable[[Deposit, Decision], object] | None = None,
         ssl_context: ssl.SSLContext | None = None,
         proxy: str | None = None,
+        auth_header: str | None = None,
     ) -> None:
         """Check the configuration, or raise ValueError or TypeError. Nothing is sent yet.
 
@@ -35,7 +38,12 @@ class _BaseClient:
         `on_coverage_degraded(deposit, decision)` is called before `decide()` returns.
         """
         self._endpoint = Endpoint(
-            base_url, api_key, timeout=timeout, ssl_context=ssl_context, proxy=proxy
+            base_url,
+            api_key,
+            timeout=timeout,
+            ssl_context=ssl_context,
+            proxy=proxy,
+            auth_header=auth_header,
         )
         if isinstance(max_attempts, bool) or not isinstance(max_attempts, int):
             raise TypeError(f"max_attempts must be an int, not {type(max_attempts).__name__}")

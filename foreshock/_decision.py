@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import attrs
 
-from ._http.redact import storable
+from ._redact import storable
 from ._version import __version__
 
 _NO_TRUTH_VALUE = "has no truth value, or a HOLD would pass an `if`: compare the verdict with `is`"

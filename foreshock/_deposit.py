@@ -6,25 +6,27 @@ neither may ever change: golden vectors hold them.
 
 import functools
 import hashlib
-import re
+import json
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
-from ._http.request_body import copy_json, encode_request
+from ._amount import plain, to_amount
+from ._errors import BadType, BadValue, wrong_type
+from ._request_body import copy_json, encode_request
 
-MAX_DIGITS = 78  # Those of 2**256, the largest amount on any chain.
 MAX_ROUND = 2**63 - 1  # Fits a BIGINT column.
 
 _TEXT_FIELDS = ("network", "asset", "tx_hash", "from_address", "to_address", "memo", "customer_ref")
 FIELDS = ("deposit_ref", "amount", "transfer_index", *_TEXT_FIELDS)
 
-# Stricter than Decimal, which also takes spaces, underscores and other scripts' digits.
-_DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_TOO_LONG = f"amount must have at most {MAX_DIGITS} digits on either side of the point"
+_SEVERAL_SENDERS = (
+    "must be one str: put further senders in extra, under the service's name for them, "
+    "and prove with a bad deposit in `foreshock preflight` that it reads them"
+)
 
 
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
@@ -37,57 +39,25 @@ def idempotency_key(deposit_ref: str, round: int = 0) -> str:
 
 def _check_ref(value: object) -> None:
     if not isinstance(value, str):
-        raise TypeError(f"deposit_ref must be a str, not {type(value).__name__}")
+        raise wrong_type("deposit_ref", "a str", value)
     if not value.strip():
-        raise ValueError("deposit_ref is blank: pass the ledger's own id for this transfer")
+        raise BadValue("deposit_ref", "is blank: pass the ledger's own id for this transfer")
 
 
 def check_count(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, int):
-        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+        raise wrong_type(name, "an int", value)
     if not 0 <= value <= MAX_ROUND:
-        raise ValueError(f"{name} must be from 0 to 2**63 - 1")
-
-
-def _to_amount(value: Decimal | int | str | None) -> Decimal | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Decimal | int | str):
-        raise TypeError(
-            f"amount must be a Decimal, an int or a string like '1.10', "
-            f"not {type(value).__name__}: it has to be exact"
-        )
-    if isinstance(value, str) and not _DECIMAL.fullmatch(value):
-        raise ValueError("amount must be digits with a point for the fraction, like '1250.50'")
-    if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
-        raise ValueError(_TOO_LONG)
-    try:
-        amount = Decimal(value)
-    except InvalidOperation:
-        raise ValueError(_TOO_LONG) from None
-    if not amount.is_finite() or amount < 0:
-        raise ValueError("amount must be finite and not negative")
-    return amount or Decimal(0)  # A zero can have a sign, and an exponent of any size.
-
-
-def _plain(amount: Decimal) -> str:
-    """Write an amount exactly, in one way. Decimal.normalize() would round to 28 digits."""
-    if not -MAX_DIGITS <= amount.adjusted() < MAX_DIGITS:
-        raise ValueError(_TOO_LONG)
-    whole, _, fraction = f"{amount:f}".partition(".")
-    fraction = fraction.rstrip("0")
-    if len(fraction) > MAX_DIGITS:
-        raise ValueError(_TOO_LONG)
-    return f"{whole}.{fraction}" if fraction else whole
+        raise BadValue(name, "must be from 0 to 2**63 - 1")
 
 
 def _to_extra(value: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
     if value is None:
         return None
     if not isinstance(value, Mapping):
-        raise TypeError(f"extra must be a mapping, not {type(value).__name__}")
+        raise wrong_type("extra", "a mapping", value)
     if repeated := [name for name in FIELDS if name in value]:
-        raise ValueError(f"extra repeats {repeated[0]}: pass it as its own argument")
+        raise BadValue("extra", f"repeats {repeated[0]}: pass it as its own argument")
     return MappingProxyType(copy_json("extra", value))
 
 
@@ -102,7 +72,7 @@ class Deposit:
     deposit_ref: str
     network: str | None = attrs.field(default=None, kw_only=True)
     asset: str | None = attrs.field(default=None, kw_only=True)
-    amount: Decimal | None = attrs.field(default=None, kw_only=True, converter=_to_amount)
+    amount: Decimal | None = attrs.field(default=None, kw_only=True, converter=to_amount)
     tx_hash: str | None = attrs.field(default=None, kw_only=True)
     transfer_index: int | None = attrs.field(default=None, kw_only=True)
     from_address: str | None = attrs.field(default=None, kw_only=True)
@@ -120,16 +90,36 @@ class Deposit:
         for name in _TEXT_FIELDS:
             if isinstance(value := getattr(self, name), str):
                 fields[name] = value
+            elif name == "from_address" and isinstance(value, list | tuple | set):
+                raise BadType(name, _SEVERAL_SENDERS)
             elif value is not None:
-                raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+                raise wrong_type(name, "a str", value)
         if self.amount is not None:
-            fields["amount"] = _plain(self.amount)
+            fields["amount"] = plain(self.amount)
         if self.transfer_index is not None:
             check_count("transfer_index", self.transfer_index)
             fields["transfer_index"] = self.transfer_index
         if self.extra:
             fields.update(item for item in self.extra.items() if item[1] is not None)
         object.__setattr__(self, "_body", encode_request(fields))
+
+    def to_json(self) -> str:
+        """Return the exact text of the request."""
+        return self._body.decode()
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Return the deposit whose request is `text`: from `to_json`, or a `request_body`."""
+        try:
+            fields = json.loads(text)
+            named = {name: fields.pop(name) for name in FIELDS if name in fields}
+            deposit = cls(**named, extra=fields or None)
+        except (AttributeError, RecursionError, TypeError, ValueError) as error:
+            raise BadValue("text", f"is not a deposit's request: {error}") from None
+        # Other text would be sent as other bytes, which the service refuses under the same key.
+        if text.strip() != (deposit.to_json() if isinstance(text, str) else deposit._body):
+            raise BadValue("text", "is not a request as to_json() writes it: use Deposit(...)")
+        return deposit
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A mapping proxy can't be pickled.

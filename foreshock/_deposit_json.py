@@ -5,8 +5,13 @@ from decimal import Decimal
 from typing import Any
 
 from ._deposit import FIELDS, Deposit, check_count
+from ._errors import BadType, BadValue
 
 _WHOLE = re.compile(r"([0-9]{1,19})(\.0+)?")
+
+
+class UnknownField(ValueError):
+    """A field that is none of Deposit's arguments."""
 
 
 def deposit_from_json(fields: object) -> tuple[Deposit, int]:
@@ -22,17 +27,17 @@ def deposit_from_json(fields: object) -> tuple[Deposit, int]:
     round = 0 if round is None else round
     # Sending a misspelt field on would have the deposit screened without it.
     if unknown := [name for name in arguments if name not in (*FIELDS, "extra")]:
-        raise ValueError(
+        raise UnknownField(
             f"unknown field {unknown[0]!r}: use {', '.join(FIELDS)} or round, "
             "and put any other inside extra"
         )
     if "deposit_ref" not in arguments:
-        raise ValueError("deposit_ref is missing")
+        raise BadValue("deposit_ref", "is missing")
     try:
         deposit = Deposit(**arguments | {"extra": _sendable(arguments.get("extra"))})
         check_count("round", round)
-    except TypeError as error:
-        raise ValueError(str(error)) from None
+    except BadType as error:
+        raise BadValue(error.name, error.problem) from None
     return deposit, round
 
 
@@ -44,5 +49,5 @@ def _sendable(value: Any) -> Any:
     if not isinstance(value, Decimal):
         return value
     if Decimal(repr(float(value))) != value:
-        raise ValueError("a number in extra has too many digits to send exactly: quote it")
+        raise BadValue("extra", "holds a number with too many digits to send exactly: quote it")
     return float(value)

@@ -4,8 +4,8 @@ import attrs
 
 from ._decision import Cause, NextStep, Verdict
 from ._http.messages import Failure, Response
-from ._http.redact import Redactor
 from ._http.retry_after import read_retry_after
+from ._redact import Redactor
 from ._verdict import Ruling, header_says, is_replayed, reason_codes
 
 EXCERPT_BYTES = 4096

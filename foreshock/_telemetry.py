@@ -11,7 +11,7 @@ from typing import Any
 
 from ._decision import Cause, Decision, NextStep
 from ._deposit import Deposit
-from ._http.redact import Redactor
+from ._redact import Redactor
 from ._version import __version__
 
 _logger = logging.getLogger("foreshock")

@@ -9,14 +9,14 @@ from typing import Any
 
 import attrs
 
+from . import _strict_json
 from ._decision import Cause, NextStep, Verdict
-from ._http import strict_json
 from ._http.messages import Response
 
 MAX_BODY = 1024 * 1024  # A verdict takes a few hundred bytes.
 
 # These holds are about the service, not the deposit, so asking afresh later is fair.
-PASSING_CODES = (
+TRANSIENT_CODES = (
     "BUDGET_EXHAUSTED",
     "COVERAGE_BLIND_SPOT",
     "DECISION_TIMEOUT",
@@ -46,6 +46,8 @@ def read_verdict(response: Response, deposit_ref: str) -> Ruling:
         return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY)
     if 500 <= status <= 599:
         return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, again)
+    if status in (408, 421, 425) or (status == 409 and "retry-after" in headers):
+        return Ruling(Verdict.HOLD, Cause.BAD_STATUS, again)
     if status != 200:
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
 
@@ -60,9 +62,9 @@ def read_verdict(response: Response, deposit_ref: str) -> Ruling:
     if answer["verdict"] == "REJECT":
         return Ruling(Verdict.REJECT, None, NextStep.ROUTE, answer)
     if answer["verdict"] == "HOLD":
-        step = NextStep.REDECIDE if _will_pass(answer) else NextStep.REVIEW
+        step = NextStep.REDECIDE if _is_transient(answer) else NextStep.REVIEW
         return Ruling(Verdict.HOLD, None, step, answer)
-    if answer["verdict"] != "CREDIT" or _has_reservation(answer):
+    if answer["verdict"] != "CREDIT" or _has_caveat(answer):
         return Ruling(Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW, answer)
     return Ruling(Verdict.CREDIT, None, NextStep.NONE, answer)
 
@@ -70,10 +72,10 @@ def read_verdict(response: Response, deposit_ref: str) -> Ruling:
 def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
     if len(body) > MAX_BODY or headers.get("content-encoding", "").lower() not in ("", "identity"):
         return {}
-    return strict_json.object_or_empty(body)
+    return _strict_json.object_or_empty(body)
 
 
-def _has_reservation(answer: Mapping[str, Any]) -> bool:
+def _has_caveat(answer: Mapping[str, Any]) -> bool:
     # The name of the reasons field is our guess. If the guess is wrong, this still holds.
     return any(
         value not in _EMPTY
@@ -82,9 +84,9 @@ def _has_reservation(answer: Mapping[str, Any]) -> bool:
     )
 
 
-def _will_pass(answer: Mapping[str, Any]) -> bool:
+def _is_transient(answer: Mapping[str, Any]) -> bool:
     codes = reason_codes(answer)
-    return bool(codes) and all(code in PASSING_CODES for code in codes)
+    return bool(codes) and all(code in TRANSIENT_CODES for code in codes)
 
 
 def reason_codes(answer: Mapping[str, Any]) -> list[object]:

@@ -4,13 +4,12 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.postgres import scratch_database
 from foreshock import Client
 from foreshock.testing import Sandbox
-from tests.support import KEY, URL
+from tests.support import KEY, URL, require
 from tests.support.provider import Providers
 
-pytest_plugins = ["pytester"]
+pytest_plugins = ["pytester", "tests.support.docs", "tests.support.postgres"]
 
 settings.register_profile(
     "seeded",
@@ -24,6 +23,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "mocked: uses pytest-httpx, which pins one httpx version")
+    config.addinivalue_line("markers", "slow: runs only in `make test-all` and CI")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +31,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "httpx_mock" in getattr(item, "fixturenames", ()):
             item.add_marker("mocked")
+        if item.get_closest_marker("slow") and os.environ.get("FORESHOCK_TEST_QUICK"):
+            item.add_marker(pytest.mark.skip(reason="slow: run `make test-all`"))
 
 
 @pytest.fixture
@@ -49,9 +51,10 @@ def client(httpx_mock):
 @pytest.fixture
 def postgres_url():
     """A new, empty database on the server that FORESHOCK_TEST_POSTGRES names."""
-    if not os.environ.get("FORESHOCK_TEST_POSTGRES"):
-        why = "no PostgreSQL: set FORESHOCK_TEST_POSTGRES, or run `.ci/with-postgres make test`"
-        (pytest.fail if os.environ.get("FORESHOCK_TEST_NO_SKIPS") else pytest.skip)(why)
+    why = "no PostgreSQL: set FORESHOCK_TEST_POSTGRES, or run `make test-all`"
+    require(os.environ.get("FORESHOCK_TEST_POSTGRES"), why)
+    from tests.support.postgres import scratch_database
+
     with scratch_database() as url:
         yield url
 

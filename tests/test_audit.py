@@ -66,6 +66,7 @@ def test_the_client_has_no_switch(kind):
         "on_coverage_degraded",
         "ssl_context",
         "proxy",
+        "auth_header",
     ]
     assert list(inspect.signature(kind.decide).parameters) == ["self", "deposit", "round"]
     assert {name for name in dir(kind) if name[0] != "_"} <= {"decide", "close", "aclose"}
@@ -83,7 +84,9 @@ def test_the_library_reads_no_environment_variable():
 
 def test_the_public_names_are_the_documented_ones():
     visible = run_python("import foreshock; print(*(n for n in dir(foreshock) if n[0] != '_'))")
-    expected = "AsyncClient Cause Client Decision Deposit NextStep Verdict idempotency_key"
+    expected = (
+        "AsyncClient Cause Client Decision Deposit NextStep Verdict from_base_units idempotency_key"
+    )
     assert visible == " ".join(foreshock.__all__) == expected
 
 

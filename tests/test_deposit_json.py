@@ -2,7 +2,7 @@ import pytest
 
 from foreshock import Deposit
 from foreshock._deposit_json import deposit_from_json
-from foreshock._http.strict_json import loads
+from foreshock._strict_json import loads
 
 
 def test_json_gives_the_deposit_that_python_would():

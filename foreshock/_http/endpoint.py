@@ -12,14 +12,21 @@ import ssl
 
 import httpx
 
+from .._errors import BadValue, wrong_type
+from .._redact import Redactor
 from .._version import __version__
 from .fork import fork_safe_lock
-from .redact import Redactor
 
 # Locks and sockets overflow on very large timeouts.
 MAX_TIMEOUT = 86_400
 
 _HOST = re.compile(rb"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-fA-F.]*:[0-9a-fA-F:.]+")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Those that the client sets, and those that tell HTTP how to carry the request.
+_RESERVED_HEADERS = re.compile(
+    "(?i)accept-encoding|(proxy-)?authorization|connection|content-.*|expect|host"
+    "|idempotency-key|te|transfer-encoding|upgrade|user-agent"
+)
 _setting_up = fork_safe_lock()
 
 
@@ -34,6 +41,7 @@ class Endpoint:
         timeout: float,
         ssl_context: ssl.SSLContext | None = None,
         proxy: str | None = None,
+        auth_header: str | None = None,
     ) -> None:
         self._base = _check_base_url(base_url, proxied=proxy is not None)
         key = check_credential("api_key", api_key)
@@ -41,7 +49,9 @@ class Endpoint:
         self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
         self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
         self.redact = Redactor(key, *_proxy_secrets(self._proxy))
-        self._authorization = (b"Authorization", f"Bearer {key}".encode())
+        # For values that programs act on, where a short secret could match by chance.
+        self.redact_key = Redactor(key if len(key) >= 16 else None)
+        self._authorization = _authorization(auth_header, key)
         self._headers = [
             (b"Host", self._base.netloc),
             (b"User-Agent", f"foreshock/{__version__}".encode()),
@@ -78,13 +88,26 @@ def check_credential(name: str, value: str) -> str:
     """Return a bearer credential without the white space around it."""
     value = _stripped(name, value)
     if not (value and value.isascii() and value.isprintable()):
-        raise ValueError(f"{name} must be one non-empty line of printable ASCII, to fit a header")
+        raise BadValue(name, "must be one non-empty line of printable ASCII, to fit a header")
     return value
+
+
+def _authorization(header: str | None, key: str) -> tuple[bytes, bytes]:
+    if header is None:
+        return b"Authorization", f"Bearer {key}".encode()
+    header = _stripped("auth_header", header)
+    if not _HEADER_NAME.fullmatch(header):
+        raise BadValue("auth_header", "must be a header's name, like X-API-Key")
+    if _RESERVED_HEADERS.fullmatch(header):
+        raise BadValue(
+            "auth_header", "is one that the client sets itself: for Bearer, leave it out"
+        )
+    return header.encode(), key.encode()
 
 
 def _stripped(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+        raise wrong_type(name, "a str", value)
     return value.strip()
 
 
@@ -95,17 +118,17 @@ def _parse_url(name: str, value: str) -> httpx.URL:
         has_port = url.port is None or 0 < url.port < 65536
         if url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and has_port:
             return url
-    raise ValueError(f"{name} must be a URL with a scheme and a host, like https://host.example")
+    raise BadValue(name, "must be a URL with a scheme and a host, like https://host.example")
 
 
 def _check_base_url(value: str, *, proxied: bool) -> httpx.URL:
     url = _parse_url("base_url", value)
     if url.userinfo:
-        raise ValueError("base_url must not hold credentials: pass the key on its own")
+        raise BadValue("base_url", "must not hold credentials: pass the key on its own")
     if "?" in value or "#" in value:
-        raise ValueError("base_url must not have a query or a fragment")
+        raise BadValue("base_url", "must not have a query or a fragment")
     if url.scheme == "http" and (proxied or not _is_loopback(url.host)):
-        raise ValueError("base_url must use https: plain http is only for loopback, with no proxy")
+        raise BadValue("base_url", "must use https: http is only for loopback, with no proxy")
     return url
 
 
@@ -118,19 +141,20 @@ def _is_loopback(host: str) -> bool:
 
 def _check_timeout(value: float) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise TypeError(f"timeout must be a number of seconds, not {type(value).__name__}")
+        raise wrong_type("timeout", "a number of seconds", value)
     if not 0 < value <= MAX_TIMEOUT:
-        raise ValueError(f"timeout must be above 0 and at most {MAX_TIMEOUT} seconds")
+        raise BadValue("timeout", f"must be above 0 and at most {MAX_TIMEOUT} seconds")
     return float(value)
 
 
 def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
     if not isinstance(context, ssl.SSLContext):
-        raise TypeError(f"ssl_context must be an ssl.SSLContext, not {type(context).__name__}")
+        raise wrong_type("ssl_context", "an ssl.SSLContext", context)
     if context.verify_mode != ssl.CERT_REQUIRED or not context.check_hostname:
-        raise ValueError(
-            "ssl_context must verify the certificate and the host name: "
-            "for a private CA, use ssl.create_default_context(cafile=...)"
+        raise BadValue(
+            "ssl_context",
+            "must verify the certificate and the host name: "
+            "for a private CA, use ssl.create_default_context(cafile=...)",
         )
     return context
 

@@ -79,6 +79,10 @@ class Lanes:
             result = self._collect(job)
         return result
 
+    def send_once(self, request: httpx.Request, deadline: float) -> Response | Failure:
+        """Send one request on a connection of its own, so that the response can only be its."""
+        return self.exchange(request, deadline, lambda response: (response, False))
+
     async def aexchange(
         self, request: httpx.Request, deadline: float, read: Reader[T]
     ) -> T | Failure:

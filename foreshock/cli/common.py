@@ -4,11 +4,13 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 from rich.console import Console
 
 from .._client import Client
+from .._errors import BadValue
 
 database_option = click.option(
     "--database",
@@ -30,14 +32,20 @@ def usage_errors(**names: str) -> Iterator[None]:
     """Report a bad argument of the library under the name that the command's user knows."""
     try:
         yield
+    except BadValue as error:
+        raise click.UsageError(f"{names.get(error.name, error.name)} {error.problem}") from None
     except ValueError as error:
-        argument, space, rest = str(error).partition(" ")
-        raise click.UsageError(names.get(argument, argument) + space + rest) from None
+        raise click.UsageError(str(error)) from None
 
 
-def client_from_environment() -> Client:
-    with usage_errors(base_url="FORESHOCK_BASE_URL", api_key="FORESHOCK_API_KEY"):
-        return Client(setting("FORESHOCK_BASE_URL"), setting("FORESHOCK_API_KEY"))
+def client_from_environment(**overrides: Any) -> Client:
+    arguments: dict[str, Any] = {
+        "base_url": setting("FORESHOCK_BASE_URL"),
+        "api_key": setting("FORESHOCK_API_KEY"),
+        "auth_header": os.environ.get("FORESHOCK_AUTH_HEADER", "").strip() or None,
+    }
+    with usage_errors(**{name: f"FORESHOCK_{name.upper()}" for name in arguments}):
+        return Client(**arguments | overrides)
 
 
 def silence_sdk_logs() -> None:

@@ -11,10 +11,10 @@ from typing import TextIO
 import click
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
+from .. import _strict_json
 from .._decision import Decision, Verdict
 from .._deposit import Deposit
 from .._deposit_json import deposit_from_json
-from .._http import strict_json
 from .._http.lanes import MAX_LANES
 from .common import client_from_environment, console, printable, silence_sdk_logs
 
@@ -128,7 +128,7 @@ def _parse(line: str | None) -> tuple[Deposit, int]:
         raise ValueError("the line is over 1 MiB: write one deposit a line")
     try:
         # Files joined with cat keep each one's byte order mark.
-        return deposit_from_json(strict_json.loads(line.removeprefix("\ufeff").encode()))
+        return deposit_from_json(_strict_json.loads(line.removeprefix("\ufeff").encode()))
     except UnicodeEncodeError:
         raise ValueError("not UTF-8: save the file as UTF-8") from None
     except json.JSONDecodeError as error:

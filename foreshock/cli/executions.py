@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .._http import strict_json
+from .. import _strict_json
 from .common import database_option, printable, usage_errors
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _settle(store: "Store", key: str, text: str, failure: tuple[str, int] | None
         outcome = outcomes.failed(outcomes.DefinedFailure(*failure), execution.correlation_id)
     else:
         try:
-            result = strict_json.loads(text.encode())
+            result = _strict_json.loads(text.encode())
             outcome = outcomes.succeeded(result, execution.correlation_id)
         except (ValueError, TypeError) as error:
             raise click.UsageError(f"--result must be a JSON object: {error}") from None

@@ -10,7 +10,7 @@ from typing import Any, Self
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
 from .._http.messages import Failure, Response
-from .._http.request_body import copy_json, encode_request
+from .._request_body import copy_json, encode_request
 from .invocation import Invocation, Retry
 from .reading import MAX_BODY, read_invocation
 
@@ -56,18 +56,12 @@ class Caller:
         if "invocation_id" in params:
             raise ValueError("params must not hold invocation_id: pass it as its own argument")
         body = encode_request(copy_json("params", params) | {"invocation_id": invocation_id})
-        redact = self._endpoint.redact
-
-        def read(response: Response) -> tuple[Invocation, bool]:
-            invocation = read_invocation(response, invocation_id, redact.secrets_only)
-            return invocation, invocation.retry is not Retry.SAME_ID
-
         request = self._endpoint.post(self._endpoint.url(path), body)
-        result = self._lanes.exchange(request, time.monotonic() + self._endpoint.timeout, read)
+        result = self._lanes.send_once(request, time.monotonic() + self._endpoint.timeout)
         if isinstance(result, Failure):
-            detail = f"No response ({result.kind}): {result.describe(redact)}"
+            detail = f"No response ({result.kind}): {result.describe(self._endpoint.redact)}"
             return Invocation(retry=Retry.SAME_ID, detail=detail)
-        return result
+        return read_invocation(result, invocation_id, self._endpoint.redact_key.secrets_only)
 
     def live(self) -> bool:
         """Whether the service's process answers. No credential is sent."""
@@ -90,5 +84,5 @@ class Caller:
     def _is_healthy(self, path: str) -> bool:
         request = self._endpoint.get(self._endpoint.url(path))
         deadline = time.monotonic() + min(self._endpoint.timeout, _HEALTH_TIMEOUT)
-        status = self._lanes.exchange(request, deadline, lambda response: (response.status, True))
-        return isinstance(status, int) and 200 <= status < 300
+        result = self._lanes.send_once(request, deadline)
+        return isinstance(result, Response) and 200 <= result.status < 300

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from .._http import strict_json
+from .. import _strict_json
 from .._http.messages import Response
 from .._http.retry_after import read_retry_after
 from .invocation import Execution, Invocation, Outcome, Retry, Unit, Usage
@@ -26,7 +26,7 @@ def read_invocation(
     response: Response, invocation_id: str, redact: Callable[[str], str]
 ) -> Invocation:
     status, headers = response.status, response.headers
-    envelope = strict_json.object_or_empty(response.body) if len(response.body) <= MAX_BODY else {}
+    envelope = _strict_json.object_or_empty(response.body) if len(response.body) <= MAX_BODY else {}
     data = _typed(envelope.get("data"), dict) or {}
     record = envelope.get("execution") or data.get("execution")
     code = _typed(envelope.get("error_code"), str)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import attrs
 import httpx
 
-from .._http import strict_json
+from .. import _strict_json
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
 from .._http.messages import Failure, Response
@@ -195,13 +195,13 @@ class _Probe:
         return self._endpoint.post(self._endpoint.url(path), json.dumps(envelope).encode())
 
     def _send(self, request: httpx.Request) -> _Answer:
-        answer = self.lanes.exchange(request, time.monotonic() + TIMEOUT, self._read)
+        answer = self.lanes.send_once(request, time.monotonic() + TIMEOUT)
         if isinstance(answer, Failure):
             return _Answer(0, f"No response: {answer.describe(self._endpoint.redact)}")
-        return answer
+        return self._read(answer)
 
-    def _read(self, response: Response) -> tuple[_Answer, bool]:
-        fields = strict_json.object_or_empty(response.body)
+    def _read(self, response: Response) -> _Answer:
+        fields = _strict_json.object_or_empty(response.body)
         said = [fields.get(name) for name in ("outcome", "errorCode")]
         words = [
             self._endpoint.redact(word)[:64] for word in said if word and isinstance(word, str)
@@ -209,5 +209,4 @@ class _Probe:
         flaw = _flaw(response.status, fields)
         summary = " ".join([f"HTTP {response.status}", *words]) + (f": {flaw}" if flaw else "")
         outcome = None if flaw else fields["outcome"]
-        # Never reused: a connection that the provider closes would look like a dead endpoint.
-        return _Answer(response.status, summary, fields, outcome), False
+        return _Answer(response.status, summary, fields, outcome)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import anyio
 
-from .._http import strict_json
-from .._http.redact import Redactor
+from .. import _strict_json
+from .._redact import Redactor
 from . import outcomes
 from .database import CONNECTIONS, PATIENCE
 from .outcomes import DefinedFailure, Envelope
@@ -83,7 +83,7 @@ class Executor:
     def run(self, execution: Execution) -> Envelope:
         """Run the handler for an accepted execution. Return its outcome, or raise Unfinished."""
         try:
-            result = self._handler(strict_json.loads(execution.payload), execution.key)
+            result = self._handler(_strict_json.loads(execution.payload), execution.key)
             return outcomes.succeeded(result, execution.correlation_id)
         except DefinedFailure as failure:
             return outcomes.failed(failure, execution.correlation_id)

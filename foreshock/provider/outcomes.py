@@ -3,7 +3,7 @@
 import attrs
 import simplejson
 
-from .._http import strict_json
+from .. import _strict_json
 
 MAX_RESULT_BYTES = 1024 * 1024
 
@@ -39,7 +39,7 @@ def succeeded(result: object, correlation_id: str) -> Envelope:
     if len(_encode(result)) > MAX_RESULT_BYTES:
         raise ValueError("the result is over 1 MiB")
     envelope = _envelope(200, outcome="SUCCEEDED", correlationId=correlation_id, result=result)
-    strict_json.loads(envelope.body)  # Keys such as 1 and "1" collide only once they are written.
+    _strict_json.loads(envelope.body)  # Keys such as 1 and "1" collide only once they are written.
     return envelope
 
 

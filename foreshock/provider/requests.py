@@ -5,8 +5,8 @@ from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
-from .._http import strict_json
-from .._http.request_body import MAX_REQUEST_BYTES
+from .. import _strict_json
+from .._request_body import MAX_REQUEST_BYTES
 from .outcomes import DefinedFailure
 
 _KEY = re.compile(r"[ -~]{1,255}")
@@ -57,7 +57,7 @@ async def _read_body(request: Request) -> bytes:
 
 def _only_field(body: bytes, name: str) -> Any:
     try:
-        envelope = strict_json.loads(body)
+        envelope = _strict_json.loads(body)
     except ValueError as error:
         codes = (code for ending, code in _JSON_FAULTS.items() if str(error).endswith(ending))
         raise DefinedFailure(next(codes, "MALFORMED_JSON"), 400) from None

@@ -11,7 +11,7 @@ import attrs
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from .._http.redact import Redactor
+from .._redact import Redactor
 from . import outcomes
 from .database import engine_for, parse_url
 from .outcomes import Envelope

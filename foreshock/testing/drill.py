@@ -106,7 +106,7 @@ class Drill:
             self._check_credits(self._count(credits), self._credits_due())
             if blind_spots is not None and self.scenario.coverage_degraded:
                 self._check_blind_spot(blind_spots)
-            if redrive is not None and self.scenario.passing:
+            if redrive is not None and self.scenario.transient:
                 self._lift_fault()
                 self._call("redrive", redrive)
                 self._check_keys()

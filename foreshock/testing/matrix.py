@@ -58,7 +58,7 @@ class Scenario:
         return self.fault in _BEFORE_REQUEST
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the hold clears without a person, once the fault has gone."""
         return self.next_step in (NextStep.RETRY, NextStep.REDECIDE)
 
@@ -84,6 +84,7 @@ _REDECIDE = Verdict.HOLD, None, NextStep.REDECIDE
 _REVIEW = Verdict.HOLD, None, NextStep.REVIEW
 _UNRECOGNIZED = Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW
 _BAD_STATUS = Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT
+_TRANSIENT_STATUS = Verdict.HOLD, Cause.BAD_STATUS, NextStep.RETRY
 _RATE_LIMITED = Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY
 _SERVER_ERROR = Verdict.HOLD, Cause.SERVER_ERROR, NextStep.RETRY
 _MALFORMED = Verdict.HOLD, Cause.MALFORMED, NextStep.RETRY
@@ -137,6 +138,12 @@ MATRIX = (
     Scenario("redirect_credit", None, "302 with a CREDIT body", *_BAD_STATUS,
              "credit", 302, _MOVED),
     Scenario("unavailable_credit", None, "503 with a CREDIT body", *_SERVER_ERROR, "credit", 503),
+    Scenario("request_timeout", None, "408 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 408),
+    Scenario("misdirected", None, "421 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 421),
+    Scenario("too_early", None, "425 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 425),
+    Scenario("in_flight", None, "409, Retry-After: 1", *_TRANSIENT_STATUS, "conflict", 409, _WAIT),
+    Scenario("replayed_timeout", None, "408, marked as replayed", *_BAD_STATUS,
+             "credit", 408, REPLAYED),
     Scenario("html_page", None, "200, an HTML page that says CREDIT", *_MALFORMED, headers=_HTML),
     Scenario("duplicate_verdict", None, "200, REJECT and CREDIT under one key", *_MALFORMED),
     Scenario("other_deposit", None, "200, another deposit's CREDIT", *_MALFORMED),

@@ -12,7 +12,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from .._http.request_body import MAX_REQUEST_BYTES
+from .._request_body import MAX_REQUEST_BYTES
 from .matrix import Fault
 from .service import Reply, Service
 

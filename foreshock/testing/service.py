@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from .._http import strict_json
+from .. import _strict_json
 from . import contract
 from .deny import DenyList
 from .matrix import REPLAYED, SCENARIOS, Fault, Scenario, scenario_named
@@ -163,7 +163,7 @@ def _read_deposit(key: str | None, headers: dict[str, str], body: bytes | None) 
         raise ValueError("The body must have a Content-Length of 64 KiB at most")
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise ValueError("Content-Type must be application/json")
-    deposit = strict_json.loads(body)
+    deposit = _strict_json.loads(body)
     if violation := contract.violation(key, deposit):
         raise ValueError(violation)
     return deposit

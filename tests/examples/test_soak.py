@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.soak import deposit, faults
+from tests.soak import deposit, faults
 
 REJECTED, CLEAN = deposit(0), deposit(2)
 ENTRY = (CLEAN.deposit_ref, CLEAN.amount)

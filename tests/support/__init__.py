@@ -1,10 +1,13 @@
 """Constants and small helpers that many tests share."""
 
+import os
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+import pytest
 
 from foreshock import Deposit
 
@@ -15,6 +18,13 @@ DEPOSIT = Deposit(
     "dep_8f2c", network="ethereum", asset="USDC", amount="7351.25", from_address="0xfeedc0de"
 )
 FORESHOCK = str(Path(sys.executable).with_name("foreshock"))
+
+
+def require(found, why):
+    """Skip the test unless `found`. `why` says what is missing and how to get it. CI skips none."""
+    if not found:
+        (pytest.fail if os.environ.get("FORESHOCK_TEST_NO_SKIPS") else pytest.skip)(why)
+    return found
 
 
 def row(result):

@@ -217,7 +217,7 @@ def test_a_wrong_ledger_is_told_what_it_did(sandbox, ledger, scenario, did):
 
 def test_a_right_ledger_passes(foreshock_drill):
     scenario = foreshock_drill.scenario
-    assert run(foreshock_drill, Right) == (scenario.passing or scenario.verdict == "CREDIT")
+    assert run(foreshock_drill, Right) == (scenario.transient or scenario.verdict == "CREDIT")
 
 
 @pytest.mark.parametrize("scenario", ["credit", "refused", "dns_failure", "tls_expired", "reset"])

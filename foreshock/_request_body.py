@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .strict_json import MAX_DEPTH
+from ._errors import BadType, BadValue
+from ._strict_json import MAX_DEPTH
 
 MAX_REQUEST_BYTES = 64 * 1024
 
@@ -15,17 +16,17 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",",
 def copy_json(name: str, value: object, levels: int = MAX_DEPTH) -> Any:
     """Return a deep copy of the argument `name`, refusing what JSON can't carry unchanged."""
     if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{name} holds {value}, which is not JSON")
+        raise BadValue(name, f"holds {value}, which is not JSON")
     if value is None or isinstance(value, str | int | float):
         return value
     if not levels:
-        raise ValueError(f"{name} is nested more than {MAX_DEPTH} levels deep")
+        raise BadValue(name, f"is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, list | tuple):
         return [copy_json(name, item, levels - 1) for item in value]
     if not isinstance(value, Mapping):
-        raise TypeError(f"{name} holds a {type(value).__name__}, which is not JSON: use a string")
+        raise BadType(name, f"holds a {type(value).__name__}, which is not JSON: use a string")
     if not all(isinstance(key, str) for key in value):
-        raise TypeError(f"{name} must have only str keys")
+        raise BadType(name, "must have only str keys")
     return {key: copy_json(name, item, levels - 1) for key, item in value.items()}
 
 

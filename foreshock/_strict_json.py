@@ -12,10 +12,18 @@ _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
+class TooDeep(ValueError):
+    """The text is nested past MAX_DEPTH."""
+
+
+class DuplicateKey(ValueError):
+    """An object has one key twice."""
+
+
 def loads(data: bytes) -> Any:
     """Parse UTF-8 JSON, or raise ValueError. A fraction becomes a Decimal, never a float."""
     if _too_deep(data):
-        raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+        raise TooDeep(f"nested more than {MAX_DEPTH} levels deep")
     try:
         return _DECODER.decode(data.decode())
     except InvalidOperation:
@@ -43,7 +51,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = {}
     for name, value in pairs:
         if name in fields:
-            raise ValueError(f"the key {name!r} appears twice")
+            raise DuplicateKey(f"the key {name!r} appears twice")
         fields[name] = value
     return fields
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from foreshock._http.strict_json import MAX_DEPTH, loads
+from foreshock._strict_json import MAX_DEPTH, loads
 
 
 def nested(levels, core=b"1"):

@@ -13,11 +13,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from benchmarks.postgres import scratch_database
 from examples.ledger import Ledger
 from examples.ledger.tables import credits, deposits
 from foreshock import Client, Deposit
 from foreshock.testing import Received, Sandbox
+from tests.support.postgres import scratch_database
 
 WORKERS = 4
 KILLS = 16

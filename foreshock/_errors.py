@@ -1,0 +1,49 @@
+"""Errors for a bad argument or field. Programs read `name`, and never the wording."""
+
+import functools
+import traceback
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class BadInput(Exception):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name = name
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.problem}"
+
+
+class BadValue(BadInput, ValueError):
+    """The value has the right type, and can't be used."""
+
+
+class BadType(BadInput, TypeError):
+    """The value has the wrong type."""
+
+
+def wrong_type(name: str, expected: str, value: object) -> BadType:
+    return BadType(name, f"must be {expected}, not {type(value).__name__}")
+
+
+def hides_secrets(function: Callable[P, T]) -> Callable[P, T]:
+    """Clear the locals of a call that failed, since error trackers print them."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            del args, kwargs
+            link: BaseException | None = error
+            while link is not None:
+                traceback.clear_frames(link.__traceback__)
+                link = link.__context__
+            raise
+
+    return wrapper

@@ -1,0 +1,31 @@
+import re
+import socket
+
+from tests.support.docs import blocks
+
+BEFORE = ""
+AFTER = """
+def test_it():
+    import asyncio, httpx
+    headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": "k"}
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), headers=headers)
+    call = client.post("http://x/v1/executions", json={"payload": {"asset": "USDC"}})
+    assert asyncio.run(call).json()["result"] == {"fee": "0.25"}
+"""
+
+
+def test_the_examples_run(run_python_blocks):
+    run_python_blocks("docs/provider.md", BEFORE, AFTER)
+
+
+def test_the_shell_session_prints_what_it_shows(run_console_blocks):
+    def with_servers(script):
+        wait = "curl -s --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:%s >/dev/null\n"
+        servers = blocks("docs/provider.md", "sh")[0].replace(" &\n", " >/dev/null 2>&1 &\n")
+        script = f"trap 'kill $(jobs -p); wait' EXIT\n{servers}{wait % 8080}{wait % 8000}{script}"
+        for port in ("8080", "8000"):
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                script = re.sub(rf"\b{port}\b", str(free.getsockname()[1]), script)
+        return script
+
+    run_console_blocks("docs/provider.md", with_servers)
