@@ -1,0 +1,171 @@
+"""What `foreshock gate` prints. Text from a deposit, the service or a person is always escaped."""
+
+import itertools
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import attrs
+import click
+
+from .._deposit import Deposit
+from ..gate import Case
+from ..gate._case import Backlog, Event, Option
+from .common import console, printable
+
+PROGRESS_EVERY = 10.0  # Seconds between two lines of progress, where there is no terminal.
+_ROWS_TO_MEASURE = 200
+
+
+def as_json(value: object) -> None:
+    click.echo(json.dumps(value, default=plain))
+
+
+def plain(value: Any) -> Any:
+    """Turn one of the gate's values into something nearer to JSON."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds")
+    if isinstance(value, Deposit):
+        return json.loads(value.to_json())
+    fields = attrs.asdict(value, recurse=False)
+    if isinstance(value, Case):
+        approvals = [approval._asdict() for approval in value.approvals]
+        return {"deposit_ref": value.deposit.deposit_ref} | fields | {"approvals": approvals}
+    return fields
+
+
+def summary(rows: list[Backlog]) -> None:
+    cells = (
+        (r.next_step, r.cause, f"{r.count:,}", span(r.oldest), r.overdue and span(r.overdue))
+        for r in rows
+    )
+    _table(("NEXT STEP", "CAUSE", "COUNT", "OLDEST", "OVERDUE"), cells, "Nothing is held.")
+
+
+def holds(cases: Iterable[Case]) -> None:
+    now = datetime.now(UTC)
+
+    def cells(case: Case) -> tuple[object, ...]:
+        deposit, age = case.deposit, span((now - case.received_at).total_seconds())
+        amount = "" if deposit.amount is None else f"{deposit.amount:f}"
+        money = f"{amount} {deposit.asset or ''}".strip()
+        why = case.next_step, case.cause, case.risk_level
+        return deposit.deposit_ref, *why, money, age, _approvals(case)
+
+    head = "REF", "NEXT STEP", "CAUSE", "RISK", "AMOUNT", "AGE", "APPROVALS"
+    _table(head, map(cells, cases), "No holds found.")
+
+
+def case(case: Case, options: dict[str, Option], history: list[Event]) -> None:
+    facts = plain(case) | {
+        "approvals": _approvals(case),
+        "round": str(case.round),
+        "coverage_degraded": case.coverage_degraded and "yes",
+        "received_at": _time(case.received_at),
+        "due_at": case.due_at and _time(case.due_at),
+        "deposit": None,
+        "version": None,
+    }
+    _table(("CASE", ""), ((name, value) for name, value in facts.items() if value))
+    click.echo()
+    _table(("DEPOSIT", ""), ((name, _text(value)) for name, value in plain(case.deposit).items()))
+    if any(option.refusal is None for option in options.values()):
+        click.echo()
+        _table(("ACTION", "ALLOWED"), ((name, _allowed(each)) for name, each in options.items()))
+    click.echo()
+    events = ((_time(event.at), event.kind, _gist(event.record)) for event in history)
+    _table(("TIME", "EVENT", ""), events, "No events yet.")
+
+
+def _allowed(option: Option) -> str:
+    if option.refusal:
+        return f"no: {option.refusal}"
+    return "yes" if option.people == 1 else f"yes, by {option.people} people"
+
+
+def _gist(record: dict[str, Any]) -> str:
+    if "verdict" in record:
+        codes = ",".join(record["reason_codes"])
+        replayed = "replayed" if record["replayed"] else None
+        facts = f"round {record['round']}", record["cause"], codes, record["risk_level"], replayed
+        return f"{record['verdict']} ({', '.join(filter(None, facts))}). {record['detail']}"
+    shown = ((name, value) for name, value in record.items() if name != "request_body")
+    return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in shown)
+
+
+@contextmanager
+def progress(tally: Counter[str]) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each result. It shows the tally so far on stderr."""
+    screen, began = console(stderr=True), time.monotonic()
+    next_line = began + PROGRESS_EVERY
+    spinner = screen.status("")
+
+    def advance() -> None:
+        nonlocal next_line
+        now = time.monotonic()
+        line = f"So far {_tally(tally)}, at {tally.total() / (now - began):.1f} a second."
+        if screen.is_terminal:
+            spinner.update(line)
+            spinner.start()
+        elif now >= next_line:
+            next_line = now + PROGRESS_EVERY
+            click.echo(line, err=True)
+
+    try:
+        yield advance
+    finally:
+        spinner.stop()
+
+
+def swept(tally: Counter[str], *, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps({"swept": tally.total(), "results": tally}))
+    else:
+        click.echo(f"Swept {_tally(tally)}." if tally else "Nothing was due.")
+
+
+def describe(error: Exception) -> str:
+    """Say what went wrong, without the SQL and the parameters that a database error quotes."""
+    cause = getattr(error, "orig", None) or error
+    message = " ".join([str(cause).strip().partition("\n")[0], *getattr(error, "__notes__", [])])
+    is_refusal = type(error) in (ValueError, LookupError, RuntimeError) and message
+    return printable(message if is_refusal else f"{type(error).__name__}: {message}")
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _tally(tally: Counter[str]) -> str:
+    return f"{tally.total():,}: " + ", ".join(f"{n:,} {name}" for name, n in sorted(tally.items()))
+
+
+def _approvals(case: Case) -> str:
+    return ", ".join(f"{action} by {operator}" for action, operator in case.approvals)
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
+    """Print rows as they come, and never cut or wrap a cell: operators copy refs from here."""
+    lines = ([printable(str(cell or "-")) for cell in row] for row in rows)
+    first = list(itertools.islice(lines, _ROWS_TO_MEASURE))
+    if not first:
+        click.echo(if_empty)
+        return
+    widths = [min(max(map(len, column)), 100) for column in zip(head, *first, strict=True)]
+    for line in itertools.chain([head], first, lines):
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

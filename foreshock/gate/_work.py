@@ -1,0 +1,265 @@
+"""The gate's writes. Each locks a case, asks the rules, and stores their `Change`.
+
+`Work._write` is the one place that calls `credit`.
+"""
+
+import contextvars
+import json
+import logging
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import attrs
+
+from .._client import Client
+from .._decision import Decision, NextStep, Verdict
+from .._deposit import FIELDS, Deposit
+from . import _checks, _reports, _rules, _transfers
+from ._case import State
+from ._rules import Change, Entry, Policy, Request
+from ._store import EventRow, Mode, Row, Selection, Store, Transaction
+
+_logger = logging.getLogger("foreshock.gate")
+_in_callback = contextvars.ContextVar[Store | None]("foreshock_gate_callback", default=None)
+
+
+@attrs.frozen
+class Work:
+    client: Client
+    store: Store
+    policy: Policy
+    credit: Callable[[Any, Deposit], object]
+    route: Callable[[Any, Deposit, str | None], object] | None
+
+    def receive(self, deposit: Deposit) -> tuple[Row, bool]:
+        """Store a deposit, unless it is known. Return its case, and whether that is new."""
+        with self._transaction("write") as tx:
+            row, now = _find_or_begin(tx, deposit, lock=False)
+            if row.id:
+                return row, False
+            change = _rules.received(row, twins(tx, row), self.policy)
+            stored = _insert(tx, now, change)
+        if stored is None:
+            return self.receive(deposit)  # Another worker has just stored this ref.
+        if stored.duplicate_of:
+            _log(logging.WARNING, "%r is held as a duplicate of %r.", stored, stored.duplicate_of)
+        return stored, True
+
+    def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
+        with self._transaction("write") as tx:
+            row, now = _find_or_begin(tx, deposit, lock=True)
+            with _refusing("adopt", row):
+                own, *others = _rules.adopted(row, state, round, twins(tx, row))
+            stored = own.new if row.id else _insert(tx, now, own)
+            if stored is not None:
+                self._write(tx, now, [own, *others] if row.id else others)
+        return stored or self.adopt(deposit, state, round)
+
+    def claim_due(self, by: float, limit: int) -> tuple[list[Row], bool]:
+        with self._transaction("write") as tx:
+            due = tx.due(by, limit + 1)
+            return self._claim(tx, due[:limit]), len(due) > limit
+
+    def claim_next(self, refs: list[str], limit: int) -> tuple[list[Row], bool]:
+        """Take one ref off the end of the list, and claim it if it is still scheduled."""
+        with self._transaction("write") as tx:
+            row = locked(tx, refs.pop()) if refs else None
+            return self._claim(tx, [row] if row and row.due_at is not None else []), bool(refs)
+
+    def _claim(self, tx: Transaction, rows: list[Row]) -> list[Row]:
+        now = tx.now()
+        changes = [_rules.claimed(row, now, self.policy) for row in rows]
+        self._write(tx, now, changes)
+        return [change.new for change in changes]
+
+    def decide(self, row: Row) -> Decision:
+        return self.client.decide(Deposit.from_json(row.request), round=row.round)
+
+    def record(self, claimed: Row, decision: Decision) -> Row:
+        """Store the result of a claim, with its credit, or followed by its routing."""
+        ref, change = claimed.deposit_ref, None
+        mode: Mode = "callback" if decision.next_step is NextStep.NONE else "write"
+        try:
+            with self._transaction(mode) as tx:
+                row, now = locked(tx, ref), tx.now()
+                change = _rules.decided(row, claimed.claim, decision, now, self.policy)
+                self._write(tx, now, [change])
+        except Exception as error:
+            if change is None or not change.credit:
+                raise
+            failure = _failure("credit", claimed, error)
+            with self._transaction("write") as tx:
+                row, now = locked(tx, ref), tx.now()
+                change = _rules.credit_failed(row, claimed.claim, decision, now, failure)
+                self._write(tx, now, [change])
+        if decision.verdict is Verdict.REJECT and change.new.state == State.CREDITED:
+            _log(logging.ERROR, "The service rejected %r after it had been credited.", claimed)
+        return self.send_on(change.new)
+
+    def send_on(self, row: Row) -> Row:
+        """Route a rejection that waits for it. Any other case is returned as it is."""
+        if row.next_step != NextStep.ROUTE:
+            return row
+        ref, change = row.deposit_ref, None
+        try:
+            with self._transaction("callback") as tx:
+                row = locked(tx, ref)
+                if row.next_step != NextStep.ROUTE:
+                    return row
+                change = _rules.routed(row)
+                self._write(tx, tx.now(), [change], route=True)
+        except Exception as error:
+            if change is None:
+                raise
+            failure = _failure("route", row, error)
+            with self._transaction("write") as tx:
+                row, now = locked(tx, ref), tx.now()
+                change = _rules.route_failed(row, now, failure)
+                self._write(tx, now, [change])
+        return change.new
+
+    def act(self, ref: str, request: Request, version: int | None) -> Row:
+        with self._transaction("callback" if request.action == "release" else "write") as tx:
+            # Two duplicates must not both be rescreened because each sees the other waiting.
+            if request.action == "rescreen" and (key := found(tx, ref).tx_key):
+                tx.lock_transfer(key)
+            row, now = locked(tx, ref), tx.now()
+            with _refusing(request.action, row):
+                if version not in (None, row.version):
+                    raise ValueError("it has changed since you read it: look at it again")
+                others = twins(tx, row) if row.duplicate_of else []
+                change = _rules.acted(row, request, others, now, self.policy)
+            self._write(tx, now, [change])
+        return self.send_on(change.new)
+
+    def requeue_all(self, cause: str, request: Request) -> int:
+        selection = Selection(next_steps=_rules.REQUEUEABLE, cause=cause)
+        count, after = 0, None
+        while True:
+            with self._transaction("write") as tx:
+                rows, now = tx.open_cases(selection, after, _reports.PAGE, lock=True), tx.now()
+                self._write(tx, now, [_rules.acted(r, request, [], now, self.policy) for r in rows])
+            if not rows:
+                return count
+            count, after = count + len(rows), rows[-1]
+
+    def _transaction(self, mode: Mode) -> AbstractContextManager[Transaction]:
+        if _in_callback.get() is self.store:
+            raise RuntimeError("a callback can't write through the gate: it would wait for itself")
+        return self.store.transaction(mode)
+
+    def _write(
+        self, tx: Transaction, now: float, changes: Sequence[Change], *, route: bool = False
+    ) -> None:
+        """Write the state, run the callback, and then append the events.
+
+        In that order, PostgreSQL refuses the events if the callback swallowed an error.
+        """
+        updates = [(change.old, change.new) for change in changes if change.new != change.old]
+        if updates and not tx.update(updates):
+            raise RuntimeError("a case changed while it was being written: try again")
+        for change in changes:
+            if change.credit:
+                with self._calling(tx, change.new) as deposit:
+                    _checks.finished(self.credit(tx.db, deposit))
+            elif route and self.route is not None:
+                with self._calling(tx, change.new) as deposit:
+                    _checks.finished(self.route(tx.db, deposit, change.new.pool))
+        _append(tx, now, changes)
+
+    @contextmanager
+    def _calling(self, tx: Transaction, row: Row) -> Iterator[Deposit]:
+        token = _in_callback.set(self.store)
+        try:
+            yield Deposit.from_json(row.request)
+        finally:
+            _in_callback.reset(token)
+        if found(tx, row.deposit_ref).claim != row.claim:
+            raise RuntimeError("a callback must not roll back the gate's transaction")
+
+
+def found(tx: Transaction, ref: str, *, lock: bool = False) -> Row:
+    if not _checks.can_be_stored(ref) or (row := tx.get(ref, lock=lock)) is None:
+        raise LookupError(f"the gate has no deposit {ref!r}")
+    return row
+
+
+def locked(tx: Transaction, ref: str) -> Row:
+    return found(tx, ref, lock=True)
+
+
+def twins(tx: Transaction, row: Row) -> list[Row]:
+    """Find the other cases that may be the same transfer, oldest first."""
+    if row.tx_key is None:
+        return []
+    return [
+        other
+        for other in tx.same_transaction(row.tx_key, row.transfer_index)
+        if other.deposit_ref != row.deposit_ref
+        and _transfers.could_be_one(*(Deposit.from_json(r.request) for r in (row, other)))
+    ]
+
+
+def _find_or_begin(tx: Transaction, deposit: Deposit, *, lock: bool) -> tuple[Row, float]:
+    """Lock a deposit's transfer. Return its case, or else a new one with no id, and the time."""
+    if key := _transfers.tx_key(deposit):
+        tx.lock_transfer(key)
+    row, now = tx.get(deposit.deposit_ref, lock=lock), tx.now()
+    if row is None:
+        row = Row(
+            deposit_ref=deposit.deposit_ref,
+            request=deposit.to_json(),
+            tx_key=key,
+            transfer_index=deposit.transfer_index,
+            received_at=now,
+            state=State.HELD,
+            next_step=None,
+            cause=None,
+        )
+    elif row.request != deposit.to_json():
+        first = Deposit.from_json(row.request)
+        names = [name for name in FIELDS if getattr(first, name) != getattr(deposit, name)]
+        raise ValueError(
+            f"{row.deposit_ref!r} came before with other fields ({', '.join(names) or 'extra'}), "
+            "and the first stands"
+        )
+    return row, now
+
+
+def _insert(tx: Transaction, now: float, change: Change) -> Row | None:
+    if stored := tx.insert(change.new):
+        _append(tx, now, [change])
+    return stored
+
+
+def _append(tx: Transaction, now: float, changes: Sequence[Change]) -> None:
+    events = [
+        EventRow(deposit_ref=change.new.deposit_ref, at=now, kind=kind, record=json.dumps(record))
+        for change in changes
+        for kind, record in change.events
+    ]
+    if events:
+        tx.append(events)
+
+
+@contextmanager
+def _refusing(verb: str, row: Row) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"can't {verb} {row.deposit_ref!r}: {error}") from None
+
+
+def _failure(callback: str, row: Row, error: Exception) -> Entry:
+    # Not the message: a database error quotes its parameters, and those are the deposit's.
+    kind, stack = type(error).__name__, "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    message = "Nothing was posted for %r, as %s raised %s. It is due again in a minute.\n%s"
+    _log(logging.ERROR, message, row, callback, kind, stack)
+    return "callback_failed", {"callback": callback, "error": kind}
+
+
+def _log(level: int, message: str, row: Row, *arguments: object) -> None:
+    with suppress(Exception):  # A handler is the application's code, and the work must go on.
+        _logger.log(level, message, row.deposit_ref, *arguments)

@@ -1,0 +1,80 @@
+"""A ledger's own tables, as the gate's callbacks write them. They have no unique constraint."""
+
+import sqlalchemy as sa
+
+from foreshock.gate.sqlalchemy import SQLAlchemyStore
+
+
+class Books:
+    """What the suite needs of a store. A subclass sets `store`, and runs SQL in its own way."""
+
+    store = None
+    is_postgres = False
+
+    def execute(self, db, sql, values=()):
+        """Run a statement, with `%s` for each value, on a callback's `db`."""
+        raise NotImplementedError
+
+    def query(self, sql):
+        """Run and commit a statement outside the gate, and return any rows as tuples."""
+        raise NotImplementedError
+
+    def leave_thread(self):
+        """Free whatever a thread of the test has opened."""
+
+    def create(self):
+        self.query("CREATE TABLE postings (ref TEXT, amount TEXT)")
+        self.query("CREATE TABLE routings (ref TEXT, pool TEXT)")
+
+    def credit(self, db, deposit):
+        amount = None if deposit.amount is None else str(deposit.amount)
+        self.execute(db, "INSERT INTO postings VALUES (%s, %s)", (deposit.deposit_ref, amount))
+
+    def route(self, db, deposit, pool):
+        self.execute(db, "INSERT INTO routings VALUES (%s, %s)", (deposit.deposit_ref, pool))
+
+    @property
+    def postings(self):
+        return self.query("SELECT ref, amount FROM postings")
+
+    @property
+    def credited(self):
+        return sorted(ref for ref, _ in self.postings)
+
+    @property
+    def routed(self):
+        return self.query("SELECT ref, pool FROM routings")
+
+    def pass_time(self, seconds):
+        """Make every case older, since the database's clock can't be moved."""
+        times = ("received_at", "due_at", "asked_at", "reviewed_at")
+        changes = ", ".join(f"{name} = {name} - {seconds}" for name in times)
+        self.query(f"UPDATE foreshock_gate_cases SET {changes}")
+
+
+class SQLAlchemyBooks(Books):
+    def __init__(self, url, **options):
+        self.engine = sa.create_engine(url, **options)
+        self.store = SQLAlchemyStore(self.engine)
+        self.is_postgres = self.engine.dialect.name == "postgresql"
+        if not self.is_postgres:
+            sa.event.listen(self.engine, "connect", _enforce_foreign_keys)
+
+    def create(self):
+        self.store.create_tables()
+        super().create()
+
+    def execute(self, db, sql, values=()):
+        db.exec_driver_sql(sql if self.is_postgres else sql.replace("%s", "?"), tuple(values))
+
+    def query(self, sql):
+        with self.engine.begin() as db:
+            result = db.exec_driver_sql(sql)
+            return [tuple(row) for row in result] if result.returns_rows else []
+
+    def close(self):
+        self.engine.dispose()
+
+
+def _enforce_foreign_keys(connection, record):
+    connection.execute("PRAGMA foreign_keys = ON")
