@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal, InvalidOperation
 
-from ._errors import BadValue, wrong_type
+from ._errors import BadValue, check_count, wrong_type
 
 MAX_DIGITS = 78  # Those of 2**256, the largest amount on any chain.
 
@@ -19,14 +19,8 @@ def from_base_units(value: int | str, decimals: int) -> Decimal:
         if not (match := _BASE_UNITS.fullmatch(value)):
             raise BadValue("value", "must be up to 256 digits, or 0x and hex digits")
         value = int(value, 16 if match[1] else 10)
-    if isinstance(value, bool) or not isinstance(value, int):
-        raise wrong_type("value", "an int or a string", value)
-    if not 0 <= value < 10**MAX_DIGITS:
-        raise BadValue("value", f"must not be negative, or have over {MAX_DIGITS} digits")
-    if isinstance(decimals, bool) or not isinstance(decimals, int):
-        raise wrong_type("decimals", "an int", decimals)
-    if not 0 <= decimals <= MAX_DIGITS:
-        raise BadValue("decimals", f"must be from 0 to {MAX_DIGITS}")
+    check_count("value", value, most=10**MAX_DIGITS - 1)
+    check_count("decimals", decimals, most=MAX_DIGITS)
     return Decimal(plain(Decimal(f"{value:d}e-{decimals:d}")))
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 import ssl
-import time
 import weakref
 from collections.abc import Callable
 from typing import Self
@@ -12,7 +11,7 @@ from ._backoff import Backoff
 from ._call import Call
 from ._decision import Decision
 from ._deposit import Deposit
-from ._errors import hides_secrets
+from ._errors import BadType, check_count, hides_secrets
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._verdict import MAX_BODY
@@ -37,32 +36,26 @@ class _BaseClient:
         `timeout` is the wall-clock limit of a whole `decide()` call, every attempt included.
         `on_coverage_degraded(deposit, decision)` is called before `decide()` returns.
         """
-        self._endpoint = Endpoint(
-            base_url,
-            api_key,
-            timeout=timeout,
-            ssl_context=ssl_context,
-            proxy=proxy,
-            auth_header=auth_header,
-        )
-        if isinstance(max_attempts, bool) or not isinstance(max_attempts, int):
-            raise TypeError(f"max_attempts must be an int, not {type(max_attempts).__name__}")
-        if max_attempts < 1:
-            raise ValueError("max_attempts must be 1 or more")
+        self._endpoint = Endpoint(base_url, api_key, timeout, ssl_context, proxy, auth_header)
+        check_count("max_attempts", max_attempts, least=1)
         if on_coverage_degraded is None:
             on_coverage_degraded = _telemetry.log_blind_spot
         _check_callback(on_coverage_degraded, can_await=isinstance(self, AsyncClient))
-        self._url = self._endpoint.url("/v1/decide/deposit")
         self._max_attempts = max_attempts
         self._on_degraded = on_coverage_degraded
         self._backoff = Backoff()
         self._tracing = _telemetry.Tracing()
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
-        weakref.finalize(self, self._lanes.close)
+        # Not at exit, where the application's own hooks may still have deposits to decide.
+        weakref.finalize(self, self._lanes.close).atexit = False
+
+    def _call(self, deposit: Deposit, round: int) -> Call:
+        if not isinstance(deposit, Deposit):
+            raise TypeError(f"decide() takes a Deposit, not {type(deposit).__name__}")
+        return Call(deposit, round, self._endpoint, self._lanes, self._backoff, self._max_attempts)
 
     def _close(self) -> None:
         self._lanes.close()
-        self._backoff = Backoff()  # A closed client must say so, and not ask for a retry.
 
 
 class Client(_BaseClient):
@@ -73,23 +66,17 @@ class Client(_BaseClient):
 
         To ask again about a held deposit, pass its last decision's `next_round` as `round`.
         """
-        call = Call(self._endpoint, self._url, deposit, round)
-        span, decision = self._tracing.start(), None
-        try:
-            for wait in call.waits(self._backoff, self._max_attempts):
-                if wait:
-                    time.sleep(wait)
-                call.record(self._lanes.exchange(call.request, call.deadline, call.read))
-            decision = call.conclude(self._backoff)
-        finally:
-            self._tracing.finish(span, decision)
+        call = self._call(deposit, round)
+        with self._tracing.span() as span:
+            decision = call.finish(call.paused() or self._lanes.run(call.run, call.deadline))
+            self._tracing.describe(span, decision)
         if decision.coverage_degraded:
             try:
                 if inspect.iscoroutine(unrun := self._on_degraded(deposit, decision)):
                     unrun.close()
                     raise TypeError("it returned a coroutine, which only AsyncClient can run")
             except Exception as error:  # noqa: BLE001 - the verdict stands
-                _telemetry.log_callback_error(deposit, decision, error, self._endpoint.redact)
+                _telemetry.log_callback_error(decision, error)
         return decision
 
     def close(self) -> None:
@@ -108,24 +95,16 @@ class AsyncClient(_BaseClient):
 
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
         """As `Client.decide`. Cancellation propagates, and drops the connection."""
-        import asyncio  # Slow to import, and most programs never get here.
-
-        call = Call(self._endpoint, self._url, deposit, round)
-        span, decision = self._tracing.start(), None
-        try:
-            for wait in call.waits(self._backoff, self._max_attempts):
-                if wait:
-                    await asyncio.sleep(wait)
-                call.record(await self._lanes.aexchange(call.request, call.deadline, call.read))
-            decision = call.conclude(self._backoff)
-        finally:
-            self._tracing.finish(span, decision)
+        call = self._call(deposit, round)
+        with self._tracing.span() as span:
+            decision = call.finish(call.paused() or await self._lanes.arun(call.run, call.deadline))
+            self._tracing.describe(span, decision)
         if decision.coverage_degraded:
             try:
                 if inspect.isawaitable(pending := self._on_degraded(deposit, decision)):
                     await pending
             except Exception as error:  # noqa: BLE001 - the verdict stands
-                _telemetry.log_callback_error(deposit, decision, error, self._endpoint.redact)
+                _telemetry.log_callback_error(decision, error)
         return decision
 
     async def aclose(self) -> None:
@@ -142,10 +121,10 @@ class AsyncClient(_BaseClient):
 def _check_callback(callback: Callable[..., object], *, can_await: bool) -> None:
     """Refuse now what would otherwise lose every blind spot, one log line at a time."""
     if inspect.iscoroutinefunction(callback) and not can_await:
-        raise TypeError("on_coverage_degraded is a coroutine function: use AsyncClient")
+        raise BadType("on_coverage_degraded", "is a coroutine function: use AsyncClient")
     try:
         inspect.signature(callback, follow_wrapped=False).bind(None, None)
     except ValueError:
         pass  # Some built-in functions have no signature to check.
     except TypeError:
-        raise TypeError("on_coverage_degraded must be callable as f(deposit, decision)") from None
+        raise BadType("on_coverage_degraded", "must be callable as f(deposit, decision)") from None

@@ -47,7 +47,7 @@ class NextStep(StrEnum):
     REDECIDE = "REDECIDE"  # Ask afresh, in `next_round`, after `retry_after`.
     RETRY = "RETRY"  # Ask again, in the same round, after `retry_after`.
     REVIEW = "REVIEW"  # A person judges the deposit.
-    ALERT = "ALERT"  # A person mends the integration.
+    ALERT = "ALERT"  # A person fixes the integration.
 
 
 @attrs.frozen(kw_only=True)
@@ -64,6 +64,7 @@ class Decision:
     pool: str | None
     coverage_degraded: bool
     replayed: bool
+    service: str | None = None
     deposit_ref: str
     round: int
     idempotency_key: str
@@ -79,30 +80,22 @@ class Decision:
     def __bool__(self) -> NoReturn:
         raise TypeError(f"a Decision {_NO_TRUTH_VALUE}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self, recurse=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in ({"service": None} | state).items():  # 0.1.0 pickled no service.
+            object.__setattr__(self, name, value)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the audit record: plain JSON values that fit a PostgreSQL jsonb column."""
-        return {
-            "schema": 1,
-            "sdk_version": __version__,
+        record = {name.lstrip("_"): value for name, value in self.__getstate__().items()}
+        return {"schema": 1, "sdk_version": __version__, **record} | {
             "verdict": self.verdict.value,
-            "cause": None if self.cause is None else self.cause.value,
+            "cause": self.cause and self.cause.value,
             "next_step": self.next_step.value,
-            "next_round": self.next_round,
-            "retry_after": self.retry_after,
             "reason_codes": list(self.reason_codes),
-            "risk_level": self.risk_level,
-            "pool": self.pool,
-            "coverage_degraded": self.coverage_degraded,
-            "replayed": self.replayed,
             "deposit_ref": storable(self.deposit_ref),
-            "round": self.round,
-            "idempotency_key": self.idempotency_key,
-            "status_code": self.status_code,
-            "request_id": self.request_id,
-            "detail": self.detail,
-            "attempts": self.attempts,
-            "elapsed": self.elapsed,
             "decided_at": self.decided_at.isoformat(timespec="microseconds"),
             "request_body": self._request_body.decode(),
-            "response_excerpt": self._response_excerpt,
         }

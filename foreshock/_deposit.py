@@ -15,10 +15,8 @@ from typing import Any, Self
 import attrs
 
 from ._amount import plain, to_amount
-from ._errors import BadType, BadValue, wrong_type
+from ._errors import BadType, BadValue, check_count, wrong_type
 from ._request_body import copy_json, encode_request
-
-MAX_ROUND = 2**63 - 1  # Fits a BIGINT column.
 
 _TEXT_FIELDS = ("network", "asset", "tx_hash", "from_address", "to_address", "memo", "customer_ref")
 FIELDS = ("deposit_ref", "amount", "transfer_index", *_TEXT_FIELDS)
@@ -42,13 +40,6 @@ def _check_ref(value: object) -> None:
         raise wrong_type("deposit_ref", "a str", value)
     if not value.strip():
         raise BadValue("deposit_ref", "is blank: pass the ledger's own id for this transfer")
-
-
-def check_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int):
-        raise wrong_type(name, "an int", value)
-    if not 0 <= value <= MAX_ROUND:
-        raise BadValue(name, "must be from 0 to 2**63 - 1")
 
 
 def _to_extra(value: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ._deposit import FIELDS, Deposit, check_count
-from ._errors import BadType, BadValue
+from ._deposit import FIELDS, Deposit
+from ._errors import BadType, BadValue, check_count
 
 _WHOLE = re.compile(r"([0-9]{1,19})(\.0+)?")
 

@@ -1,6 +1,7 @@
 """Errors for a bad argument or field. Programs read `name`, and never the wording."""
 
 import functools
+import sys
 import traceback
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -31,17 +32,26 @@ def wrong_type(name: str, expected: str, value: object) -> BadType:
     return BadType(name, f"must be {expected}, not {type(value).__name__}")
 
 
+def check_count(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> None:
+    """Check a whole number. The default limit is that of a BIGINT column."""
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise wrong_type(name, "an int", value)
+    if not least <= value <= most:
+        raise BadValue(name, f"must be from {least} to {most}")
+
+
 def hides_secrets(function: Callable[P, T]) -> Callable[P, T]:
     """Clear the locals of a call that failed, since error trackers print them."""
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        callers_error = sys.exception()
         try:
             return function(*args, **kwargs)
         except Exception as error:
             del args, kwargs
             link: BaseException | None = error
-            while link is not None:
+            while link is not None and link is not callers_error:
                 traceback.clear_frames(link.__traceback__)
                 link = link.__context__
             raise

@@ -15,6 +15,9 @@ class Redactor:
     def __call__(self, text: str) -> str:
         return storable(self.secrets_only(text))
 
+    def if_text(self, value: object) -> str | None:
+        return self(value) if isinstance(value, str) else None
+
     def secrets_only(self, text: str) -> str:
         if self._secrets and ("\\" in text or "%" in text):
             text = re.sub(self._escaped, _MARK, text)

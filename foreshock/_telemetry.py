@@ -6,22 +6,24 @@ service may have stored a verdict, and the ledger must get to see it.
 
 import logging
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ._decision import Cause, Decision, NextStep
 from ._deposit import Deposit
-from ._redact import Redactor
 from ._version import __version__
 
 _logger = logging.getLogger("foreshock")
 
+_FIELDS = ("deposit_ref", "round", "verdict", "cause", "next_step", "reason_codes")
+_HTTP_FIELDS = ("retry_after", "status_code", "request_id")
 # The default buckets are meant for milliseconds.
 _BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0]
 
 
 def log_decision(decision: Decision) -> None:
-    if decision.next_step is NextStep.ALERT:
+    if decision.next_step is NextStep.ALERT or decision.cause in (Cause.TLS, Cause.UNRECOGNIZED):
         _log(logging.ERROR, decision, decision.detail)
     elif "BUDGET_EXHAUSTED" in decision.reason_codes:
         _log(logging.ERROR, decision, "The screening budget is spent: raise it, or wait.")
@@ -37,33 +39,30 @@ def log_blind_spot(deposit: Deposit, decision: Decision) -> None:
     _log(logging.WARNING, decision, "Coverage was degraded: record the blind spot.")
 
 
-def log_callback_error(
-    deposit: Deposit, decision: Decision, error: Exception, redact: Redactor
-) -> None:
-    # Not exc_info: a database error quotes its parameters, and those are the deposit's.
-    digits = [part.strip("0") for part in f"{deposit.amount or 0:f}".split(".")]
-    conceal = Redactor(deposit.from_address, deposit.to_address, *digits)
-    summary = conceal(redact("".join(traceback.format_exception_only(error)).strip()))
+def log_callback_error(decision: Decision, error: Exception) -> None:
+    _log(logging.ERROR, decision, f"on_coverage_degraded raised {describe_error(error)}")
+
+
+def describe_error(error: BaseException) -> str:
+    """Return the type and the stack. A database's message would quote addresses and amounts."""
     stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    _log(logging.ERROR, decision, f"on_coverage_degraded raised {summary!r}\n{stack}")
+    return f"{type(error).__name__}\n{stack}"
 
 
-def _log(level: int, decision: Decision, message: str) -> None:
-    fields = {
-        "deposit_ref": decision.deposit_ref,
-        "round": decision.round,
-        "verdict": decision.verdict.value,
-        "cause": decision.cause and decision.cause.value,
-        "next_step": decision.next_step.value,
-        "reason_codes": decision.reason_codes,
-        "retry_after": decision.retry_after,
-        "status_code": decision.status_code,
-        "request_id": decision.request_id,
-    }
-    with suppress(Exception):
-        _logger.log(
-            level, "%s for %r. %s", fields["verdict"], decision.deposit_ref, message, extra=fields
-        )
+def emit(logger: logging.Logger, level: int, message: str, *args: object, **fields: object) -> None:
+    """Log with `fields` as attributes. `extra=` would raise for one that a record factory sets."""
+    if logger.isEnabledFor(level):
+        with suppress(Exception):
+            path, line = logger.findCaller(stacklevel=2)[:2]
+            record = logger.makeRecord(logger.name, level, path, line, message, args, None)
+            vars(record).update(fields | vars(record))
+            logger.handle(record)
+
+
+def _log(level: int, decision: Decision, text: str) -> None:
+    record = decision.to_dict() | {"reason_codes": decision.reason_codes}
+    fields = {name: record[name] for name in _FIELDS + _HTTP_FIELDS}
+    emit(_logger, level, "%s for %r. %s", fields["verdict"], decision.deposit_ref, text, **fields)
 
 
 class Tracing:
@@ -83,37 +82,35 @@ class Tracing:
             )
             self._tracer = trace.get_tracer("foreshock", __version__)
 
-    def start(self) -> tuple[Any, Any] | None:
+    @contextmanager
+    def span(self) -> Iterator[Any]:
         """Start a span and make it current, so that the lane's work falls under it."""
+        span = None
         if self._tracer is not None:
             with suppress(Exception):
                 span = self._tracer.start_span("foreshock.decide", kind=self._trace.SpanKind.CLIENT)
-                return span, self._context.attach(self._trace.set_span_in_context(span))
-        return None
+                token = self._context.attach(self._trace.set_span_in_context(span))
+        try:
+            yield span
+        finally:
+            if span is not None:
+                with suppress(Exception):
+                    self._context.detach(token)
+                    span.end()
 
-    def finish(self, started: tuple[Any, Any] | None, decision: Decision | None) -> None:
-        """End what `start` began. There is no decision if the call was interrupted."""
-        if started is None:
+    def describe(self, span: Any, decision: Decision) -> None:
+        if span is None:
             return
-        span, token = started
-        if decision is not None:
-            with suppress(Exception):
-                self._describe(span, decision)
-        with suppress(Exception):
-            self._context.detach(token)
-            span.end()
-
-    def _describe(self, span: Any, decision: Decision) -> None:
         labels = {
             "foreshock.verdict": decision.verdict.value,
             "foreshock.next_step": decision.next_step.value,
         }
-        if decision.cause is not None:
-            labels["foreshock.cause"] = decision.cause.value
-            if decision.cause is not Cause.UNRECOGNIZED:  # There a verdict did arrive.
-                labels["error.type"] = decision.cause.value
+        with suppress(Exception):
+            if decision.cause is not None:
+                labels["foreshock.cause"] = decision.cause.value
+            if decision.cause not in (None, Cause.UNRECOGNIZED):  # For those, a verdict arrived.
+                labels["error.type"] = labels["foreshock.cause"]
                 span.set_status(self._trace.StatusCode.ERROR)
-        span.set_attributes(labels)
-        span.set_attribute("foreshock.deposit_ref", decision.deposit_ref)
-        span.set_attribute("foreshock.round", decision.round)
-        self._duration.record(decision.elapsed, labels)
+            span.set_attributes(labels | {"foreshock.round": decision.round})
+            span.set_attribute("foreshock.deposit_ref", decision.deposit_ref)
+            self._duration.record(decision.elapsed, labels)

@@ -37,16 +37,17 @@ class Ruling:
     answer: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
 
 
-def read_verdict(response: Response, deposit_ref: str) -> Ruling:
-    """Judge one complete response."""
+def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Ruling:
+    """Judge one complete response. `sent_before` is whether the call made an earlier request."""
     status, headers = response.status, response.headers
     # The service would only replay a stored fault, so trying again can't help.
     again = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
+    still_running = status == 409 and (sent_before or "retry-after" in headers)
     if status == 429:
         return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY)
     if 500 <= status <= 599:
         return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, again)
-    if status in (408, 421, 425) or (status == 409 and "retry-after" in headers):
+    if status in (408, 421, 425) or still_running:
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, again)
     if status != 200:
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
@@ -54,9 +55,10 @@ def read_verdict(response: Response, deposit_ref: str) -> Ruling:
     answer = _parse(headers, response.body)
     if not isinstance(answer.get("verdict"), str):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
-    # A reused connection can deliver the answer to an earlier request.
+    # A reused connection can deliver an earlier request's answer. So a 200 counts only if it
+    # names this deposit, or names none and is the first response on its connection.
     named = answer.get("deposit_ref")
-    if named != deposit_ref and not (named is None and response.first_on_connection):
+    if not (named == deposit_ref or (named is None and response.first_on_connection)):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
 
     if answer["verdict"] == "REJECT":

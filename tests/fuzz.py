@@ -22,11 +22,13 @@ def check(data):
     seconds = read_retry_after(data.decode("latin-1"))
     assert seconds is None or 0 <= seconds <= 3600
 
-    credited = read_verdict(Response(200, {}, data, True), "d").verdict == "CREDIT"
+    credited = read_verdict(Response(200, {}, data, True), "d", False).verdict == "CREDIT"
     assert may_credit(200, [], data, "d") or not credited
     status = int.from_bytes(data[:2]) % 1000
     headers = {"content-encoding": data[2:4].decode("latin-1")}
-    credited = read_verdict(Response(status, headers, data[4:], True), "d").verdict == "CREDIT"
+    credited = (
+        read_verdict(Response(status, headers, data[4:], True), "d", False).verdict == "CREDIT"
+    )
     assert may_credit(status, headers.items(), data[4:], "d") or not credited
 
 

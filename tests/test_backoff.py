@@ -18,8 +18,8 @@ from tests.support import DEPOSIT, eventually, row
         (429, None, "Fri, 31 Dec 2100 23:59:59 GMT", 0, 3600, 3600),
         (200, "LIST_STALE", None, 0, 30, 36),
         (200, "LIST_STALE", None, 3, 240, 288),
-        (200, "LIST_STALE", None, 10**9, 3600, 3600),
-        (200, "BUDGET_EXHAUSTED", None, 0, 3600, 3600),
+        (200, "LIST_STALE", None, 10**9, 2880, 3600),
+        (200, "BUDGET_EXHAUSTED", None, 0, 2880, 3600),
         (200, "BUDGET_EXHAUSTED", "60", 0, 60, 60),
     ],
 )
@@ -37,7 +37,7 @@ def test_after_a_429_calls_hold_at_once_and_send_nothing(client, httpx_mock, cap
     held = [client.decide(DEPOSIT, round=4) for _ in range(20)]
 
     assert {(row(d), d.attempts, d.next_round) for d in held} == {("HOLD BACKING_OFF RETRY", 0, 4)}
-    assert 500 < held[-1].retry_after < held[0].retry_after < 600
+    assert all(50 < decision.retry_after <= 72 for decision in held)
     assert len(httpx_mock.get_requests()) == 1
     assert caplog.text.count("Backing off") == 1
     assert len(caplog.records) == 2
@@ -62,6 +62,8 @@ def ended(monkeypatch):
 
     def record(cause, at, started=None, retry_after=None):
         monkeypatch.setattr(_backoff, "time", SimpleNamespace(monotonic=lambda: at))
+        if cause not in (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION):
+            record.backoff.note_response(500)
         decision = SimpleNamespace(cause=cause, retry_after=retry_after)
         return record.backoff.record(decision, at if started is None else started)
 
@@ -80,11 +82,11 @@ def test_nothing_shortens_a_rate_limit(ended):
 
 def test_it_takes_five_in_a_row_to_pause(ended):
     causes = [Cause.TIMEOUT] * 4 + [Cause.SERVER_ERROR] + [Cause.DNS, Cause.CONNECTION] * 2
-    assert not any(ended(cause, at=0) for cause in causes)
-    assert ended.backoff.admit(0) == 0
+    assert not any(ended(cause, at) for at, cause in enumerate(causes))
+    assert ended.backoff.admit(10) == 0
 
-    assert ended(Cause.TIMEOUT, at=0)
-    assert ended.backoff.admit(0.25) == 0.75
+    assert ended(Cause.TIMEOUT, at=10)
+    assert ended.backoff.admit(10.25) == 0.75
 
 
 def test_one_probe_goes_through_and_any_response_ends_the_pause(ended):

@@ -14,7 +14,7 @@ from tests.support import DEPOSIT, KEY, URL, row
 @pytest.mark.parametrize("scenario", MATRIX, ids=lambda scenario: scenario.name)
 def test_the_matrix_over_real_sockets(sandbox, scenario, kind):
     seen = []
-    options = {"timeout": 0.5 if scenario.cause == "TIMEOUT" else 20, "max_attempts": 1}
+    options = {"timeout": 1 if scenario.cause == "TIMEOUT" else 20, "max_attempts": 1}
     if scenario.before_request:
         options["base_url"] = sandbox.url_for(scenario.name)
     else:
@@ -27,7 +27,7 @@ def test_the_matrix_over_real_sockets(sandbox, scenario, kind):
 
     assert row(decision) == row(scenario)
     assert seen == ([(DEPOSIT, decision)] if scenario.coverage_degraded else [])
-    assert decision.elapsed < options["timeout"] + 5
+    assert decision.elapsed < options["timeout"] * 1.9
 
 
 async def coroutine(deposit, decision): ...
@@ -36,7 +36,7 @@ async def coroutine(deposit, decision): ...
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"max_attempts": 0}, ValueError, "max_attempts must be 1 or more"),
+        ({"max_attempts": 0}, ValueError, "max_attempts must be from 1"),
         ({"max_attempts": True}, TypeError, "max_attempts must be an int"),
         ({"on_coverage_degraded": "log"}, TypeError, r"f\(deposit, decision\)"),
         ({"on_coverage_degraded": lambda deposit: None}, TypeError, r"f\(deposit, decision\)"),
@@ -217,7 +217,7 @@ def test_the_async_client_awaits_its_callback_and_outlives_its_failure(sandbox, 
     decision, after_close = asyncio.run(main())
 
     assert decision.verdict is Verdict.CREDIT
-    assert "disk full" in caplog.text
+    assert "raised OSError" in caplog.text
     assert row(after_close) == "HOLD INTERNAL ALERT"
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 import foreshock
 from foreshock import Cause, Deposit, NextStep, Verdict, idempotency_key
-from tests.support import DEPOSIT
+from tests.support import DEPOSIT, URL
 from tests.support.wire import always, response, serve
 
 
@@ -60,6 +60,7 @@ def test_the_audit_record_keeps_its_stored_shape(client, httpx_mock):
         "pool": "p",
         "coverage_degraded": False,
         "replayed": True,
+        "service": URL,
         "deposit_ref": "d",
         "round": 1,
         "idempotency_key": idempotency_key("d", 1),

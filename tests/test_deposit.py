@@ -94,8 +94,8 @@ def test_a_key_depends_on_the_ref_and_the_round_alone():
         (" \n", 0, ValueError, "deposit_ref is blank: pass the ledger's own id for this transfer"),
         ("d", True, TypeError, "round must be an int, not bool"),
         ("d", "1", TypeError, "round must be an int, not str"),
-        ("d", -1, ValueError, "round must be from 0 to 2**63 - 1"),
-        ("d", 2**63, ValueError, "round must be from 0 to 2**63 - 1"),
+        ("d", -1, ValueError, "round must be from 0 to 9223372036854775807"),
+        ("d", 2**63, ValueError, "round must be from 0 to 9223372036854775807"),
     ],
 )
 def test_no_key_is_made_from_bad_input(ref, round, error, message):

@@ -31,7 +31,7 @@ def everything_in(records):
         ("list_stale", []),
         ("degraded_credit", ["WARNING"]),
         ("risk_hold", ["WARNING"]),
-        ("unknown_verdict", ["WARNING"]),
+        ("unknown_verdict", ["ERROR"]),
         ("unavailable", ["WARNING"]),
         ("unauthorized", ["ERROR"]),
         ("budget_exhausted", ["ERROR"]),
@@ -64,7 +64,7 @@ def test_a_failing_callback_is_logged_without_the_deposits_values(sandbox, caplo
 
     (record,) = caplog.records
     assert (decision.verdict, record.levelname) == ("CREDIT", "ERROR")
-    assert "OSError: INSERT failed" in record.getMessage()
+    assert "raised OSError\n" in record.getMessage()
     assert "in record_blind_spot" in record.getMessage()
     assert not any(secret in caplog.text for secret in (*PRIVATE, sandbox.api_key))
 

@@ -91,6 +91,11 @@ TABLE = [
     (429, {}, OK, "HOLD RATE_LIMITED RETRY"),
     (429, REPLAY, OK, "HOLD RATE_LIMITED RETRY"),
     *[(status, {}, OK, "HOLD SERVER_ERROR RETRY") for status in (500, 502, 503, 504, 599)],
+    *[(status, {}, OK, "HOLD BAD_STATUS RETRY") for status in (408, 421, 425)],
+    *[(status, REPLAY, OK, "HOLD BAD_STATUS ALERT") for status in (408, 421, 425)],
+    (409, {"retry-after": "1"}, OK, "HOLD BAD_STATUS RETRY"),
+    (409, {"retry-after": "1"} | REPLAY, OK, "HOLD BAD_STATUS ALERT"),
+    (403, {"retry-after": "1"}, OK, "HOLD BAD_STATUS ALERT"),
     (500, {"idempotency-replayed": "no, True,no"}, OK, "HOLD SERVER_ERROR ALERT"),
     *[
         (status, {"location": "/elsewhere"}, OK, "HOLD BAD_STATUS ALERT")
@@ -106,7 +111,7 @@ table = pytest.mark.parametrize(
 
 @table
 def test_the_pure_function_gives_each_row(status, headers, body, expected):
-    ruling = read_verdict(Response(status, headers, body, True), DEPOSIT.deposit_ref)
+    ruling = read_verdict(Response(status, headers, body, True), DEPOSIT.deposit_ref, False)
 
     assert row(ruling) == expected
     if ruling.cause in (None, "UNRECOGNIZED"):
@@ -121,10 +126,18 @@ def test_the_pure_function_gives_each_row(status, headers, body, expected):
 )
 def test_on_a_reused_connection_only_an_answer_that_names_the_deposit_counts(verdict, expected):
     def read(**fields):
-        return row(read_verdict(Response(200, {}, says(verdict, **fields), False), "ours"))
+        return row(read_verdict(Response(200, {}, says(verdict, **fields), False), "ours", False))
 
     assert read(deposit_ref="ours") == expected
     assert read() == read(deposit_ref=None) == read(deposit_ref="other") == MALFORMED
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "step"), [(409, {}, "RETRY"), (409, REPLAY, "ALERT"), (400, {}, "ALERT")]
+)
+def test_a_409_after_the_calls_own_request_is_transient(status, headers, step):
+    ruling = read_verdict(Response(status, headers, OK, True), "d", True)
+    assert row(ruling) == f"HOLD BAD_STATUS {step}"
 
 
 @table

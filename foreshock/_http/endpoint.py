@@ -7,15 +7,18 @@ import base64
 import contextlib
 import functools
 import ipaddress
+import os
 import re
 import ssl
+import threading
 
+import certifi
 import httpx
 
-from .._errors import BadValue, wrong_type
+from .._errors import BadType, BadValue, wrong_type
 from .._redact import Redactor
 from .._version import __version__
-from .fork import fork_safe_lock
+from .pool import IDLE_SECONDS
 
 # Locks and sockets overflow on very large timeouts.
 MAX_TIMEOUT = 86_400
@@ -27,7 +30,8 @@ _RESERVED_HEADERS = re.compile(
     "(?i)accept-encoding|(proxy-)?authorization|connection|content-.*|expect|host"
     "|idempotency-key|te|transfer-encoding|upgrade|user-agent"
 )
-_setting_up = fork_safe_lock()
+# One lane loads the CA bundle. By process id, as a fork could inherit the lock while held.
+_loading: dict[int, threading.Lock] = {}
 
 
 class Endpoint:
@@ -37,7 +41,6 @@ class Endpoint:
         self,
         base_url: str,
         api_key: str,
-        *,
         timeout: float,
         ssl_context: ssl.SSLContext | None = None,
         proxy: str | None = None,
@@ -45,22 +48,21 @@ class Endpoint:
     ) -> None:
         self._base = _check_base_url(base_url, proxied=proxy is not None)
         key = check_credential("api_key", api_key)
+        # Returns a path below the base URL. Cached, since parsing a URL is slow.
+        self.url = functools.lru_cache(functools.partial(_below, self._base))
         self.timeout = _check_timeout(timeout)
         self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
         self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
         self.redact = Redactor(key, *_proxy_secrets(self._proxy))
         # For values that programs act on, where a short secret could match by chance.
         self.redact_key = Redactor(key if len(key) >= 16 else None)
+        self.base_url = self.redact_key(str(self._base).rstrip("/"))
         self._authorization = _authorization(auth_header, key)
         self._headers = [
             (b"Host", self._base.netloc),
             (b"User-Agent", f"foreshock/{__version__}".encode()),
             (b"Accept-Encoding", b"identity"),
         ]
-
-    def url(self, path: str) -> httpx.URL:
-        """Return `path` below the base URL, keeping any prefix."""
-        return self._base.copy_with(raw_path=self._base.raw_path.rstrip(b"/") + path.encode())
 
     def get(self, url: httpx.URL) -> httpx.Request:
         """Build a GET that carries no credential."""
@@ -75,13 +77,15 @@ class Endpoint:
 
     def transport(self) -> httpx.HTTPTransport:
         """Make a one-connection transport. It follows no redirect and keeps no cookie."""
-        # The first one loads the CA bundle and imports httpcore, which only one lane should do.
-        with _setting_up:
-            context = self._ssl_context or _default_context(self._base.scheme)
-            if self._proxy is not None and self._proxy.url.scheme == "https":
-                self._proxy.ssl_context = context
-            limits = httpx.Limits(max_connections=1)
-            return httpx.HTTPTransport(verify=context, proxy=self._proxy, limits=limits)
+        if self._ssl_context is None:
+            with _loading.setdefault(os.getpid(), threading.Lock()):
+                context = _default_context(self._base.scheme, os.getpid(), ssl.SSLContext)
+        else:
+            context = _check_ssl_context(self._ssl_context)  # gevent may have patched since.
+        if self._proxy is not None and self._proxy.url.scheme == "https":
+            self._proxy.ssl_context = context
+        limits = httpx.Limits(max_connections=1, keepalive_expiry=IDLE_SECONDS)
+        return httpx.HTTPTransport(verify=context, proxy=self._proxy, limits=limits)
 
 
 def check_credential(name: str, value: str) -> str:
@@ -99,9 +103,7 @@ def _authorization(header: str | None, key: str) -> tuple[bytes, bytes]:
     if not _HEADER_NAME.fullmatch(header):
         raise BadValue("auth_header", "must be a header's name, like X-API-Key")
     if _RESERVED_HEADERS.fullmatch(header):
-        raise BadValue(
-            "auth_header", "is one that the client sets itself: for Bearer, leave it out"
-        )
+        raise BadValue("auth_header", "is set by the client itself: for Bearer, leave it out")
     return header.encode(), key.encode()
 
 
@@ -132,6 +134,10 @@ def _check_base_url(value: str, *, proxied: bool) -> httpx.URL:
     return url
 
 
+def _below(base: httpx.URL, path: str) -> httpx.URL:
+    return base.copy_with(raw_path=base.raw_path.rstrip(b"/") + path.encode())
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -149,6 +155,8 @@ def _check_timeout(value: float) -> float:
 
 def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
     if not isinstance(context, ssl.SSLContext):
+        if ssl.SSLContext.__module__.startswith("gevent") and hasattr(context, "wrap_socket"):
+            raise BadType("ssl_context", "was made before gevent patched ssl: make it afterwards")
         raise wrong_type("ssl_context", "an ssl.SSLContext", context)
     if context.verify_mode != ssl.CERT_REQUIRED or not context.check_hostname:
         raise BadValue(
@@ -160,12 +168,12 @@ def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
 
 
 @functools.cache
-def _default_context(scheme: str) -> ssl.SSLContext:
-    if scheme == "http":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, so it needs no CA bundle.
-    context = httpx.create_ssl_context(trust_env=False)
-    # The ssl module obeys SSLKEYLOGFILE, which would write out the means to read the API key.
-    context.keylog_filename = None  # type: ignore[assignment]
+def _default_context(scheme: str, pid: int, kind: type[ssl.SSLContext]) -> ssl.SSLContext:
+    """Return one context for each process, and another once gevent has replaced the class."""
+    # Not create_default_context(): it obeys SSLKEYLOGFILE, which would expose the API key.
+    context = kind(ssl.PROTOCOL_TLS_CLIENT)
+    if scheme == "https":
+        context.load_verify_locations(certifi.where())  # The bundle that httpx itself trusts.
     return context
 
 

@@ -1,5 +1,6 @@
-"""What an exchange ends in: a complete response, or the reason that there is none."""
+"""What a request ends in: a complete response, or the reason that there is none."""
 
+import errno
 import socket
 import ssl
 from collections.abc import Callable
@@ -23,12 +24,17 @@ class Response:
 class Failure:
     """Plain data, since an exception's traceback would keep its socket open."""
 
-    kind: Literal["TIMEOUT", "DNS", "TLS", "CONNECTION", "INTERNAL"]
-    message: str = attrs.field(repr=False)
+    kind: Literal["TIMEOUT", "DNS", "TLS", "CONNECTION", "BACKING_OFF", "INTERNAL"]
+    message: str = attrs.field(default="", repr=False)
+    before_sending: bool = False
 
     def describe(self, redact: Callable[[str], str]) -> str:
         """Return the message as one short line, with no secret in it."""
         return "".join(c if c.isprintable() else " " for c in redact(self.message)[:200])
+
+
+class OutOfDescriptors(Exception):
+    """The system refused a socket, so the request must wait for a connection that exists."""
 
 
 TIMED_OUT = Failure("TIMEOUT", "the deadline passed")
@@ -40,16 +46,19 @@ def failure_from(error: Exception) -> Failure:
     """Classify an error of httpx, which reports DNS, TLS and refusal all as ConnectError."""
     if isinstance(error, httpx.TimeoutException):
         return TIMED_OUT
+    unsent = isinstance(error, httpx.ConnectError | httpx.ProxyError)
     origin: BaseException | None = error
     while origin is not None:
         if isinstance(origin, socket.gaierror):
-            return Failure("DNS", str(origin))
+            return Failure("DNS", str(origin), unsent)
         if isinstance(origin, ssl.SSLError) and not isinstance(origin, _CUT_SHORT):
-            return Failure("TLS", str(origin))
+            return Failure("TLS", str(origin), unsent)
+        if isinstance(origin, OSError) and origin.errno in (errno.EMFILE, errno.ENFILE):
+            raise OutOfDescriptors from None
         origin = origin.__cause__ or origin.__context__
     if isinstance(error, httpx.RemoteProtocolError):
         # After the colon comes the peer's own text, which has no place in a log.
         return Failure("CONNECTION", str(error).partition(":")[0])
     if isinstance(error, httpx.NetworkError | httpx.ProxyError | OSError):
-        return Failure("CONNECTION", str(error) or type(error).__name__)
+        return Failure("CONNECTION", str(error) or type(error).__name__, unsent)
     return Failure("INTERNAL", f"{type(error).__name__}: {error}")

@@ -15,7 +15,7 @@ from .. import _strict_json
 from .._decision import Decision, Verdict
 from .._deposit import Deposit
 from .._deposit_json import deposit_from_json
-from .._http.lanes import MAX_LANES
+from .._http.pool import MAX_LANES
 from .common import client_from_environment, console, printable, silence_sdk_logs
 
 # Room for the largest deposit with every character escaped.

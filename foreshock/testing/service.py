@@ -97,7 +97,7 @@ class Service:
 
     def _play(self, body: bytes) -> Reply:
         try:
-            order = strict_json.loads(body)
+            order = _strict_json.loads(body)
         except ValueError:
             order = None
         name = order.get("scenario") if isinstance(order, dict) else None

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from foreshock import AsyncClient, Client, Deposit, Verdict
-from foreshock._http import lanes
+from foreshock._http import pool
 from tests.support import DEPOSIT, KEY, eventually, row, run_python
 from tests.support.wire import Peer, always, response, serve, tls_pair
 
@@ -64,30 +64,31 @@ def hung_lookup(monkeypatch):
 )
 def test_the_deadline_holds_and_the_connection_is_dropped(script, scheme):
     with serve(script) as server:
-        with Client(f"{scheme}://127.0.0.1:{server.port}", KEY, timeout=0.5) as client:
+        with Client(f"{scheme}://127.0.0.1:{server.port}", KEY, timeout=1) as client:
             decision = client.decide(DEPOSIT)
             eventually(lambda: server.accepted and not server.open)
 
     assert row(decision) == TIMEOUT
-    assert 0.5 <= decision.elapsed < 10
+    assert 1 <= decision.elapsed < 1.9
 
 
 def test_the_deadline_holds_for_a_hung_lookup_and_nothing_is_sent_late(hung_lookup):
     requests = []
     with serve(lambda peer: requests.append(peer.request())) as server:
-        with Client(server.url, KEY, timeout=0.2) as client:
+        with Client(server.url, KEY, timeout=1) as client:
             decision = client.decide(DEPOSIT)
             hung_lookup.set()
             assert eventually(lambda: requests) == [False]
 
     assert row(decision) == TIMEOUT
-    assert decision.elapsed < 10
+    assert decision.elapsed < 1.9
 
 
 def test_a_call_with_no_time_at_all_sends_nothing(sandbox):
     client = sandbox.client(timeout=1e-9)
     assert row(client.decide(DEPOSIT)) == TIMEOUT
-    eventually(lambda: not client._lanes._lanes)
+    client.close()
+    eventually(lambda: not client._lanes.pool._lanes)
     assert sandbox.requests == []
 
 
@@ -134,7 +135,7 @@ def test_a_stray_credit_that_ends_after_the_next_request_does_not_answer_it(firs
 
     with serve(script) as server, Client(server.url, KEY) as client:
         assert client.decide(Deposit("good")).verdict is Verdict.CREDIT
-        assert row(client.decide(Deposit("bad"))) in ("REJECT None ROUTE", "HOLD MALFORMED RETRY")
+        assert row(client.decide(Deposit("bad"))) == "REJECT None ROUTE"
 
 
 @pytest.mark.parametrize(
@@ -289,7 +290,7 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
     def refuse(thread):
         raise RuntimeError(text)
 
-    monkeypatch.setattr(lanes, "MAX_LANES", 1)
+    monkeypatch.setattr(pool, "MAX_LANES", 1)
     client = sandbox.client()
     with monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", refuse)
@@ -297,7 +298,7 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
             with pytest.raises(RuntimeError, match=text):
                 client.decide(DEPOSIT)
         else:
-            assert row(client.decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
+            assert row(client.decide(DEPOSIT)) == "HOLD CONNECTION RETRY"
 
     assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
 
@@ -307,11 +308,12 @@ def test_a_transport_that_cannot_be_made_holds(sandbox, monkeypatch):
     client = sandbox.client()
 
     assert row(client.decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
-    eventually(lambda: not client._lanes._lanes)
+    monkeypatch.undo()
+    assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
 
 
 def test_at_the_cap_callers_queue_for_a_lane(monkeypatch):
-    monkeypatch.setattr(lanes, "MAX_LANES", 2)
+    monkeypatch.setattr(pool, "MAX_LANES", 2)
     with serve(by_ref) as server, Client(server.url, KEY, timeout=60) as client:
         with ThreadPoolExecutor(16) as threads:
             decisions = list(threads.map(client.decide, [Deposit(f"d{n}") for n in range(100)]))
@@ -320,11 +322,11 @@ def test_at_the_cap_callers_queue_for_a_lane(monkeypatch):
 
 
 def test_a_retired_lane_counts_until_its_thread_ends(sandbox, monkeypatch, hung_lookup):
-    monkeypatch.setattr(lanes, "MAX_LANES", 1)
+    monkeypatch.setattr(pool, "MAX_LANES", 1)
     client = sandbox.client(timeout=1)
 
     assert [row(client.decide(Deposit(ref))) for ref in "ab"] == [TIMEOUT] * 2
-    assert len(client._lanes._lanes) == 1
+    assert len(client._lanes.pool._lanes) == 1
     threading.Timer(0.1, hung_lookup.set).start()
     assert client.decide(Deposit("c")).verdict is Verdict.CREDIT
     assert [request.deposit_ref for request in sandbox.requests] == ["c"]
@@ -332,11 +334,11 @@ def test_a_retired_lane_counts_until_its_thread_ends(sandbox, monkeypatch, hung_
 
 @pytest.mark.parametrize("ending", ["close", "garbage", "idle"])
 def test_lanes_end_with_their_client_or_their_use(monkeypatch, ending):
-    monkeypatch.setattr(lanes, "IDLE_SECONDS", 0.05 if ending == "idle" else 600)
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.05 if ending == "idle" else 600)
     with serve(by_ref) as server:
         client = Client(server.url, KEY)
         assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
-        live = client._lanes._lanes
+        live = client._lanes.pool._lanes
         if ending == "close":
             client.close()
         elif ending == "garbage":
@@ -345,12 +347,12 @@ def test_lanes_end_with_their_client_or_their_use(monkeypatch, ending):
 
 
 def test_a_job_that_comes_as_its_lane_goes_idle_is_not_lost(monkeypatch):
-    monkeypatch.setattr(lanes, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.3)
 
     async def main(url):
         async with AsyncClient(url, KEY) as client:
             await client.decide(DEPOSIT)
-            with client._lanes._lock:  # The lane's wait runs out, and it stops at this lock.
+            with client._lanes.pool._lock:  # The lane's wait runs out, and it stops at this lock.
                 time.sleep(0.5)
                 call = asyncio.create_task(client.decide(DEPOSIT))
                 await asyncio.sleep(0)
@@ -400,5 +402,5 @@ def test_500_async_calls_at_once_keep_their_deadline(ref, timeout, cause):
         decisions = asyncio.run(main(server.url))
 
     assert {decision.cause for decision in decisions} == {cause}
-    assert max(decision.elapsed for decision in decisions) < timeout + 10
+    assert max(decision.elapsed for decision in decisions) < timeout * 1.9
     assert cause or [decision.pool for decision in decisions] == refs
