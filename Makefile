@@ -7,16 +7,21 @@ MUTATED = 'foreshock._verdict.*' 'foreshock._strict_json.*' \
 # These change no result: a shortcut's bound, and filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
 
-.PHONY: demo test lint soak bench mutants fuzz
+PYTEST = $(BIN)/coverage erase && $(BIN)/coverage run -m pytest -n 4 --dist worksteal $(ARGS)
+COVERAGE = $(BIN)/coverage combine --quiet && $(BIN)/coverage report
+
+.PHONY: demo demo-django test test-all lint soak bench mutants fuzz
 
 demo: $(VENV)/.cli
 	@$(BIN)/foreshock demo
 
 test: $(VENV)/.test
-	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest -n 3 $(ARGS)
-	$(BIN)/coverage combine --quiet
-	$(BIN)/coverage report
+	export FORESHOCK_TEST_QUICK=1 && $(PYTEST)
+	$(COVERAGE)
+
+test-all: $(VENV)/.test $(VENV)/.servers
+	.ci/with-postgres sh -c '$(PYTEST)'
+	$(COVERAGE)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -49,7 +54,7 @@ $(VENV)/.cli: pyproject.toml
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.cli
-	$(BIN)/pip install --quiet --editable '.[cli,otel,postgres]' --group test
+	$(BIN)/pip install --quiet --editable '.[cli,django,otel,postgres]' --group test
 	@touch $@
 
 $(VENV)/.%: $(VENV)/.cli

@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -33,6 +34,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("mocked")
         if item.get_closest_marker("slow") and os.environ.get("FORESHOCK_TEST_QUICK"):
             item.add_marker(pytest.mark.skip(reason="slow: run `make test-all`"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in skipped.most_common():
+        terminalreporter.line(f"Skipped {count}: {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 import foreshock
 from foreshock import Cause, Deposit, NextStep, Verdict, idempotency_key
-from tests.support import DEPOSIT, URL
+from tests.support import DEPOSIT, ROOT, URL
 from tests.support.wire import always, response, serve
 
 
@@ -35,6 +35,13 @@ def test_a_decision_is_frozen_and_picklable(sandbox):
     assert copy.to_dict() == decision.to_dict()
     with pytest.raises(attrs.exceptions.FrozenInstanceError):
         decision.verdict = Verdict.HOLD
+
+
+def test_a_decision_that_0_1_0_pickled_opens_with_no_service():
+    decision = pickle.loads((ROOT / "tests/fixtures/decision-0.1.0.pickle").read_bytes())
+
+    assert (decision.verdict, decision.service) == ("CREDIT", None)
+    assert decision.to_dict()["request_body"] == '{"amount":"1.5","deposit_ref":"d"}'
 
 
 def test_the_audit_record_keeps_its_stored_shape(client, httpx_mock):

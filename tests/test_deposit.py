@@ -192,3 +192,45 @@ def test_a_deposit_cannot_change_after_construction():
 def test_a_deposit_survives_a_task_queue(deposit):
     assert {pickle.loads(pickle.dumps(deposit)), attrs.evolve(deposit)} == {deposit}
     assert deposit != attrs.evolve(deposit, extra={"other": 1})
+
+
+def test_several_senders_are_refused_with_advice():
+    with pytest.raises(TypeError, match="put further senders in extra"):
+        Deposit("d", from_address=["bc1a", "bc1b"])
+
+
+@pytest.mark.parametrize(("deposit", "text"), GOLDEN_BODIES)
+def test_the_golden_text_reads_back_as_the_same_deposit(deposit, text):
+    assert deposit.to_json() == text
+    assert Deposit.from_json(text) == Deposit.from_json(f"{text}\r\n".encode()) == deposit
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["extra", "round", "self", ""]) | st.text().map("x{}".format),
+        st.recursive(
+            st.none() | st.booleans() | st.integers() | st.floats(-1e308, 1e308) | st.text(),
+            lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+            max_leaves=5,
+        ),
+    )
+)
+def test_any_extra_reads_back_with_the_same_bytes(extra):
+    text = Deposit("d", amount="0.10", extra=extra).to_json()
+    assert Deposit.from_json(text).to_json() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        *[(text, "not a deposit's request") for text in ("", "[]", "7", "{}", "[" * 10**5, None)],
+        ('{"amount":1.5,"deposit_ref":"d"}', "amount must be exact"),
+        ('{"amount":"1.50","deposit_ref":"d"}', "as to_json"),
+        ('{"deposit_ref":"a","deposit_ref":"b"}', "as to_json"),
+        ('{"deposit_ref": "d", "extra": {"senders": ["0xbad"]}}', "as to_json"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_text_that_would_be_sent_as_other_bytes_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        Deposit.from_json(text)

@@ -7,13 +7,33 @@ from .conformance import conformance
 from .decide import decide
 from .demo import demo
 from .executions import executions
+from .gate import gate_group
 from .sandbox import sandbox
 from .serve import serve
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Deciding deposits": [demo, decide],
+    "Running a ledger on the gate": [gate_group],
+    "Testing and going live": [sandbox],
+    "The provider, a separate protocol that a Python ledger doesn't need": [
+        serve,
+        executions,
+        conformance,
+    ],
+}
+
+
+class _Sectioned(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:11}", c.get_short_help_str(80)) for c in commands])
 
 
 @click.group(
     "foreshock",
-    commands=[conformance, decide, demo, executions, sandbox, serve],
+    cls=_Sectioned,
+    commands=[command for commands in SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

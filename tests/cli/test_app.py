@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support import ROOT, run_python
@@ -32,3 +34,10 @@ def test_without_its_extra_a_command_says_what_to_install(missing, command, extr
             print(exit.code)
     """
     assert f"pip install '.[{extra}]'" in run_python(source, missing, *command.split())
+
+
+def test_the_help_groups_the_commands_and_sets_the_provider_apart(foreshock):
+    sdk, _, provider = foreshock("--help").stdout.partition("a separate protocol")
+
+    assert re.findall(r"^  ([a-z]+)  ", sdk, re.M) == ["demo", "decide", "gate", "sandbox"]
+    assert re.findall(r"^  ([a-z]+)  ", provider, re.M) == ["serve", "executions", "conformance"]

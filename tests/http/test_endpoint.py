@@ -46,6 +46,12 @@ BAD_URLS += ["https://a..b", f"https://{'a' * 64}.example", "https://h/\n/"]
         ({"ssl_context": False}, TypeError, "ssl_context must be an ssl.SSLContext"),
         ({"ssl_context": careless(check_hostname=False)}, ValueError, "ssl_context must verify"),
         ({"ssl_context": careless(verify_mode=ssl.CERT_OPTIONAL)}, ValueError, "must verify"),
+        ({"auth_header": 1}, TypeError, "auth_header must be a str"),
+        *[({"auth_header": h}, ValueError, "a header's name") for h in ("", "X: y", "a\nb", KEY)],
+        *[
+            ({"auth_header": h}, ValueError, "set by the client itself")
+            for h in ("Authorization", "idempotency-key", "Content-Length", "HOST")
+        ],
         ({"proxy": "socks5://u:sk_live@p"}, ValueError, "proxy must be a URL"),
         ({"proxy": "http://u:sk_live/@p"}, ValueError, "proxy must be a URL"),
     ],
