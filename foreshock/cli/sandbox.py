@@ -70,5 +70,6 @@ def _banner(running: "testing.Sandbox", ca_file: Path) -> str:
 
 def _log(request: "testing.Received") -> None:
     words = [str(request.status), request.deposit_ref, request.scenario, request.verdict]
+    words.append(request.detail)
     words.append("replayed" if request.replayed else None)
     click.echo(printable("  ".join(filter(None, words))))

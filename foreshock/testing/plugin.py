@@ -6,6 +6,7 @@ import pytest
 
 from .. import testing
 from .matrix import MATRIX
+from .stories import STORIES
 
 
 @pytest.fixture
@@ -15,8 +16,8 @@ def foreshock_sandbox() -> Iterator["testing.Sandbox"]:
         yield sandbox
 
 
-@pytest.fixture(params=MATRIX, ids=lambda scenario: scenario.name)
+@pytest.fixture(params=[*MATRIX, *STORIES], ids=lambda play: getattr(play, "name", play))
 def foreshock_drill(request: pytest.FixtureRequest) -> Iterator["testing.Drill"]:
-    """Runs the test once for each scenario of the fault matrix."""
+    """Runs the test once for each scenario of the fault matrix, and once for each story."""
     with testing.Sandbox() as sandbox:
         yield testing.Drill(sandbox, request.param)

@@ -22,8 +22,8 @@ class Received:
     """A request that the sandbox received, and what it did about it.
 
     `headers` has lower-case names and leaves out the API key. `scenario` is None where the
-    request was refused for a fault of its own. `verdict` is the one that the service gave or
-    replayed, even if the response was then lost.
+    request was refused for a fault of its own, which `detail` names. `verdict` is the one that
+    the service gave or replayed, even if the response was then lost.
     """
 
     deposit_ref: str | None
@@ -34,6 +34,7 @@ class Received:
     scenario: str | None
     verdict: str | None
     replayed: bool
+    detail: str | None = None
 
 
 @attrs.frozen
@@ -53,9 +54,11 @@ class Service:
     ) -> None:
         self.playing = SCENARIOS["credit"]
         self.requests: list[Received] = []
+        self.listeners = [] if on_request is None else [on_request]
+        # The drill's choice of a scenario for each request body, where it has one.
+        self.script: Callable[[bytes], Scenario | None] = lambda body: None
         self._api_key = api_key
         self._deny = deny
-        self._on_request = on_request
         self._stored: dict[str, tuple[bytes, Reply]] = {}
         self._lock = threading.Lock()
 
@@ -77,11 +80,17 @@ class Service:
             except ValueError as error:
                 reply = _problem(400, detail=str(error))
             else:
-                ref, scenario = deposit["deposit_ref"], self._scenario_for(deposit)
+                ref = deposit["deposit_ref"]
+                scenario = self.script(body or b"") or self._scenario_for(deposit)
                 with self._lock:
                     reply = self._decide(scenario, key or "", ref, body or b"")
         self._record(ref, key, headers, body or b"", reply)
         return reply
+
+    def forget(self) -> None:
+        """Drop every stored verdict, as the service does when its keys expire."""
+        with self._lock:
+            self._stored.clear()
 
     def _take_api_key(self, headers: dict[str, str]) -> tuple[bool, dict[str, str]]:
         """Return whether the key was sent, and the headers that are safe to keep."""
@@ -148,10 +157,16 @@ class Service:
             scenario=None if scenario is None else scenario.name,
             verdict=json.loads(reply.body)["verdict"] if decided else None,
             replayed=REPLAYED[0] in reply.headers,
+            detail=None if scenario else _why_refused(reply),
         )
         self.requests.append(received)
-        if self._on_request is not None:
-            self._on_request(received)
+        for listener in self.listeners:
+            listener(received)
+
+
+def _why_refused(reply: Reply) -> str:
+    problem = json.loads(reply.body)
+    return str(problem.get("detail", problem["title"]))
 
 
 def _same(presented: str, expected: str) -> bool:

@@ -1,0 +1,180 @@
+"""Calling the user's hooks: plain or async, on the test's thread or a second one, never for ever.
+
+The test's own thread makes every call but the second worker's, so a ledger may be tied to it.
+All coroutines run on one event loop, so a ledger may be tied to that too.
+"""
+
+import asyncio
+import contextlib
+import inspect
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent import futures
+from typing import Any, Self
+
+_WATCHDOG_INTERVAL = 0.2
+
+
+class Hung(BaseException):
+    """Ends a hook that doesn't return. It is no Exception, so that a retry loop lets it out."""
+
+
+class Hooks:
+    def __init__(
+        self,
+        given: Mapping[str, Callable[..., object] | None],
+        limit: float,
+        loop: asyncio.AbstractEventLoop | None,
+    ) -> None:
+        """`limit` is the seconds that one call may take. `loop` runs on another thread, if any."""
+        self.limit = limit
+        self._given = {name: hook for name, hook in given.items() if hook is not None}
+        for name, hook in self._given.items():
+            if not callable(hook):
+                raise TypeError(f"{name} must be a function, not {type(hook).__name__}")
+        self._loop = loop
+        self._runner: asyncio.Runner | None = None
+        self._home = threading.current_thread()
+        self._deadline = math.inf
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        if self._loop is None and _in_running_loop():
+            # An async test that calls run() blocks its own loop, so the hooks need another.
+            self._loop = self._cleanup.enter_context(_background_loop())
+        elif self._loop is None:
+            runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+            self._runner = self._cleanup.enter_context(runner)
+            self._loop = runner.get_loop()
+        if self._home is threading.main_thread():
+            self._cleanup.enter_context(self._watchdog())
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._cleanup.close()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._given
+
+    def call(self, name: str, *arguments: object) -> object:
+        """Call a hook, and await its result if need be."""
+        __tracebackhide__ = True
+        at_home = threading.current_thread() is self._home
+        if at_home:
+            self._deadline = time.monotonic() + self.limit
+        try:
+            result = self._given[name](*arguments)
+            if not inspect.isawaitable(result):
+                return result
+            if at_home and self._runner is not None:
+                return self._runner.run(_await(result))
+            assert self._loop is not None
+            future = asyncio.run_coroutine_threadsafe(_await(result), self._loop)
+            if not futures.wait([future], self.limit).done:
+                future.cancel()
+                raise self._hung()
+            return future.result()
+        finally:
+            if at_home:
+                self._deadline = math.inf
+
+    def start(self, work: Callable[[], object]) -> futures.Future[object]:
+        """Do `work` on a second thread, as another worker would."""
+        future: futures.Future[object] = futures.Future()
+
+        def run() -> None:
+            try:
+                with contextlib.ExitStack() as stack:
+                    stack.callback(_close_django_connections)
+                    result = work()
+            except BaseException as error:  # noqa: BLE001 - whoever joins gets it
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+
+        threading.Thread(target=run, name="foreshock-drill-worker", daemon=True).start()
+        return future
+
+    def join(self, future: futures.Future[object], seconds: float) -> object:
+        """Return the result of `start`, and keep the loop running for it meanwhile."""
+        __tracebackhide__ = True
+        if self._runner is None:
+            futures.wait([future], seconds)
+        else:
+            self._runner.run(asyncio.to_thread(futures.wait, [future], seconds))
+        if not future.done():
+            raise self._hung()
+        return future.result()
+
+    def _hung(self) -> Hung:
+        return Hung(f"did not return within {self.limit:g} s")
+
+    @contextlib.contextmanager
+    def _watchdog(self) -> Iterator[None]:
+        # Only a signal gets a thread out of a lock or a sleep. SIGALRM is pytest-timeout's.
+        def interrupt(*_: object) -> None:
+            if time.monotonic() > self._deadline:
+                raise self._hung()
+
+        def watch() -> None:
+            while not finished.wait(_WATCHDOG_INTERVAL):
+                if time.monotonic() > self._deadline:
+                    signal.pthread_kill(self._home.ident or 0, signal.SIGVTALRM)
+
+        finished = threading.Event()
+        watcher = threading.Thread(target=watch, name="foreshock-drill-watchdog", daemon=True)
+        replaced = signal.signal(signal.SIGVTALRM, interrupt)
+        watcher.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            watcher.join()
+            signal.signal(signal.SIGVTALRM, replaced)
+
+
+def describe(error: BaseException) -> str:
+    """Name an exception in one line."""
+    message = str(error).partition("\n")[0][:200]
+    return f"{type(error).__name__}({message!r})"
+
+
+async def _await(awaitable: Awaitable[Any]) -> Any:
+    __tracebackhide__ = True
+    return await awaitable
+
+
+def _in_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    loop = asyncio.new_event_loop()
+    finished = loop.create_future()
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(_await(finished))
+
+    thread = threading.Thread(target=run, name="foreshock-drill-loop", daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(finished.set_result, None)
+        thread.join(5)  # A hook that hangs may be blocking it.
+
+
+def _close_django_connections() -> None:
+    # Django opens one for each thread, and can't drop its test database while any is open.
+    if "django.db" in sys.modules and sys.modules["django.conf"].settings.configured:
+        sys.modules["django.db"].connections.close_all()

@@ -1,0 +1,119 @@
+"""What a drill has seen: each deposit's requests, and the steps that a failure retells."""
+
+import json
+from typing import Any, NoReturn
+
+import attrs
+
+from .._decision import NextStep, Verdict
+from .._deposit import Deposit
+from .matrix import Fault, Scenario
+
+_FIRST_STEPS, _LAST_STEPS = 12, 28  # How much of a long story a failure shows.
+
+
+@attrs.frozen
+class Request:
+    """One request, and the scenario that it met: None if the sandbox refused it."""
+
+    key: str | None
+    body: bytes
+    scenario: Scenario | None
+    replayed: bool = False
+    status: int | None = None
+
+    @property
+    def got_credit(self) -> bool:
+        if self.scenario is None:
+            return False
+        if self.scenario.fault is Fault.LOSE_FIRST:
+            return self.replayed
+        return self.scenario.verdict is Verdict.CREDIT
+
+    @property
+    def got_risk_hold(self) -> bool:
+        return self.scenario is not None and is_risk_hold(self.scenario)
+
+    def got(self, step: NextStep) -> bool:
+        return self.scenario is not None and self.scenario.next_step is step
+
+
+def is_risk_hold(scenario: Scenario) -> bool:
+    """Whether the service itself asks for a person."""
+    return scenario.next_step is NextStep.REVIEW and scenario.cause is None
+
+
+@attrs.define(eq=False)
+class Track:
+    """One deposit of a drill."""
+
+    name: str
+    deposit: Deposit
+    playing: Scenario
+    # A careful ledger may hold it for good, or also decline it, without being told to.
+    may_hold: bool = False
+    may_decline: bool = False
+    requests: list[Request] = attrs.Factory(list)
+    delivered: bool = False
+    unacknowledged: bool = False  # `handle` raised, so a queue would deliver it again.
+    interrupted: bool = False  # By a crash or a race, which may have cost the ledger an answer.
+    credited: bool = False
+
+    def got(self, step: NextStep) -> bool:
+        return any(request.got(step) for request in self.requests)
+
+
+class Trail:
+    def __init__(self, title: str) -> None:
+        self.tracks: list[Track] = []
+        self.strays: list[Request] = []  # Those that name no deposit of this drill.
+        self._title = title
+        self._steps: list[tuple[Track | None, str]] = []
+
+    def note(self, track: Track | None, step: str) -> None:
+        self._steps.append((track, step))
+
+    def find(self, body: bytes) -> Track | None:
+        """Return the deposit that a request is about. A ledger may make its own ref."""
+        fields = read_fields(body)
+        ref = str(fields.get("deposit_ref")).lower()
+        for track in self.tracks:
+            if track.deposit.deposit_ref in ref:
+                return track
+        text = body.decode(errors="replace").lower()
+        # A request with no index of its own may still end its ref with one.
+        index = str(fields.get("transfer_index", ref[len(ref.rstrip("0123456789")) :]))
+        same_hash = [t for t in self.tracks if str(t.deposit.tx_hash).removeprefix("0x") in text]
+        same_index = [t for t in same_hash if str(t.deposit.transfer_index) == index]
+        return next(iter(same_index or same_hash), None)
+
+    def fail(self, track: Track, did: str, fix: str) -> NoReturn:
+        __tracebackhide__ = True
+        deposit = track.deposit
+        met = [request.scenario for request in track.requests if request.scenario is not None]
+        injected = dict.fromkeys(scenario.injected for scenario in met or [track.playing])
+        lines = [
+            f"In the {self._title}, the ledger {did}.",
+            f"  Deposit: {track.name}, {deposit.amount:f} {deposit.asset}, {deposit.deposit_ref}",
+            f"  Injected: {'; then '.join(injected)}",
+            "  What happened:",
+            *(f"    {step}" for step in self._steps_since(track)),
+            f"  To fix: {fix}",
+        ]
+        raise AssertionError("\n".join(lines))
+
+    def _steps_since(self, track: Track) -> list[str]:
+        start = next((at for at, (about, _) in enumerate(self._steps) if about is track), 0)
+        steps = [step for _, step in self._steps[start:]]
+        left_out = len(steps) - _FIRST_STEPS - _LAST_STEPS
+        if left_out > 1:
+            steps[_FIRST_STEPS:-_LAST_STEPS] = [f"... {left_out} more lines ..."]
+        return steps
+
+
+def read_fields(body: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
