@@ -4,26 +4,20 @@ import json
 import os
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TextIO
 
 import click
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from .. import _strict_json
 from .._decision import Decision, Verdict
-from .._deposit import Deposit
-from .._deposit_json import deposit_from_json
 from .._http.pool import MAX_LANES
 from .common import client_from_environment, console, printable, silence_sdk_logs
-
-# Room for the largest deposit with every character escaped.
-MAX_LINE = 1024 * 1024
+from .deposit_file import DEPOSIT_FILE, BadLine, read_deposits
 
 
 @click.command()
-@click.argument("file", type=click.File(encoding="utf-8-sig", errors="surrogateescape"))
+@click.argument("file", type=DEPOSIT_FILE)
 @click.option(
     "--concurrency",
     type=click.IntRange(1, MAX_LANES),
@@ -42,7 +36,7 @@ def decide(file: TextIO, concurrency: int) -> None:
 
     Writes one audit record for each deposit to standard output, in order. A bad line is
     reported on standard error, is not sent, and doesn't stop the others. The service comes from
-    FORESHOCK_BASE_URL and FORESHOCK_API_KEY.
+    FORESHOCK_BASE_URL, FORESHOCK_API_KEY and, if set, FORESHOCK_AUTH_HEADER.
 
     Exits 0 only if every deposit was credited, and 1 after any HOLD, REJECT or bad line, or if
     there was no deposit. No money moves: that is the ledger's job.
@@ -73,17 +67,13 @@ def decide(file: TextIO, concurrency: int) -> None:
         ThreadPoolExecutor(1) as writer,
     ):
         window: deque[Future[None]] = deque()
-        for number, line in enumerate(_lines(file), start=1):
-            if line is not None and not line.strip():
-                continue
-            try:
-                deposit, round = _parse(line)
-            except ValueError as error:
-                progress.console.out(printable(f"line {number}: {error}"))
+        for line in read_deposits(file):
+            if isinstance(line, BadLine):
+                progress.console.out(printable(str(line)))
                 bad_lines += 1
                 continue
-            pending = deciders.submit(client.decide, deposit, round=round)
-            window.append(writer.submit(write, pending, len(line or "")))
+            pending = deciders.submit(client.decide, line.deposit, round=line.round)
+            window.append(writer.submit(write, pending, line.size))
             if len(window) >= 2 * concurrency:
                 window.popleft().result()
         for written in window:
@@ -110,28 +100,3 @@ def _progress_bar() -> Progress:
         disable=not stderr.is_terminal,
         redirect_stdout=sys.stdout.isatty(),  # Only then do the records cross the bar.
     )
-
-
-def _lines(file: TextIO) -> Iterator[str | None]:
-    """Yield each line, or None for one that is too long to hold in memory."""
-    while line := file.readline(MAX_LINE + 1):
-        if len(line) <= MAX_LINE:
-            yield line
-            continue
-        while line and not line.endswith("\n"):
-            line = file.readline(MAX_LINE)
-        yield None
-
-
-def _parse(line: str | None) -> tuple[Deposit, int]:
-    if line is None:
-        raise ValueError("the line is over 1 MiB: write one deposit a line")
-    try:
-        # Files joined with cat keep each one's byte order mark.
-        return deposit_from_json(_strict_json.loads(line.removeprefix("\ufeff").encode()))
-    except UnicodeEncodeError:
-        raise ValueError("not UTF-8: save the file as UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"not JSON ({error.msg}: column {error.pos + 1}): write one object a line"
-        ) from None

@@ -66,6 +66,25 @@ def test_a_bad_line_is_reported_and_stops_no_other(foreshock, service):
     assert (done.returncode, len(records(done))) == (1, 1)
 
 
+ROWS = [{"deposit_ref": f"dep_{n}", "amount": "1"} for n in range(40_000)]
+
+
+@pytest.mark.parametrize(
+    ("data", "named"),
+    [
+        ("deposit_ref,amount\n" + "dep_1,1\n" * 50, "looks like CSV"),
+        (json.dumps(ROWS), "is a JSON array"),
+    ],
+    ids=["csv", "an array of over 1 MiB"],
+)
+def test_another_format_is_named_once_and_nothing_is_sent(foreshock, service, data, named):
+    done = foreshock("decide", "-", stdin=data.encode())
+
+    (message,) = done.stderr.splitlines()
+    assert named in message
+    assert (done.returncode, done.stdout, service.requests) == (1, "", [])
+
+
 def test_an_empty_file_is_no_success(foreshock, service):
     done = foreshock("decide", "-")
     assert (done.returncode, done.stderr) == (1, "The file holds no deposit.\n")
