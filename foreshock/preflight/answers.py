@@ -1,0 +1,170 @@
+"""What one decision shows about the service, and the words for it.
+
+All text from the service is taken from the record's excerpt, where the key is redacted.
+"""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+
+from .. import _strict_json
+from .._decision import Cause, Decision, NextStep, Verdict
+from .._verdict import TRANSIENT_CODES
+from .report import Finding, Status, listed
+from .samples import Sample
+
+REASON_FIELDS = ("reason_codes", "reason_code")
+RUN_AGAIN = "Run the preflight again when the service is healthy."
+
+_QUOTED_CHARACTERS = 200
+_DEGRADATION = re.compile(rf"\b({'|'.join(TRANSIENT_CODES)})\b", re.IGNORECASE)
+_ADVICE: dict[object, str] = {
+    400: "Compare the deposit's fields with the service's own documentation.",
+    404: "Check FORESHOCK_BASE_URL. The client adds /v1/decide/deposit to it.",
+    Cause.BAD_STATUS: "Check FORESHOCK_BASE_URL, and any gateway on the way.",
+    Cause.MALFORMED: "Check any gateway on the way, and show the response to the operator.",
+    Cause.UNRECOGNIZED: "The SDK holds every such answer. Ask the operator what it means.",
+    Cause.RATE_LIMITED: "Wait, and run it again with fewer deposits or a higher rate limit.",
+}
+
+
+@attrs.frozen(slots=False)
+class Answer:
+    sample: Sample
+    decision: Decision
+
+    @functools.cached_property
+    def excerpt(self) -> str:
+        return self.decision.to_dict()["response_excerpt"] or ""
+
+    @functools.cached_property
+    def body(self) -> dict[str, Any]:
+        """The response's fields. There are none if it is too long for the excerpt."""
+        return _strict_json.object_or_empty(self.excerpt.encode())
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.decision.cause in (None, Cause.UNRECOGNIZED)
+
+    @property
+    def credited(self) -> bool:
+        return self.decision.next_step is NextStep.NONE
+
+    @property
+    def says_credit(self) -> bool:
+        """Whether the service wanted to credit it, even if the SDK held it for a caveat."""
+        said = str(self.body.get("verdict")).upper()
+        return self.credited or (self.has_verdict and said == "CREDIT")
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the service stopped it for what it is, and not for a trouble of its own."""
+        if self.decision.cause is not None or self._degraded:
+            return False
+        if self.decision.next_step is NextStep.REVIEW:
+            return not self.decision.coverage_degraded and not self._unreadable_hold
+        return self.decision.verdict is Verdict.REJECT
+
+    @property
+    def refused(self) -> bool:
+        """Whether the service turned down this very request."""
+        return self.decision.status_code in (400, 409, 422)
+
+    @property
+    def reason_fields(self) -> list[str]:
+        """The fields, at any depth, that hold a reason or a sign of failure."""
+        found = [
+            path
+            for path, value in _values(self.body)
+            if "reason" in path.casefold()
+            or path == "fail_closed_action"
+            or _DEGRADATION.search(str(value))
+        ]
+        return list(dict.fromkeys(found))
+
+    @property
+    def _degraded(self) -> bool:
+        texts = [*self.decision.reason_codes, *(str(value) for _, value in _values(self.body))]
+        return any(map(_DEGRADATION.search, texts))
+
+    @property
+    def _unreadable_hold(self) -> bool:
+        if "fail_closed_action" in self.reason_fields:
+            return True
+        return not self.decision.reason_codes and bool(self.reason_fields or not self.body)
+
+    @property
+    def outcome(self) -> str:
+        """What the deposit got, to follow the word "got"."""
+        decision = self.decision
+        if decision.status_code is None:
+            return f"no answer ({decision.cause})"
+        if decision.cause is Cause.MALFORMED:
+            return "a 200 that is no verdict on it"
+        if not self.has_verdict:
+            return f"HTTP {decision.status_code}"
+        if decision.cause is Cause.UNRECOGNIZED:
+            said = "a CREDIT" if self.says_credit else "an answer"
+            return f"{said} that the SDK holds as UNRECOGNIZED, caused by {self._unrecognized}"
+        if self.credited:
+            return "CREDIT"
+        if self.stopped:
+            return "REJECT" if decision.verdict is Verdict.REJECT else "a risk hold"
+        if self._degraded or decision.coverage_degraded:
+            return f"a {decision.verdict} from a degraded screening"
+        return "a HOLD with reasons that the SDK can't read"
+
+    @property
+    def _unrecognized(self) -> str:
+        if not self.body:
+            return "a field of a response that is too long to show"
+        if self.body.get("verdict") != "CREDIT":
+            return f"the verdict {_shorten(json.dumps(self.body.get('verdict')))}"
+        caveats = [
+            _shorten(name)
+            for name, value in self.body.items()
+            if (name == "fail_closed_action" or "reason" in name.casefold())
+            and value not in (None, "", [])
+        ]
+        return f"the field {listed(caveats)}"
+
+    def finding(self, status: Status, advice: str = "", subject: str = "") -> Finding:
+        """Report an unwanted answer. The advice defaults to that for the answer's cause."""
+        subject = subject or self.sample.label
+        seen = f"{subject[0].upper()}{subject[1:]} got {self.outcome}."
+        if self.excerpt.strip() and not self.credited:
+            seen += f" The response: {_shorten(self.excerpt)}"
+        return Finding(status, seen, advice or self.advice)
+
+    @property
+    def advice(self) -> str:
+        decision = self.decision
+        if decision.status_code is None and decision.cause is not Cause.BACKING_OFF:
+            return decision.detail if decision.cause is not Cause.TIMEOUT else RUN_AGAIN
+        if decision.next_step is NextStep.REVIEW and decision.cause is None:
+            return "Use a deposit that the service rejects, or ask the operator about this hold."
+        if decision.status_code in (401, 403):
+            return "The key worked for another deposit. Ask the operator what it may screen."
+        status = 400 if decision.status_code == 422 else decision.status_code
+        return _ADVICE.get(status) or _ADVICE.get(decision.cause, RUN_AGAIN)
+
+
+def _values(value: object, path: str = "") -> Iterator[tuple[str, object]]:
+    """Yield each value of a JSON document that isn't empty, with its dotted path."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _values(item, f"{path}.{name}" if path else name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, path)
+    elif value not in (None, ""):
+        yield path, value
+
+
+def _shorten(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "..."

@@ -1,0 +1,121 @@
+"""What is worth knowing, but can't make a preflight fail."""
+
+import inspect
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+
+from .._client import Client
+from .._decision import NextStep
+from .answers import REASON_FIELDS, Answer
+from .probe import Probe, new_ref
+from .report import Finding, Status, listed
+from .samples import Names, Proofs, Sample, field_names, proved_fields
+
+TIMEOUT = inspect.signature(Client).parameters["timeout"].default
+
+
+def note_fields(proofs: Proofs, clean: list[Sample], stopped: list[Sample]) -> Finding:
+    proved = proved_fields(proofs)
+    seen = [f"Proved: {_fields(proved)}." if proved else "No field is proved to be read."]
+    seen += [
+        f"Read, but shown only together: {_fields(one)}." for one in proofs if not one & proved
+    ]
+    advice = []
+    sent = frozenset(name for sample in (*clean, *stopped) for name in sample.fields)
+    if unproved := sent - proved:
+        seen += [f"Not proved: {_fields(unproved)}."] if proved else []
+        advice.append(
+            "To prove a field, add a bad deposit that differs from a clean one only in it."
+        )
+    if proofs and (untested := _networks(clean) - _networks(stopped)):
+        seen.append(f"No deposit was stopped on {listed(sorted(untested))}.")
+        advice.append("Add a bad deposit for each network that you accept.")
+    return _note(" ".join(seen), " ".join(advice))
+
+
+def note_echo(verdicts: list[Answer]) -> Finding:
+    readable = [answer for answer in verdicts if answer.body]
+    if not readable:
+        return _note("The responses are too long to tell.")
+    # An echo of another ref is no verdict, so any echo here is the right one.
+    echoes = sum(answer.body.get("deposit_ref") is not None for answer in readable)
+    if echoes == len(readable):
+        return _note("Yes, in every verdict.")
+    return _note(
+        _share(echoes, len(readable)),
+        "Each call without an echo takes a new connection, and a gateway could cross two "
+        "answers unseen. Ask the operator to echo it.",
+    )
+
+
+def note_in_flight(probe: Probe, sample: Sample) -> Finding:
+    ref = new_ref()
+    with ThreadPoolExecutor(2) as pool:
+        pair = list(pool.map(lambda _: probe.ask(sample, ref), range(2)))
+    first, second = sorted(pair, key=lambda one: (not one.has_verdict, one.decision.replayed))
+    if not first.has_verdict:
+        return _note(f"Unknown: both requests failed, and the first got {first.outcome}.")
+    if second.has_verdict and second.decision.replayed:
+        return _note("A replay of the first request's verdict.")
+    if second.has_verdict:
+        return _note(
+            "A screening of its own.",
+            "Two workers could get different verdicts for one deposit. Tell the operator.",
+        )
+    if second.decision.next_step is NextStep.RETRY:
+        return _note(f"It got {second.outcome}, which the SDK holds for a retry.")
+    return _note(
+        f"It got {second.outcome}, which the SDK holds with an ALERT.",
+        "Ask the operator to answer it with 409 and Retry-After, which clears by itself.",
+    )
+
+
+def note_request_id(verdicts: list[Answer]) -> Finding:
+    count = sum(answer.decision.request_id is not None for answer in verdicts)
+    if count == len(verdicts):
+        return _note("Yes, in every verdict.")
+    advice = "Quote a record's idempotency_key and decided_at to the operator instead."
+    return _note(_share(count, len(verdicts)), advice)
+
+
+def note_reasons(verdicts: list[Answer]) -> Finding:
+    fields = list(dict.fromkeys(name for answer in verdicts for name in answer.reason_fields))
+    if not fields:
+        return _note(
+            "No reason came.",
+            "Ask the operator whether a degraded HOLD has its code in reason_codes or reason_code.",
+        )
+    if unread := [name for name in fields if name not in REASON_FIELDS]:
+        return _note(
+            f"Reasons came in {listed(fields)}. The SDK reads no code from {listed(unread)}.",
+            "A degraded HOLD with its code only there waits for a person, and not for a retry.",
+        )
+    return _note(f"Reasons came in {listed(fields)}, which the SDK reads.")
+
+
+def note_latency(verdicts: list[Answer]) -> Finding:
+    fresh = [answer for answer in verdicts if not answer.decision.replayed] or verdicts
+    times = [answer.decision.elapsed for answer in fresh]
+    seen = (
+        f"The median verdict took {statistics.median(times) * 1000:,.0f} ms and the slowest "
+        f"{max(times) * 1000:,.0f} ms. The default timeout is {TIMEOUT:g} s."
+    )
+    if max(times) > TIMEOUT / 2:
+        return _note(seen, "Give the client a longer timeout, or expect holds under load.")
+    return _note(seen)
+
+
+def _fields(names: Names) -> str:
+    return listed(field_names(names), most=20)
+
+
+def _networks(samples: list[Sample]) -> set[str]:
+    return {sample.fields["network"] for sample in samples if "network" in sample.fields}
+
+
+def _share(count: int, total: int) -> str:
+    return f"Only in {count} of {total} verdicts." if count else "No."
+
+
+def _note(seen: str, advice: str = "") -> Finding:
+    return Finding(Status.NOTE, seen, advice)

@@ -1,0 +1,56 @@
+"""Sends the preflight's deposits, and stops when the service does."""
+
+import secrets
+import time
+from collections.abc import Callable
+
+from .._client import Client
+from .._decision import Cause, NextStep
+from .answers import Answer
+from .samples import Sample
+
+# A test key often allows only a few requests a second. That is worth a short wait.
+LONGEST_WAIT = 3.0
+
+
+class Outage(Exception):
+    """The service has stopped answering, so nothing more is sent."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+class Probe:
+    def __init__(self, client: Client, on_answer: Callable[[], object]) -> None:
+        self.client = client
+        self.answers: list[Answer] = []
+        self._on_answer = on_answer
+        self._failures: list[Answer] = []
+
+    def ask(
+        self, sample: Sample, ref: str | None = None, round: int = 0, stranger: Client | None = None
+    ) -> Answer:
+        """Decide a deposit, under a new ref unless one is given.
+
+        A `stranger` is a client with another key. It can't redact ours, so its answer isn't kept.
+        """
+        # One failure may be about that one request. Two in a row are about the service.
+        if len(self._failures) >= 2:
+            raise Outage(self._failures[0])
+        client, deposit = stranger or self.client, sample.deposit(ref or new_ref())
+        decision = client.decide(deposit, round=round)
+        wait = decision.retry_after or 0.0
+        if decision.cause is Cause.RATE_LIMITED and wait <= LONGEST_WAIT:
+            time.sleep(wait)
+            decision = client.decide(deposit, round=round)
+        answer = Answer(sample, decision)
+        failed = decision.next_step is NextStep.RETRY and not answer.refused
+        self._failures = [*self._failures, answer] if failed else []
+        if stranger is None:
+            self.answers.append(answer)
+        self._on_answer()
+        return answer
+
+
+def new_ref() -> str:
+    return f"preflight-{secrets.token_hex(8)}"

@@ -1,0 +1,130 @@
+"""One preflight: which deposits are sent, in what order, and what is made of an outage."""
+
+from collections.abc import Callable
+from itertools import chain
+
+from . import access, idempotency, notes, samples, screening
+from .answers import Answer
+from .probe import Outage, Probe
+from .report import MUSTS, NOTES, Finding, Report, Status
+from .samples import Sample
+
+# The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate.
+_OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
+_SANDBOX_REQUEST_ID = "req_sandbox_"
+
+
+class Preflight:
+    """It runs once. Bad settings raise ValueError before anything is sent."""
+
+    def __init__(
+        self,
+        connect: access.Connect,
+        key: str,
+        header: str | None,
+        clean: list[Sample],
+        bad: list[Sample],
+    ) -> None:
+        self._connect, self._key, self._header = connect, key, header
+        self._clean, self._bad = clean, bad
+        self._swaps = samples.sender_swaps(clean, bad)
+        self._client = connect(key, header)
+        self._findings: dict[str, Finding] = {}
+        self._proved: samples.Names = frozenset()
+
+    @property
+    def most_screenings(self) -> int:
+        """How many deposits it sends at most, not counting retries."""
+        suspects = self._bad + [sample for swaps in self._swaps.values() for sample in swaps]
+        # Each proof is sent again in lower case and in upper case.
+        respellings = 2 * len(samples.find_proofs(self._clean, suspects))
+        # Each clean deposit goes as it is, and again with a listed sender.
+        return 2 * len(self._clean) + len(suspects) + respellings + _OTHER_CALLS
+
+    def run(self, on_answer: Callable[[], object]) -> Report:
+        probe = Probe(self._client, on_answer)
+        unchecked = Finding(Status.NO_EVIDENCE, "Not checked, as the key got no verdict.")
+        try:
+            self._check(probe)
+        except Outage as outage:
+            seen = f"Not checked: the run stopped after {outage.answer.outcome}."
+            unchecked = Finding(Status.NO_EVIDENCE, seen, outage.answer.advice)
+        found = self._findings
+        if verdicts := [answer for answer in probe.answers if answer.has_verdict]:
+            found["echo"] = notes.note_echo(verdicts)
+            found["request_id"] = notes.note_request_id(verdicts)
+            found["reasons"] = notes.note_reasons(verdicts)
+            found["latency"] = notes.note_latency(verdicts)
+        ids = [answer.decision.request_id or "" for answer in probe.answers]
+        return Report(
+            {name: found.get(name, unchecked) for name in MUSTS}
+            | {name: found[name] for name in NOTES if name in found},
+            proved_fields=samples.field_names(self._proved),
+            rehearsal=any(request_id.startswith(_SANDBOX_REQUEST_ID) for request_id in ids),
+        )
+
+    def _check(self, probe: Probe) -> None:
+        found, sample = self._findings, self._clean[0]
+        found["key"], header = access.find_header(
+            probe, self._connect, self._key, self._header, sample
+        )
+        if not probe.answers[-1].has_verdict:
+            return
+        clean, stopped = self._check_screening(probe)
+        self._check_idempotency(probe, clean, stopped)
+        # After the other musts, since a service may lock out a host that sends a wrong key.
+        stranger = self._connect(access.wrong_key(self._key), header)
+        found["wrong_key"] = access.check_wrong_key(probe, stranger, sample)
+        found["in_flight"] = notes.note_in_flight(probe, sample)
+
+    def _check_screening(self, probe: Probe) -> tuple[Answer, Answer | None]:
+        """Return the answers that the later checks build on: a clean one and a stopped one."""
+        found, key_answer = self._findings, probe.answers[-1]
+        # The clean deposits go last. A service that stops whatever it has seen before, or all
+        # after the first few, then stops them too, and its other stops prove nothing.
+        bad = self._ask_each(probe, "bad", self._bad, screening.check_bad)
+        swaps = {place: list(map(probe.ask, some)) for place, some in self._swaps.items()}
+        clean = self._ask_each(probe, "clean", self._clean, screening.check_clean)
+
+        credited = [answer.sample for answer in clean if answer.says_credit]
+        stopped = [answer for answer in chain(bad, *swaps.values()) if answer.stopped]
+        stopped_samples = [answer.sample for answer in stopped]
+        proofs = samples.find_proofs(credited, stopped_samples)
+        self._proved = samples.proved_fields(proofs)
+        found["fields"] = notes.note_fields(proofs, self._clean, stopped_samples)
+        others = list(map(probe.ask, samples.with_listed_senders(credited, stopped_samples)))
+        found["sender"] = screening.check_sender(swaps, proofs, others)
+        found["letter_case"] = screening.check_letter_case(probe, proofs)
+
+        first = next((answer for answer in clean if answer.says_credit), key_answer)
+        nearest = min(
+            stopped,
+            key=lambda answer: len(answer.sample.differences(first.sample)),
+            default=None,
+        )
+        return first, nearest
+
+    def _ask_each(
+        self,
+        probe: Probe,
+        name: str,
+        deposits: list[Sample],
+        check: Callable[[list[Answer]], Finding],
+    ) -> list[Answer]:
+        answers = []
+        try:
+            for sample in deposits:
+                answers.append(probe.ask(sample))
+        except Outage:
+            # A failure that was seen stands. A pass needs every answer.
+            if answers and (partial := check(answers)).status is not Status.PASSED:
+                self._findings[name] = partial
+            raise
+        self._findings[name] = check(answers)
+        return answers
+
+    def _check_idempotency(self, probe: Probe, clean: Answer, stopped: Answer | None) -> None:
+        found, bad = self._findings, stopped.sample if stopped else None
+        found["replay"] = idempotency.check_replay(probe, [clean, stopped] if stopped else [clean])
+        found["next_round"] = idempotency.check_next_round(probe, clean, bad)
+        found["other_body"] = idempotency.check_other_body(probe, clean, bad or self._bad[0])

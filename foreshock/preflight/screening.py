@@ -1,0 +1,123 @@
+"""The checks that the service tells clean deposits from bad ones, and does so by the sender."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from .._decision import NextStep
+from .answers import Answer
+from .probe import Probe
+from .report import Finding, Status, listed, worst
+from .samples import Names, Proofs, field_names
+
+_WHICH_FIELD = (
+    "Ask the operator whether this key's lists hold the address, and in which field the service "
+    "expects it. A field with another name goes in extra."
+)
+
+
+def check_clean(answers: list[Answer]) -> Finding:
+    def judge(answer: Answer, subject: str) -> Finding:
+        if answer.stopped:
+            advice = (
+                "Use deposits that the service should credit. If it stops a transfer that it has "
+                "seen under another ref, leave tx_hash out of both files."
+            )
+            return answer.finding(Status.FAILED, advice, subject)
+        transient = answer.decision.next_step in (NextStep.RETRY, NextStep.REDECIDE)
+        return answer.finding(Status.NO_EVIDENCE if transient else Status.FAILED, "", subject)
+
+    if unwanted := [answer for answer in answers if not answer.credited]:
+        return _judge_alike(unwanted, judge)
+    if any(answer.decision.coverage_degraded for answer in answers):
+        advice = "Coverage was degraded: the SDK credits, and reports each such blind spot."
+        return Finding(Status.PASSED, _tally(answers), advice)
+    return Finding(Status.PASSED, _tally(answers))
+
+
+def check_bad(answers: list[Answer]) -> Finding:
+    if unwanted := [answer for answer in answers if not answer.stopped]:
+        advice = f"Do not go live. {_WHICH_FIELD}"
+        return _judge_alike(unwanted, functools.partial(_judge_unstopped, advice))
+    return Finding(Status.PASSED, _tally(answers))
+
+
+def check_sender(swaps: dict[Names, list[Answer]], proofs: Proofs, others: list[Answer]) -> Finding:
+    """A bad deposit may be stopped for its amount or its memo, while its sender goes unread.
+
+    `others` are the answers for the remaining clean deposits, each given a listed sender.
+    """
+    findings = [_check_place(place, answers, proofs) for place, answers in swaps.items()]
+    if unwanted := [answer for answer in others if not answer.stopped]:
+        advice = (
+            "Do not go live. That sender is stopped in another deposit, so ask the operator why "
+            "this one is not screened: its amount, its asset, or a field that it lacks."
+        )
+        findings.append(_judge_alike(unwanted, functools.partial(_judge_unstopped, advice)))
+    elif others:
+        findings.append(Finding(Status.PASSED, "That sender stopped the other clean deposits too."))
+    return worst(findings)
+
+
+def _check_place(place: Names, swaps: list[Answer], proofs: Proofs) -> Finding:
+    for names in sorted(proofs, key=len):
+        if names <= place:
+            fields = listed(field_names(names))
+            seen = f"A change of {fields} alone turned a CREDIT into a stop."
+            if names == {"from_address"}:
+                return Finding(Status.PASSED, seen)
+            advice = f"Make sure that your ledger names each sender in {fields}, as the files do."
+            return Finding(Status.PASSED, seen, advice)
+    for swap in swaps:
+        if swap.says_credit:
+            advice = f"If that sender is listed on that network, do not go live. {_WHICH_FIELD}"
+            return swap.finding(Status.FAILED, advice)
+    field = "from_address" if "from_address" in place else listed(field_names(place))
+    return Finding(
+        Status.NO_EVIDENCE,
+        f"No stopped deposit differs from a credited one in {field} alone.",
+        f"The bad file needs a copy of a clean deposit with a listed address in {field}, "
+        "and both must get the right verdict.",
+    )
+
+
+def check_letter_case(probe: Probe, proofs: Proofs) -> Finding:
+    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
+    if not proofs:
+        return Finding(Status.NO_EVIDENCE, "No field is proved to be read, in any letter case.")
+    findings = []
+    respellings = [other for sample in proofs.values() for other in sample.respellings()]
+    for answer in map(probe.ask, respellings):
+        if answer.says_credit:
+            advice = "Do not go live. Ask the operator to match hex addresses in any letter case."
+            findings.append(answer.finding(Status.FAILED, advice))
+        elif answer.stopped or answer.refused:
+            findings.append(Finding(Status.PASSED, "No other spelling got CREDIT."))
+        else:
+            findings.append(answer.finding(Status.NO_EVIDENCE))
+    if not findings:
+        return Finding(Status.PASSED, "The stopped deposits have no hex address to respell.")
+    return worst(findings)
+
+
+def _judge_unstopped(advice: str, answer: Answer, subject: str) -> Finding:
+    if answer.says_credit:
+        return answer.finding(Status.FAILED, advice, subject)
+    return answer.finding(Status.NO_EVIDENCE, "", subject)
+
+
+def _judge_alike(answers: list[Answer], judge: Callable[[Answer, str], Finding]) -> Finding:
+    """Report each outcome once, however many deposits had it."""
+    alike = defaultdict(list)
+    for answer in answers:
+        alike[answer.outcome].append(answer)
+    findings = [
+        judge(group[0], listed([answer.sample.label for answer in group], most=4))
+        for group in alike.values()
+    ]
+    return worst(findings)
+
+
+def _tally(answers: list[Answer]) -> str:
+    counts = Counter(answer.outcome for answer in answers)
+    return listed([f"{n} of {len(answers)} got {outcome}" for outcome, n in counts.items()]) + "."

@@ -1,0 +1,71 @@
+import time
+
+import pytest
+
+from foreshock.preflight import notes
+from tests.preflight.services import BAD, CLEAN, Sound, differs, run, words
+
+
+def test_a_sound_service_gets_plain_notes():
+    report = run(Sound())
+    assert words(report, "echo") == words(report, "request_id") == "Yes, in every verdict. "
+    assert words(report, "reasons") == "Reasons came in reason_codes, which the SDK reads. "
+    assert words(report, "in_flight") == "A replay of the first request's verdict. "
+    assert words(report, "latency").endswith("The default timeout is 5 s. ")
+
+
+def bare(self, deposit, verdict, **headers):
+    return 200, verdict, headers
+
+
+@pytest.mark.parametrize(
+    ("change", "note", "said"),
+    [
+        ({"answer": bare}, "echo", "No. Each call without an echo takes a new connection"),
+        ({"answer": bare}, "request_id", "No. Quote a record's idempotency_key"),
+        ({"stop": {"verdict": "REJECT"}}, "reasons", "No reason came."),
+        ({"stop": {"verdict": "REJECT", "a": {"reasons": [1]}}}, "reasons", "code from a.reasons"),
+    ],
+)
+def test_a_difference_that_credits_nothing_is_only_a_note(change, note, said):
+    report = run(differs(**change))
+    assert report.passed
+    assert said in words(report, note)
+
+
+@pytest.mark.parametrize(
+    ("duplicate", "said"),
+    [
+        ((409, {}, {"Retry-After": 1}), "HTTP 409, which the SDK holds for a retry"),
+        ((409, {}, {}), "HTTP 409, which the SDK holds with an ALERT"),
+        (None, "A screening of its own"),
+    ],
+)
+def test_what_a_duplicate_in_flight_gets_is_noted(duplicate, said):
+    # The duplicates are the last requests, and come after the wrong key.
+    def reply(self, headers, deposit):
+        if not self.admits(headers):
+            self.replay = lambda deposit, verdict: duplicate or self.answer(deposit, verdict)
+        return Sound.reply(self, headers, deposit)
+
+    report = run(differs(reply=reply))
+    assert report.passed
+    assert said in words(report, "in_flight")
+
+
+def test_a_latency_near_the_timeout_is_pointed_out(monkeypatch):
+    def screen(self, deposit):
+        time.sleep(0 if self.stored else 0.06)
+        return Sound.screen(self, deposit)
+
+    monkeypatch.setattr(notes, "TIMEOUT", 0.1)
+    assert "Give the client a longer timeout" in words(run(differs(screen=screen)), "latency")
+
+
+def test_the_fields_and_networks_that_are_not_proved_are_named():
+    clean = [CLEAN, CLEAN | {"network": "tron"}]
+    report = run(Sound(), clean, [BAD, CLEAN | {"memo": "ransom"}])
+    assert report.findings["fields"].seen == (
+        "Proved: from_address and memo. Not proved: amount, network and tx_hash. "
+        "No deposit was stopped on tron."
+    )
