@@ -15,6 +15,9 @@ COVERAGE = $(BIN)/coverage combine --quiet && $(BIN)/coverage report
 demo: $(VENV)/.cli
 	@$(BIN)/foreshock demo
 
+demo-django: $(VENV)/.django
+	@$(BIN)/python examples/django_ledger/demo.py
+
 test: $(VENV)/.test
 	export FORESHOCK_TEST_QUICK=1 && $(PYTEST)
 	$(COVERAGE)
@@ -51,6 +54,10 @@ $(VENV)/.cli: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable '.[cli]'
+	@touch $@
+
+$(VENV)/.django: $(VENV)/.cli
+	$(BIN)/pip install --quiet --editable '.[cli,django]'
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.cli

@@ -31,6 +31,11 @@ def storable(text: str) -> str:
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on, or a page would hide."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def _spellings(char: str) -> str:
     # An echo may be escaped for JSON (\/ or \u002b), for a repr, or for a URL (%2B).
     return rf"(?:\\{{0,3}}{re.escape(char)}|(?i:\\{{1,2}}u{ord(char):04x}|%{ord(char):02x}))"

@@ -86,6 +86,8 @@ class Connection:
                 if self.is_cut:  # While the look-up or connect hung, there was nothing to cut.
                     raise httpx.ConnectTimeout("connected too late")
                 unless_kept.pop_all()
+        elif event.endswith(("receive_response_headers.complete", ".failed")):
+            info.clear()  # httpcore's debug log would quote the peer, who may echo the key.
 
     def _disconnect(self) -> None:
         self._shut_down()

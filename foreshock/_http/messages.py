@@ -9,6 +9,8 @@ from typing import Literal
 import attrs
 import httpx
 
+from .._redact import printable
+
 
 @attrs.frozen
 class Response:
@@ -30,7 +32,7 @@ class Failure:
 
     def describe(self, redact: Callable[[str], str]) -> str:
         """Return the message as one short line, with no secret in it."""
-        return "".join(c if c.isprintable() else " " for c in redact(self.message)[:200])
+        return printable(redact(self.message)[:200])
 
 
 class OutOfDescriptors(Exception):

@@ -8,13 +8,14 @@ from .decide import decide
 from .demo import demo
 from .executions import executions
 from .gate import gate_group
+from .preflight import preflight
 from .sandbox import sandbox
 from .serve import serve
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Deciding deposits": [demo, decide],
     "Running a ledger on the gate": [gate_group],
-    "Testing and going live": [sandbox],
+    "Testing and going live": [sandbox, preflight],
     "The provider, a separate protocol that a Python ledger doesn't need": [
         serve,
         executions,

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from .._client import Client
 from .._errors import BadValue
+from .._redact import printable as printable
 
 database_option = click.option(
     "--database",
@@ -56,8 +57,3 @@ def silence_sdk_logs() -> None:
 def console(*, stderr: bool = False) -> Console:
     """Return a console that reads no markup or emoji codes in the text that it is given."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def printable(text: str) -> str:
-    """Escape whatever a terminal would act on."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

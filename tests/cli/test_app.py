@@ -39,5 +39,5 @@ def test_without_its_extra_a_command_says_what_to_install(missing, command, extr
 def test_the_help_groups_the_commands_and_sets_the_provider_apart(foreshock):
     sdk, _, provider = foreshock("--help").stdout.partition("a separate protocol")
 
-    assert re.findall(r"^  ([a-z]+)  ", sdk, re.M) == ["demo", "decide", "gate", "sandbox"]
+    assert " ".join(re.findall(r"^  ([a-z]+)  ", sdk, re.M)) == "demo decide gate sandbox preflight"
     assert re.findall(r"^  ([a-z]+)  ", provider, re.M) == ["serve", "executions", "conformance"]
