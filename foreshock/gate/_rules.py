@@ -103,9 +103,9 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Row]) -> list[Ch
 
 
 def _duplicate(row: Row, twin: Row) -> Change:
-    ref = twin.deposit_ref
-    new = _revised(row, next_step=NextStep.REVIEW, cause="DUPLICATE_TRANSFER", duplicate_of=ref)
-    return Change(row, new, (("duplicate", {"duplicate_of": ref}),))
+    mark = {"duplicate_of": twin.deposit_ref}
+    new = _revised(row, **mark, next_step=NextStep.REVIEW, cause="DUPLICATE_TRANSFER")
+    return Change(row, new, (("duplicate", mark),))
 
 
 def claimed(row: Row, now: float, policy: Policy) -> Change:
@@ -168,7 +168,6 @@ def _noted(row: Row, decision: Decision) -> dict[str, Any]:
     return {
         "coverage_degraded": row.coverage_degraded or decision.coverage_degraded,
         "ever_rejected": row.ever_rejected or decision.verdict is Verdict.REJECT,
-        "approvals": "[]",
     }
 
 
@@ -268,9 +267,7 @@ def acted(row: Row, request: Request, twins: Sequence[Row], now: float, policy: 
         return Change(row, _revised(row, approvals=approvals), (event,))
 
     record["approvers"] = names
-    fields: dict[str, Any] = {"approvals": "[]"}
-    if row.next_step == NextStep.REVIEW:
-        fields["reviewed_at"] = now
+    fields: dict[str, Any] = {"reviewed_at": now} if row.next_step == NextStep.REVIEW else {}
     if action == "release":
         return _credited(row, (action, record | {"request_body": row.request}), **fields)
     fields |= {
@@ -305,6 +302,8 @@ def _moved(row: Row, **fields: Any) -> Row:
 
 
 def _revised(row: Row, **fields: Any) -> Row:
+    """Change a case. Whatever changes it voids the approvals so far."""
+    fields.setdefault("approvals", "[]")
     # A retry that ends as the last one did must not refuse a person who is filling in a form.
     shown = fields.keys() - {"claim", "due_at", "asked_at"}
     differs = any(fields[name] != getattr(row, name) for name in shown)

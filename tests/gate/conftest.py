@@ -1,0 +1,49 @@
+"""`suite/` tests the gate on whichever store the fixture `books` has."""
+
+from contextlib import closing
+
+import pytest
+
+from foreshock.gate import Gate
+from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import Service, deposit
+
+
+@pytest.fixture
+def books(database_url):
+    with closing(SQLAlchemyBooks(database_url)) as opened:
+        opened.create()
+        yield opened
+
+
+@pytest.fixture
+def service():
+    with Service() as running:
+        yield running
+
+
+@pytest.fixture
+def make_gate(books, service):
+    def make(client=service, **options):
+        return Gate(client, books.store, **{"credit": books.credit, "route": books.route} | options)
+
+    return make
+
+
+@pytest.fixture
+def gate(make_gate):
+    return make_gate()
+
+
+@pytest.fixture
+def deliver(gate, service):
+    """Hands the gate a deposit, while the service gives `answer` for it."""
+
+    def run(answer, ref="a", **fields):
+        service.answers[ref] = answer
+        try:
+            return gate.handle(deposit(ref, **fields))
+        finally:
+            del service.answers[ref]
+
+    return run

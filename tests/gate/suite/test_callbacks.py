@@ -1,0 +1,201 @@
+import contextlib
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from foreshock.gate import State
+from tests.gate.service import ANN, BOB, REJECT, REVIEW, deposit, kinds, standing
+
+
+def seconds_until_due(case):
+    return (case.due_at - datetime.now(UTC)).total_seconds()
+
+
+def failing(callback):
+    def run(db, deposit, *rest):
+        callback(db, deposit, *rest)
+        raise OSError(f"no room for {deposit.amount} from {deposit.from_address}")
+
+    return run
+
+
+def assert_nothing_was_posted(gate, books, case):
+    assert standing(case) == "HELD ALERT CALLBACK_FAILED"
+    assert case == gate.get("a")
+    assert 40 < seconds_until_due(case) <= 60
+    assert books.postings == []
+    assert kinds(gate) == ["unposted_decision", "callback_failed"]
+
+
+def test_a_credit_that_raises_posts_nothing_and_is_tried_again(make_gate, gate, books, caplog):
+    case = make_gate(credit=failing(books.credit)).handle(deposit())
+
+    assert_nothing_was_posted(gate, books, case)
+    decision, failure = gate.history("a")
+    assert decision.record["verdict"] == "CREDIT"
+    assert failure.record == {"callback": "credit", "error": "OSError"}
+    (record,) = [each for each in caplog.records if each.name.startswith("foreshock")]
+    assert record.levelname == "ERROR"
+    assert "OSError" in caplog.text
+    assert not any(secret in caplog.text for secret in ("7351", "feedc0de"))
+
+    books.pass_time(60)
+    assert gate.sweep() == 1
+    assert books.credited == ["a"]
+    assert list(gate.reconcile(books.postings)) == []
+
+
+def test_a_sweep_goes_on_past_a_credit_that_raises(make_gate, deliver, books):
+    def credit(db, deposit):
+        (failing(books.credit) if deposit.deposit_ref == "a" else books.credit)(db, deposit)
+
+    deliver(503, "a")
+    books.pass_time(10)
+    deliver(503, "b")
+
+    assert make_gate(credit=credit).sweep(early=True) == 2
+    assert books.credited == ["b"]
+
+
+@pytest.mark.parametrize("kind", ["awaitable", "generator"])
+def test_a_credit_that_only_returns_its_work_counts_as_raising(make_gate, books, kind):
+    async def awaitable():
+        pass
+
+    def generator():
+        yield
+
+    gate = make_gate(credit=lambda db, deposit: awaitable() if kind == "awaitable" else generator())
+
+    assert_nothing_was_posted(gate, books, gate.handle(deposit()))
+
+
+def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
+    books.query("CREATE TABLE parents (id INTEGER PRIMARY KEY)")
+    books.query(
+        "CREATE TABLE orphans (id INTEGER REFERENCES parents DEFERRABLE INITIALLY DEFERRED)"
+    )
+
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        books.execute(db, "INSERT INTO orphans VALUES (1)")
+
+    gate = make_gate(credit=credit)
+    try:
+        assert_nothing_was_posted(gate, books, gate.handle(deposit()))
+    finally:
+        books.query("DROP TABLE orphans")
+        books.query("DROP TABLE parents")
+
+
+def test_an_error_that_ended_the_transaction_shows_though_swallowed(make_gate, books):
+    # Any error ends a transaction of PostgreSQL's, but only some end one of SQLite's.
+    fatal = "INSERT OR ROLLBACK INTO foreshock_gate_events (id) VALUES (NULL)"
+
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        with contextlib.suppress(Exception):
+            books.execute(db, "SELECT 1 / 0" if books.is_postgres else fatal)
+
+    gate = make_gate(credit=credit)
+
+    assert_nothing_was_posted(gate, books, gate.handle(deposit()))
+
+
+def test_a_callback_cannot_write_through_the_gate(make_gate, books):
+    gate = make_gate(credit=lambda db, _: gate.handle(deposit("fee")))
+
+    assert_nothing_was_posted(gate, books, gate.handle(deposit()))
+    assert gate.history("a")[-1].record["error"] == "RuntimeError"
+    assert gate.get("fee") is None
+
+
+def test_a_worker_that_dies_in_credit_leaves_no_trace(make_gate, gate, books):
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        make_gate(credit=credit).handle(deposit())
+
+    assert (standing(gate.get("a")), books.postings) == ("HELD RETRY UNDECIDED", [])
+
+
+def test_a_release_whose_credit_raises_changes_nothing(make_gate, gate, deliver, books):
+    deliver(REVIEW)
+    before = gate.release("a", **ANN), gate.history("a")
+
+    with pytest.raises(OSError, match="no room"):
+        make_gate(credit=failing(books.credit)).release("a", **BOB)
+
+    assert (gate.get("a"), gate.history("a")) == before
+    assert books.postings == []
+    assert gate.release("a", **BOB).state is State.CREDITED
+
+
+def test_callbacks_run_on_the_thread_that_called_the_gate(make_gate, deliver, service):
+    threads = []
+    for ref in "ab":
+        deliver(503, ref)
+    service.answers["b"] = REJECT
+
+    def note(*arguments):
+        threads.append(threading.current_thread())
+
+    make_gate(credit=note, route=note).sweep(early=True)
+
+    assert threads == [threading.current_thread()] * 2
+
+
+def test_a_rejection_stands_until_its_route_succeeds(make_gate, gate, service, books):
+    broken = make_gate(route=failing(books.route))
+    service.answer = REJECT
+    case = broken.handle(deposit())
+
+    assert (standing(case), case.pool, books.routed) == ("REJECTED ROUTE RISK", "quarantine", [])
+    assert 40 < seconds_until_due(case) <= 60
+    assert list(gate.holds()) == [case]
+    assert [(row.next_step, row.count) for row in gate.summary()] == [("ROUTE", 1)]
+
+    books.pass_time(60)
+    assert (broken.sweep(), broken.sweep()) == (1, 0)
+    books.pass_time(60)
+    assert gate.sweep() == 1
+    assert (standing(gate.get("a")), books.routed) == ("REJECTED NONE RISK", [("a", "quarantine")])
+    assert kinds(gate) == ["decision", "callback_failed", "callback_failed", "routed"]
+    assert (len(service.requests), gate.summary(), gate.sweep(early=True)) == (1, [], 0)
+
+
+def test_only_the_pool_of_an_unrouted_rejection_can_change(make_gate, gate, service, books):
+    service.answer = REJECT
+    make_gate(route=failing(books.route)).handle(deposit())
+
+    assert [name for name, each in gate.options("a").items() if not each.refusal] == ["reject"]
+    assert gate.reject("a", pool="manual", **ANN).pool == "manual"
+    with pytest.raises(ValueError, match="it is REJECTED, which is final"):
+        gate.reject("a", pool="other", **ANN)
+    assert books.routed == [("a", "manual")]
+
+
+def test_a_rejection_commits_before_it_is_routed(make_gate, gate, service, books):
+    def route(db, deposit, pool):
+        raise KeyboardInterrupt
+
+    service.answer = {"verdict": "REJECT"}
+    with pytest.raises(KeyboardInterrupt):
+        make_gate(route=route).handle(deposit())
+
+    assert standing(gate.get("a")) == "REJECTED ROUTE RISK"
+    books.pass_time(60)
+    gate.sweep()
+    assert books.routed == [("a", None)]
+
+
+def test_with_no_route_a_rejection_is_complete_at_once(make_gate, service):
+    gate = make_gate(route=None)
+    service.answer = REJECT
+
+    case = gate.handle(deposit())
+
+    assert (standing(case), case.due_at, list(gate.holds())) == ("REJECTED NONE RISK", None, [])

@@ -1,0 +1,120 @@
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from foreshock import Deposit, NextStep
+from foreshock.gate import State
+from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW, by_two, deposit
+
+
+@pytest.fixture(autouse=True)
+def small_pages(monkeypatch):
+    monkeypatch.setattr("foreshock.gate._reports.PAGE", 2)
+
+
+def refs(cases):
+    return " ".join(case.deposit.deposit_ref for case in cases)
+
+
+@pytest.fixture
+def mixed(deliver):
+    deliver(503, "retry1")
+    deliver(401, "alert")
+    for ref in ("low", "high1", "novel", "severe", "high2", "high3"):
+        deliver(REVIEW | {"risk_level": ref.rstrip("123")}, ref)
+    deliver({"verdict": "HOLD"}, "absent")
+    deliver(DEGRADED, "redecide")
+    deliver(503, "retry2")
+    deliver(CREDIT, "credited")
+    deliver(REJECT, "rejected")
+
+
+def test_holds_come_by_severity_and_then_by_age(gate, make_gate, mixed):
+    others = "retry1 alert redecide retry2"
+
+    assert refs(gate.holds()) == f"novel absent severe high1 high2 high3 low {others}"
+    assert refs(gate.holds(next_step=NextStep.RETRY)) == "retry1 retry2"
+    assert refs(gate.holds(cause="HTTP_401")) == "alert"
+    assert refs(gate.holds(next_step="REVIEW", cause="HTTP_401")) == ""
+    relevelled = make_gate(risk_levels=["novel", "high", "severe"]).holds(next_step="REVIEW")
+    assert refs(relevelled) == "low absent severe high1 high2 high3 novel"
+
+
+def test_each_hold_is_listed_once_while_people_act_on_them(gate, mixed):
+    expected, seen = refs(gate.holds()), []
+
+    for case in gate.holds():
+        seen.append(case)
+        if case.next_step is NextStep.REVIEW:
+            by_two(gate.rescreen, case.deposit.deposit_ref)
+        else:
+            gate.void(case.deposit.deposit_ref, **ANN)
+
+    assert refs(seen) == expected
+    assert refs(gate.holds()) == "low high1 novel severe high2 high3 absent"
+
+
+def test_the_summary_shows_age_and_a_dead_sweeper(gate, mixed, books):
+    assert gate.summary()[1].overdue == 0
+    books.pass_time(1000)
+
+    rows = gate.summary()
+
+    assert [(row.next_step, row.cause, row.count) for row in rows] == [
+        (NextStep.REVIEW, "RISK", 7),
+        (NextStep.ALERT, "HTTP_401", 1),
+        (NextStep.RETRY, "SERVER_ERROR", 2),
+        (NextStep.REDECIDE, "LIST_STALE", 1),
+    ]
+    assert all(1000 <= row.oldest < 1020 for row in rows)
+    assert (rows[0].overdue, rows[1].overdue) == (0, pytest.approx(rows[1].oldest - 60, abs=2))
+
+
+def test_events_are_exported_in_order_between_two_times(gate, deliver):
+    for ref in "abcde":
+        deliver(403, ref)
+    gate.requeue(cause="HTTP_403", **ANN)  # Several events share each time.
+
+    events = list(gate.events())
+
+    assert "".join(event.deposit_ref for event in events) == "abcdeabcde"
+    assert events[0] == gate.history("a")[0]
+    for middle in {event.at for event in events}:
+        assert list(gate.events(until=middle)) == [each for each in events if each.at < middle]
+        assert list(gate.events(since=middle)) == [each for each in events if each.at >= middle]
+    assert list(gate.events(since=datetime.now(UTC) + timedelta(minutes=1))) == []
+
+
+def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, books):
+    for ref in ("right", "twice", "wrong", "missing"):
+        deliver(CREDIT, ref)
+    for ref in ("released", "approved", "edited"):
+        deliver(REVIEW, ref)
+    by_two(gate.release, "released")
+    gate.release("approved", **ANN)
+    gate.adopt(deposit("adopted"), State.CREDITED)
+    gate.handle(Deposit("no amount"))
+    books.query("UPDATE foreshock_gate_cases SET state = 'CREDITED' WHERE deposit_ref = 'edited'")
+    posted = "right twice twice twice released approved edited adopted unknown".split()
+    postings = [(ref, Decimal("7351.2500")) for ref in posted]
+
+    findings = gate.reconcile(iter([*postings, ("wrong", "7351.26"), ("no amount", 5)]))
+
+    assert {finding.deposit_ref: finding.problem for finding in findings} == {
+        "twice": "POSTED_TWICE",
+        "approved": "NOT_CLEARED",
+        "edited": "NOT_CLEARED",
+        "unknown": "NOT_CLEARED",
+        "wrong": "WRONG_AMOUNT",
+        "missing": "NOT_POSTED",
+    }
+
+
+def test_credits_made_during_a_reconcile_are_no_findings(gate, deliver, books):
+    def postings():
+        deliver(CREDIT, "before the books are read")
+        yield from books.postings
+        deliver(CREDIT, "after")
+
+    assert list(gate.reconcile(postings())) == []

@@ -1,0 +1,182 @@
+import itertools
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from foreshock import Client
+from tests.gate.service import CREDIT, DEGRADED, HANG, REVIEW, standing
+from tests.support import KEY
+from tests.support.wire import response
+
+
+@pytest.fixture
+def backlog(deliver, service, books):
+    """Leaves holds that are due, and returns their refs."""
+
+    def make(count):
+        refs = [f"d{number:03}" for number in range(count)]
+        for ref in refs:
+            deliver(response({}, 503, Retry_After=5), ref)
+        books.pass_time(10)
+        service.requests.clear()
+        return refs
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("answer", "earliest", "latest", "round"),
+    [
+        (503, 5, 6, 0),
+        (response({}, 503, Retry_After=900), 900, 900, 0),
+        (DEGRADED, 30, 36, 1),
+        (DEGRADED | {"reason_codes": ["BUDGET_EXHAUSTED"]}, 2400, 3600, 1),
+        (401, 60, 60, 0),
+    ],
+    ids=["503", "Retry-After", "degraded", "budget", "401"],
+)
+def test_a_hold_is_asked_again_when_it_falls_due(
+    gate, deliver, service, books, answer, earliest, latest, round
+):
+    case = deliver(answer)
+    wait = (case.due_at - gate.history("a")[0].at).total_seconds()
+    assert earliest - 0.01 <= wait <= latest + 0.01
+
+    books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - 3)
+    assert gate.sweep() == 0
+    books.pass_time(3.01)
+    assert gate.sweep() == 1
+    assert (service.rounds(), books.credited) == ([0, round], ["a"])
+
+
+def test_a_review_or_an_alert_waits_for_a_person(gate, deliver, books):
+    deliver(REVIEW, "a")
+    deliver(403, "b")
+    books.pass_time(10**8)
+
+    assert (gate.sweep(), gate.sweep(early=True)) == (0, 0)
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_the_longest_due_goes_first(gate, deliver, service, books, early):
+    for ref, wait in (("a", 300), ("b", 100), ("c", 200)):
+        deliver(response({}, 503, Retry_After=wait), ref)
+    books.pass_time(0 if early else 400)
+
+    assert gate.sweep(per_second=10, early=early) == 3
+    assert [request.ref for request in service.requests[3:]] == ["b", "c", "a"]
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_sweep_takes_each_case_once(gate, backlog, service, early):
+    refs = backlog(3)
+    service.answer = response({}, 503, Retry_After=0)
+
+    assert gate.sweep(early=early) == 3
+    assert sorted(request.ref for request in service.requests) == refs
+
+
+def test_a_slow_service_does_not_slow_the_pace(gate, backlog, service, books):
+    refs = backlog(21)
+    service.latency = 0.8
+
+    assert gate.sweep(per_second=20) == 21
+
+    times = [request.at for request in service.requests]
+    assert 0.85 < times[-1] - times[0] < 2  # One at a time, it would be 16 s.
+    assert sorted(b - a for a, b in itertools.pairwise(times))[10] > 0.025
+    assert books.credited == refs
+
+
+def test_at_most_64_calls_run_at_once(gate, backlog, service):
+    backlog(70)
+    service.latency = 1
+
+    assert gate.sweep(per_second=float("inf"), seconds=30) == 70
+
+    times = sorted(request.at for request in service.requests)
+    assert times[64] - times[0] >= 1 > times[32] - times[0]
+
+
+def test_none_starts_after_its_seconds_and_the_rest_stay_due(gate, backlog, service, books):
+    backlog(5)
+    service.latency = 0.5
+
+    first = gate.sweep(per_second=4, seconds=0.3)
+
+    assert 1 <= first == len(books.credited) <= 2
+    service.latency = 0
+    assert gate.sweep(per_second=1000) == 5 - first
+
+
+def test_a_sweep_does_not_wait_for_a_turn_that_it_has_no_use_for(gate, backlog):
+    backlog(1)
+    began = time.monotonic()
+
+    assert gate.sweep(per_second=0.05, seconds=60) == 1
+    assert time.monotonic() - began < 10
+
+
+def test_holds_that_hang_do_not_delay_a_clean_one(make_gate, backlog, service, books):
+    *hanging, clean = backlog(9)
+    service.answers = dict.fromkeys(hanging, HANG)
+
+    with Client(service.url, KEY, timeout=1.5) as client:
+        gate = make_gate(client)
+        assert gate.sweep(per_second=100) == 9
+
+    assert books.credited == [clean]
+    assert {standing(case) for case in gate.holds()} == {"HELD RETRY TIMEOUT"}
+    assert gate.history(clean)[-1].at < gate.history(hanging[0])[-1].at
+
+
+def test_a_backlog_clears_by_itself_once_a_revoked_key_is_replaced(
+    gate, backlog, deliver, service, books
+):
+    refs = backlog(40)
+    deliver(REVIEW | {"risk_level": "low"}, "risky")
+    service.answer = 401
+
+    met = gate.sweep(per_second=5)
+
+    assert 1 <= met <= 3
+    assert [standing(case) for case in gate.holds()][:2] == [
+        "HELD REVIEW RISK",
+        "HELD ALERT HTTP_401",
+    ]
+    service.answer = CREDIT
+    books.pass_time(60)
+    assert gate.sweep(per_second=1000, seconds=30) == 40
+    assert books.credited == refs
+
+
+def test_a_closed_client_ends_the_sweep_and_strands_nothing(gate, backlog, service):
+    backlog(10)
+    service.client.close()
+
+    assert gate.sweep(per_second=5) <= 3
+    assert standing(gate.get("d000")) == "HELD ALERT INTERNAL"
+    assert all(case.due_at for case in gate.holds())
+
+
+def test_backing_off_ends_the_sweep(gate, backlog, service):
+    backlog(10)
+    service.answer = response({}, 429, Retry_After=30)
+
+    assert gate.sweep(per_second=5) <= 4
+    assert "BACKING_OFF" in {row.cause for row in gate.summary()}
+
+
+def test_twenty_retries_in_a_row_end_the_sweep(gate, backlog, service):
+    backlog(40)
+    service.answer = 503
+
+    assert 20 <= gate.sweep(per_second=40) < 35
+
+
+def test_retries_among_verdicts_do_not_end_it(gate, backlog, service):
+    refs = backlog(40)
+    service.answer, service.answers = 503, dict.fromkeys(refs[::5], CREDIT)
+
+    assert gate.sweep(per_second=100, seconds=30) == 40
