@@ -7,8 +7,7 @@ MUTATED = 'foreshock._verdict.*' 'foreshock._strict_json.*' \
 # These change no result: a shortcut's bound, and filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
 
-PYTEST = $(BIN)/coverage erase && $(BIN)/coverage run -m pytest -n 4 --dist worksteal $(ARGS)
-COVERAGE = $(BIN)/coverage combine --quiet && $(BIN)/coverage report
+QUICK = 1
 
 .PHONY: demo demo-django test test-all lint soak bench mutants fuzz
 
@@ -19,12 +18,13 @@ demo-django: $(VENV)/.django
 	@$(BIN)/python examples/django_ledger/demo.py
 
 test: $(VENV)/.test
-	export FORESHOCK_TEST_QUICK=1 && $(PYTEST)
-	$(COVERAGE)
+	$(BIN)/coverage erase
+	FORESHOCK_TEST_QUICK=$(QUICK) $(BIN)/coverage run -m pytest -n 4 --dist worksteal $(ARGS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
-test-all: $(VENV)/.test $(VENV)/.servers
-	.ci/with-postgres sh -c '$(PYTEST)'
-	$(COVERAGE)
+test-all: $(VENV)/.test $(VENV)/.servers $(VENV)/.browser
+	.ci/with-postgres $(MAKE) test QUICK=
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
