@@ -8,29 +8,26 @@ from .._client import Client
 from .._decision import NextStep
 from .answers import REASON_FIELDS, Answer
 from .probe import Probe, new_ref
+from .proofs import Proofs, proved_fields
 from .report import Finding, Status, listed
-from .samples import Names, Proofs, Sample, field_names, proved_fields
+from .samples import Names, Sample, field_names
 
 TIMEOUT = inspect.signature(Client).parameters["timeout"].default
 
 
-def note_fields(proofs: Proofs, clean: list[Sample], stopped: list[Sample]) -> Finding:
+def note_fields(proofs: Proofs, samples: list[Sample]) -> Finding:
     proved = proved_fields(proofs)
     seen = [f"Proved: {_fields(proved)}." if proved else "No field is proved to be read."]
     seen += [
         f"Read, but shown only together: {_fields(one)}." for one in proofs if not one & proved
     ]
-    advice = []
-    sent = frozenset(name for sample in (*clean, *stopped) for name in sample.fields)
-    if unproved := sent - proved:
-        seen += [f"Not proved: {_fields(unproved)}."] if proved else []
-        advice.append(
-            "To prove a field, add a bad deposit that differs from a clean one only in it."
-        )
-    if proofs and (untested := _networks(clean) - _networks(stopped)):
-        seen.append(f"No deposit was stopped on {listed(sorted(untested))}.")
-        advice.append("Add a bad deposit for each network that you accept.")
-    return _note(" ".join(seen), " ".join(advice))
+    unproved = frozenset(name for sample in samples for name in sample.fields) - proved
+    if not unproved:
+        return _note(" ".join(seen))
+    if proved:
+        seen.append(f"Not proved: {_fields(unproved)}.")
+    advice = "To prove a field, add a bad deposit that differs from a clean one only in it."
+    return _note(" ".join(seen), advice)
 
 
 def note_echo(verdicts: list[Answer]) -> Finding:
@@ -107,10 +104,6 @@ def note_latency(verdicts: list[Answer]) -> Finding:
 
 def _fields(names: Names) -> str:
     return listed(field_names(names), most=20)
-
-
-def _networks(samples: list[Sample]) -> set[str]:
-    return {sample.fields["network"] for sample in samples if "network" in sample.fields}
 
 
 def _share(count: int, total: int) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from itertools import chain
 
-from . import access, idempotency, notes, samples, screening
+from . import access, idempotency, notes, screening
 from .answers import Answer
 from .probe import Outage, Probe
+from .proofs import find_proofs, proved_fields, sender_swaps, with_listed_senders
 from .report import MUSTS, NOTES, Finding, Report, Status
-from .samples import Sample
+from .samples import Names, Sample, field_names
 
 # The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate.
 _OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
@@ -27,17 +28,17 @@ class Preflight:
     ) -> None:
         self._connect, self._key, self._header = connect, key, header
         self._clean, self._bad = clean, bad
-        self._swaps = samples.sender_swaps(clean, bad)
+        self._swaps = sender_swaps(clean, bad)
         self._client = connect(key, header)
         self._findings: dict[str, Finding] = {}
-        self._proved: samples.Names = frozenset()
+        self._proved: Names = frozenset()
 
     @property
     def most_screenings(self) -> int:
         """How many deposits it sends at most, not counting retries."""
         suspects = self._bad + [sample for swaps in self._swaps.values() for sample in swaps]
         # Each proof is sent again in lower case and in upper case.
-        respellings = 2 * len(samples.find_proofs(self._clean, suspects))
+        respellings = 2 * len(find_proofs(self._clean, suspects))
         # Each clean deposit goes as it is, and again with a listed sender.
         return 2 * len(self._clean) + len(suspects) + respellings + _OTHER_CALLS
 
@@ -59,7 +60,7 @@ class Preflight:
         return Report(
             {name: found.get(name, unchecked) for name in MUSTS}
             | {name: found[name] for name in NOTES if name in found},
-            proved_fields=samples.field_names(self._proved),
+            proved_fields=field_names(self._proved),
             rehearsal=any(request_id.startswith(_SANDBOX_REQUEST_ID) for request_id in ids),
         )
 
@@ -89,11 +90,11 @@ class Preflight:
         credited = [answer.sample for answer in clean if answer.says_credit]
         stopped = [answer for answer in chain(bad, *swaps.values()) if answer.stopped]
         stopped_samples = [answer.sample for answer in stopped]
-        proofs = samples.find_proofs(credited, stopped_samples)
-        self._proved = samples.proved_fields(proofs)
-        found["fields"] = notes.note_fields(proofs, self._clean, stopped_samples)
-        others = list(map(probe.ask, samples.with_listed_senders(credited, stopped_samples)))
-        found["sender"] = screening.check_sender(swaps, proofs, others)
+        proofs = find_proofs(credited, stopped_samples)
+        self._proved = proved_fields(proofs)
+        found["fields"] = notes.note_fields(proofs, self._clean + self._bad)
+        others = list(map(probe.ask, with_listed_senders(credited, stopped_samples)))
+        found["sender"] = screening.check_sender(swaps, credited, stopped_samples, others)
         found["letter_case"] = screening.check_letter_case(probe, proofs)
 
         first = next((answer for answer in clean if answer.says_credit), key_answer)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from .._decision import NextStep
 from .answers import Answer
 from .probe import Probe
+from .proofs import Place, Proofs
 from .report import Finding, Status, listed, worst
-from .samples import Names, Proofs, field_names
+from .samples import Names, Sample, field_names
 
 _WHICH_FIELD = (
     "Ask the operator whether this key's lists hold the address, and in which field the service "
@@ -42,12 +43,19 @@ def check_bad(answers: list[Answer]) -> Finding:
     return Finding(Status.PASSED, _tally(answers))
 
 
-def check_sender(swaps: dict[Names, list[Answer]], proofs: Proofs, others: list[Answer]) -> Finding:
+def check_sender(
+    swaps: dict[Place, list[Answer]],
+    credited: list[Sample],
+    stopped: list[Sample],
+    others: list[Answer],
+) -> Finding:
     """A bad deposit may be stopped for its amount or its memo, while its sender goes unread.
 
     `others` are the answers for the remaining clean deposits, each given a listed sender.
     """
-    findings = [_check_place(place, answers, proofs) for place, answers in swaps.items()]
+    findings = [
+        _check_place(place, place.proof(credited, stopped), swaps[place]) for place in swaps
+    ]
     if unwanted := [answer for answer in others if not answer.stopped]:
         advice = (
             "Do not go live. That sender is stopped in another deposit, so ask the operator why "
@@ -59,24 +67,26 @@ def check_sender(swaps: dict[Names, list[Answer]], proofs: Proofs, others: list[
     return worst(findings)
 
 
-def _check_place(place: Names, swaps: list[Answer], proofs: Proofs) -> Finding:
-    for names in sorted(proofs, key=len):
-        if names <= place:
-            fields = listed(field_names(names))
-            seen = f"A change of {fields} alone turned a CREDIT into a stop."
-            if names == {"from_address"}:
-                return Finding(Status.PASSED, seen)
-            advice = f"Make sure that your ledger names each sender in {fields}, as the files do."
-            return Finding(Status.PASSED, seen, advice)
+def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Finding:
+    where = f" on {place.network}" if place.network else ""
+    if proof:
+        fields = listed(field_names(proof))
+        seen = f"A change of {fields} alone stopped a deposit{where}."
+        if proof == {"from_address"}:
+            return Finding(Status.PASSED, seen)
+        advice = f"Make sure that your ledger names each sender in {fields}, as the files do."
+        return Finding(Status.PASSED, seen, advice)
     for swap in swaps:
-        if swap.says_credit:
-            advice = f"If that sender is listed on that network, do not go live. {_WHICH_FIELD}"
+        # One of several senders, or an address from another network, may rightly be on no list.
+        bad = swap.sample.origin
+        if swap.says_credit and bad and len(bad.senders) == 1 and bad.network == place.network:
+            advice = f"If that sender is a listed one, do not go live. {_WHICH_FIELD}"
             return swap.finding(Status.FAILED, advice)
-    field = "from_address" if "from_address" in place else listed(field_names(place))
+    field = "from_address" if "from_address" in place.names else listed(field_names(place.names))
     return Finding(
         Status.NO_EVIDENCE,
-        f"No stopped deposit differs from a credited one in {field} alone.",
-        f"The bad file needs a copy of a clean deposit with a listed address in {field}, "
+        f"No stopped deposit{where} differs from a credited one in {field} alone.",
+        f"The bad file needs a copy of a clean deposit{where} with a listed address in {field}, "
         "and both must get the right verdict.",
     )
 

@@ -62,10 +62,8 @@ def test_a_latency_near_the_timeout_is_pointed_out(monkeypatch):
     assert "Give the client a longer timeout" in words(run(differs(screen=screen)), "latency")
 
 
-def test_the_fields_and_networks_that_are_not_proved_are_named():
-    clean = [CLEAN, CLEAN | {"network": "tron"}]
-    report = run(Sound(), clean, [BAD, CLEAN | {"memo": "ransom"}])
+def test_the_fields_that_are_not_proved_are_named():
+    report = run(Sound(), bad=[BAD, CLEAN | {"memo": "ransom"}])
     assert report.findings["fields"].seen == (
-        "Proved: from_address and memo. Not proved: amount, network and tx_hash. "
-        "No deposit was stopped on tron."
+        "Proved: from_address and memo. Not proved: amount, network and tx_hash."
     )

@@ -147,6 +147,24 @@ def test_a_service_that_skips_small_amounts_fails(bad):
     assert "Clean line 3 with the sender of bad line 1 got CREDIT." in words(report, "sender")
 
 
+def test_the_sender_must_be_read_on_each_network():
+    def is_bad(self, deposit):
+        return deposit["network"] == "ethereum" and Sound.is_bad(self, deposit)
+
+    clean = [CLEAN, CLEAN | {"network": "base"}]
+    assert run(Sound(), clean).passed
+
+    report = run(differs(is_bad=is_bad), clean)
+    assert unmet(report) == {"sender": "no evidence"}
+    assert "The bad file needs a copy of a clean deposit on base" in words(report, "sender")
+
+
+def test_no_other_field_stands_in_for_a_from_address_that_is_sent():
+    bad = [{"extra": {"sender": LISTED}}, {"from_address": LISTED, "memo": "ransom"}]
+    report = run(reads("sender"), [{"extra": {"sender": HONEST}}], bad)
+    assert unmet(report) == {"sender": "failed"}
+
+
 def under_both_names(deposit):
     return deposit | {"extra": {"sender": deposit["from_address"]}}
 
@@ -189,6 +207,13 @@ def test_a_list_of_senders_must_be_read_to_its_end(service, status):
     report = run(service, [clean], [bad])
     assert unmet(report) == ({} if status == "passed" else {"sender": status})
     assert "extra.senders" in words(report, "sender")
+
+
+@pytest.mark.parametrize("amount", ["250", "9"], ids=["a pair", "no pair"])
+def test_the_innocent_first_of_two_senders_is_not_taken_for_listed(amount):
+    clean = CLEAN | {"extra": {"senders": [HONEST]}}
+    bad = CLEAN | {"from_address": OTHER, "amount": amount, "extra": {"senders": [OTHER, LISTED]}}
+    assert run(Sound(), [clean], [bad]).passed
 
 
 @pytest.mark.parametrize(("listed", "case"), [(LISTED, "lower"), (LISTED.lower(), "upper")])

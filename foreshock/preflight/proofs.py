@@ -1,0 +1,111 @@
+"""Which fields the service is shown to read, and which deposits could show it. No I/O.
+
+A stopped deposit proves that a field is read if it differs from a credited one in that field
+alone. from_address and its copies in extra count as one field.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from .samples import Names, Sample
+
+# The bad file may begin with deposits that are bad for another reason than their sender.
+SENDERS_TO_TRY = 5
+
+# Each proved field, and the stopped deposit that proves it.
+Proofs = dict[Names, Sample]
+
+
+@attrs.frozen
+class Place:
+    """Fields that name a sender on one network. The service must read at least one of them."""
+
+    network: str | None
+    names: Names
+
+    def proof(self, credited: list[Sample], stopped: list[Sample]) -> Names | None:
+        """Return the fewest of these fields that are proved to be read on this network."""
+        local = [sample for sample in credited if sample.network == self.network]
+        found = [names for names in find_proofs(local, stopped) if names <= self.names]
+        return min(found, key=len, default=None)
+
+
+def find_proofs(credited: list[Sample], stopped: list[Sample]) -> Proofs:
+    found: Proofs = {}
+    for names, _, bad in _pairs(credited, stopped):
+        found.setdefault(names, bad)
+    return found
+
+
+def proved_fields(proofs: Proofs) -> Names:
+    return frozenset(name for names in proofs if len(names) == 1 for name in names)
+
+
+def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[Place, list[Sample]]:
+    """Map each place that names a sender to clean deposits with a bad one's sender there.
+
+    None is needed where the files have such a pair themselves.
+    """
+    known = {sender for sample in clean for sender in sample.senders}
+    suspects: dict[str, Sample] = {}
+    # Of a deposit's several senders, any may be the listed one, so those are tried last.
+    for sample in sorted(bad, key=lambda sample: len(sample.senders)):
+        for sender in sample.senders:
+            if sender not in known:
+                suspects.setdefault(sender, sample)
+    return {
+        place: [] if place.proof(clean, bad) else _swaps(place, host, suspects)
+        for place, host in _places(clean, bad).items()
+    }
+
+
+def with_listed_senders(credited: list[Sample], stopped: list[Sample]) -> list[Sample]:
+    """Give each credited deposit a sender that is proved to be listed on its network.
+
+    A service may skip the screening for small amounts, or for an asset that it doesn't know.
+    """
+    listed = {
+        bad.network: (bad.sender, bad.origin or bad)
+        for names, clean, bad in _pairs(credited, stopped)
+        if bad.sender
+        and "from_address" in names
+        and {*bad.senders} - {*clean.senders} == {bad.sender}
+    }
+    hosts = [sample for sample in credited if sample.sender and sample.network in listed]
+    swaps = [host.with_sender(*listed[host.network]) for host in hosts]
+    known = [bad.fields for bad in stopped]
+    return [swap for swap in swaps if swap.fields not in known]
+
+
+def _pairs(credited: list[Sample], stopped: list[Sample]) -> Iterator[tuple[Names, Sample, Sample]]:
+    for clean in credited:
+        sender_fields = clean.sender_fields
+        for bad in stopped:
+            names = clean.differences(bad)
+            if len(names) == 1 or (names and names <= sender_fields):
+                yield names, clean, bad
+
+
+def _places(clean: list[Sample], bad: list[Sample]) -> dict[Place, Sample]:
+    """Find the places, each with the first clean deposit that uses it."""
+    has_sender = {sample.network for sample in (*clean, *bad) if sample.sender}
+    places: dict[Place, Sample] = {}
+    # Newly mined coins have no sender, and so no place, where other deposits have one.
+    named = {sample.network for sample in clean if sample.sender}
+    for sample in (one for one in clean if one.sender or one.network not in named):
+        if sample.network in has_sender:
+            options = [sample.sender_fields, *(frozenset([name]) for name in sample.sender_lists)]
+        else:  # The service must find the sender in extra, or on the chain.
+            options = [frozenset(["from_address", "tx_hash", *sample.extra])]
+        for names in options:
+            places.setdefault(Place(sample.network, names), sample)
+    return places
+
+
+def _swaps(place: Place, host: Sample, suspects: dict[str, Sample]) -> list[Sample]:
+    local = [(sender, bad) for sender, bad in suspects.items() if bad.network == place.network]
+    chosen = (local or list(suspects.items()))[:SENDERS_TO_TRY]
+    if "from_address" in place.names:
+        return [host.with_sender(sender, bad) for sender, bad in chosen]
+    return [host.with_further_sender(sender, bad, *place.names) for sender, bad in chosen]
