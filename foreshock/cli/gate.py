@@ -19,6 +19,7 @@ from typing import Any
 import click
 
 from .._decision import NextStep
+from .._errors import BadValue
 from .._extras import MissingExtra
 from ..gate import Case, Gate, State
 from . import gate_output as output
@@ -43,6 +44,8 @@ def _with_gate(command: Callable[..., None]) -> Callable[..., None]:
             command(gate, **arguments)
         except (click.ClickException, BrokenPipeError):
             raise
+        except BadValue as error:
+            raise click.UsageError(f"--{error.name.replace('_', '-')} {error.problem}.") from None
         except Exception as error:  # noqa: BLE001 - each store and callback has errors of its own
             raise click.ClickException(output.describe(error)) from None
 
@@ -159,7 +162,7 @@ def _sweep_once(
                 tally[row.next_step or row.state] += 1
                 advance()
     except Exception as error:
-        if not outlive:
+        if not outlive or isinstance(error, BadValue):
             raise
         click.echo(f"The sweep failed, and will be tried again. {output.describe(error)}", err=True)
         return False

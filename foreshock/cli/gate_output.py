@@ -14,7 +14,7 @@ import click
 
 from .._deposit import Deposit
 from ..gate import Case
-from ..gate._case import Backlog, Event, Option
+from ..gate._case import Backlog, Event, Option, Refused
 from .common import console, printable
 
 PROGRESS_EVERY = 10.0  # Seconds between two lines of progress, where there is no terminal.
@@ -132,7 +132,7 @@ def describe(error: Exception) -> str:
     """Say what went wrong, without the SQL and the parameters that a database error quotes."""
     cause = getattr(error, "orig", None) or error
     message = " ".join([str(cause).strip().partition("\n")[0], *getattr(error, "__notes__", [])])
-    is_refusal = type(error) in (ValueError, LookupError, RuntimeError) and message
+    is_refusal = type(error) in (Refused, ValueError, LookupError, RuntimeError) and message
     return printable(message if is_refusal else f"{type(error).__name__}: {message}")
 
 

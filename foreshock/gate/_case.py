@@ -21,6 +21,17 @@ class State(StrEnum):
     VOID = "VOID"
 
 
+class Refused(ValueError):
+    """The case doesn't allow this, and nothing has changed. `reason` says why."""
+
+    def __init__(self, verb: str, deposit_ref: str, reason: str) -> None:
+        super().__init__(verb, deposit_ref, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return "can't {} {!r}: {}".format(*self.args)
+
+
 class Approval(NamedTuple):
     """One person's word for an action that still needs another's."""
 

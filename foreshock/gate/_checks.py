@@ -6,6 +6,7 @@ from typing import Any
 
 from .._client import Client
 from .._deposit import Deposit
+from .._errors import BadValue, wrong_type
 from .._redact import storable
 
 MAX_REF_BYTES = 2000  # An entry of a PostgreSQL index holds 2,704.
@@ -15,7 +16,7 @@ MAX_TEXT = 10_000  # Characters in an operator's name, a reason or a pool.
 def client(value: Any, lease: float) -> None:
     decide = getattr(value, "decide", None)
     if not callable(decide):
-        raise TypeError(f"client must be a Client, not {type(value).__name__}")
+        raise wrong_type("client", "a Client", value)
     if inspect.iscoroutinefunction(decide):
         raise TypeError(
             "the gate needs a Client, not an AsyncClient: "
@@ -51,9 +52,9 @@ def finished(result: object) -> None:
 
 def positive(name: str, value: float) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+        raise wrong_type(name, "a number", value)
     if not value > 0:
-        raise ValueError(f"{name} must be above 0")
+        raise BadValue(name, "must be above 0")
     return value
 
 
@@ -68,23 +69,23 @@ def levels(value: Iterable[str]) -> tuple[str, ...]:
 
 def text(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+        raise wrong_type(name, "a str", value)
     if not value.strip():
-        raise ValueError(f"{name} is blank")
+        raise BadValue(name, "is blank")
     if len(value) > MAX_TEXT:
-        raise ValueError(f"{name} has {len(value):,} characters, and the limit is {MAX_TEXT:,}")
+        raise BadValue(name, f"has {len(value):,} characters, and the limit is {MAX_TEXT:,}")
     return storable(value.strip())
 
 
 def can_be_stored(ref: str) -> bool:
     if not isinstance(ref, str):
-        raise TypeError(f"a deposit_ref is a str, not {type(ref).__name__}")
+        raise wrong_type("ref", "a str", ref)
     return storable(ref) == ref and len(ref.encode()) <= MAX_REF_BYTES
 
 
 def deposit(value: Deposit) -> None:
     if not isinstance(value, Deposit):
-        raise TypeError(f"the gate takes a Deposit, not {type(value).__name__}")
+        raise wrong_type("deposit", "a Deposit", value)
     if not can_be_stored(value.deposit_ref):
         raise ValueError(
             f"deposit_ref can't be stored: it must have no NUL, and at most {MAX_REF_BYTES:,} bytes"

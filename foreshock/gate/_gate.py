@@ -7,7 +7,8 @@ from typing import Any
 
 from .._client import Client
 from .._decision import NextStep
-from .._deposit import Deposit, check_count
+from .._deposit import Deposit
+from .._errors import check_count
 from .._redact import storable
 from . import _checks, _reconcile, _reports, _rules, _work
 from ._case import Backlog, Case, Event, Option, State, case_of, event_of
@@ -46,7 +47,7 @@ class Gate:
         _checks.callback("credit", credit, "db", "deposit")
         if route is not None:
             _checks.callback("route", route, "db", "deposit", "pool")
-        check_count("approvals", _checks.positive("approvals", approvals))
+        check_count("approvals", approvals, least=1)
         _checks.positive("max_verdict_age", max_verdict_age)
         levels = _checks.levels(risk_levels)
         policy = _rules.Policy(approvals, lease, max_verdict_age, levels, route is not None)
@@ -130,7 +131,9 @@ class Gate:
     ) -> Iterator[Case]:
         """Iterate over the open cases: reviews first, most severe first, and then by age."""
         step = None if next_step is None else NextStep(next_step)
-        return map(case_of, _reports.holds(self.store, self.risk_levels, step, cause))
+        return map(
+            case_of, _reports.holds(self.store, _reports.ranks(self.risk_levels, step, cause))
+        )
 
     def summary(self) -> list[Backlog]:
         """Count the open cases by next step and cause."""
@@ -146,12 +149,15 @@ class Gate:
         """Compare all the books' `(deposit_ref, amount)` credits with the stored events."""
         return _reconcile.reconcile(postings, self.events(), self.history)
 
-    def options(self, ref: str) -> dict[str, Option]:
-        """Say for each action whether the case allows it now, and how many people it takes."""
+    def options(self, ref: str, *, operator: str | None = None) -> dict[str, Option]:
+        """Say for each action whether the case allows it now, and how many people it takes.
+
+        With `operator`, an action that they have already approved is refused.
+        """
         with self.store.transaction("read") as tx:
             row = _work.found(tx, ref)
             twins = _work.twins(tx, row) if row.duplicate_of else []
-        return {name: _rules.option(row, name, twins, self._work.policy) for name in _rules.ACTIONS}
+        return _rules.options(row, twins, operator, self._work.policy)
 
     # What people may do. With `version`, an action applies only if the case still has it.
 

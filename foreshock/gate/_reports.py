@@ -27,10 +27,8 @@ def open_cases(store: Store, selection: Selection) -> Iterator[Row]:
         after = page[-1]
 
 
-def holds(
-    store: Store, levels: tuple[str, ...], next_step: NextStep | None, cause: str | None
-) -> Iterator[Row]:
-    # One pass for each rank. A stored rank would be wrong once `risk_levels` changed.
+def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> list[Selection]:
+    """List the parts of the queue in order. A stored rank would not follow `risk_levels`."""
     cause = cause and storable(cause)
     passes = []
     if next_step in (None, NextStep.REVIEW):
@@ -39,7 +37,10 @@ def holds(
         passes += [Selection(next_steps=review, cause=cause, risk_level=n) for n in levels[::-1]]
     if others := tuple(step for step in OPEN_STEPS[1:] if next_step in (None, step)):
         passes.append(Selection(next_steps=others, cause=cause))
+    return passes
 
+
+def holds(store: Store, passes: list[Selection]) -> Iterator[Row]:
     with store.transaction("read") as tx:
         began = tx.now()
     time.sleep(0.001)  # One tick of SQLite's clock, so that what the caller does next is later.

@@ -18,7 +18,7 @@ import attrs
 
 from .._decision import Cause, Decision, NextStep, Verdict
 from .._verdict import TRANSIENT_CODES
-from ._case import Option, State
+from ._case import Option, Refused, State
 from ._store import Row
 
 ACTIONS = ("requeue", "rescreen", "release", "reject", "void")
@@ -83,13 +83,14 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Row]) -> list[Ch
     """Take over a new case, or the latest word on one. The first change is the case's own."""
     if row.adopted_as == state and (state is not State.HELD or row.claim or row.round == round):
         return [Change(row, row)]
+    ref = row.deposit_ref
     for other in (row, *twins):
         if other.id and not other.adopted_as:
-            raise ValueError(f"the gate has itself taken in {other.deposit_ref!r}")
+            raise Refused("adopt", ref, f"the gate has itself taken in {other.deposit_ref!r}")
         if other.claim:  # It is 0 for as long as a case is as the earlier ledger left it.
-            raise ValueError(f"the gate has worked on {other.deposit_ref!r} since it was adopted")
+            raise Refused("adopt", ref, f"the gate has worked on {other.deposit_ref!r} since")
     if row.state != State.HELD:
-        raise ValueError(f"it was adopted as {row.state}, which is final")
+        raise Refused("adopt", ref, f"it was adopted as {row.state}, which is final")
 
     step = NextStep.REVIEW if state is State.HELD else None
     fields = {"state": state, "adopted_as": state, "round": round, "next_step": step}
@@ -220,11 +221,19 @@ def route_failed(row: Row, now: float, error: Entry) -> Change:
 # People
 
 
-def option(row: Row, action: str, twins: Sequence[Row], policy: Policy) -> Option:
+def options(row: Row, twins: Sequence[Row], who: str | None, policy: Policy) -> dict[str, Option]:
+    found = {}
+    for action in ACTIONS:
+        names = [name for was, name, _ in json.loads(row.approvals) if was == action]
+        refusal = _refusal(row, action, twins) or _repeats(who or "", names)
+        found[action] = Option(refusal=refusal, people=_people(row, action, policy))
+    return found
+
+
+def _people(row: Row, action: str, policy: Policy) -> int:
     # A duplicate's money may not exist, so routing it is as grave as a credit.
     doubtful = action == "reject" and row.state == State.HELD and row.duplicate_of
-    people = policy.approvals if action in ("rescreen", "release") or doubtful else 1
-    return Option(refusal=_refusal(row, action, twins), people=people)
+    return policy.approvals if action in ("rescreen", "release") or doubtful else 1
 
 
 def _refusal(row: Row, action: str, twins: Sequence[Row]) -> str | None:
@@ -250,18 +259,15 @@ def _refusal(row: Row, action: str, twins: Sequence[Row]) -> str | None:
 def acted(row: Row, request: Request, twins: Sequence[Row], now: float, policy: Policy) -> Change:
     """Count one person's word, and carry the action out if that was the last one needed."""
     action, pool = request.action, request.pool
-    allowed = option(row, action, twins, policy)
-    if allowed.refusal:
-        raise ValueError(allowed.refusal)
     # Approvals of another action, or of another pool, are void.
     names = [name for was, name, to in json.loads(row.approvals) if (was, to) == (action, pool)]
-    if _person(request.operator) in map(_person, names):
-        raise ValueError(f"{request.operator!r} has approved this already: it takes someone else")
+    if refusal := _refusal(row, action, twins) or _repeats(request.operator, names):
+        raise Refused(action, row.deposit_ref, refusal)
     names.append(request.operator)
     record: dict[str, Any] = {"operator": request.operator, "reason": request.reason}
     if pool is not None:
         record["pool"] = pool
-    if len(names) < allowed.people:
+    if len(names) < _people(row, action, policy):
         approvals = json.dumps([[action, name, pool] for name in names])
         event = "approval", record | {"action": action}
         return Change(row, _revised(row, approvals=approvals), (event,))
@@ -279,8 +285,13 @@ def acted(row: Row, request: Request, twins: Sequence[Row], now: float, policy: 
     return Change(row, _moved(row, **fields), ((action, record),))
 
 
-def _person(operator: str) -> str:
-    return unicodedata.normalize("NFKC", operator).strip().casefold()
+def _repeats(operator: str, approvers: list[str]) -> str | None:
+    me, *others = (
+        unicodedata.normalize("NFKC", n).strip().casefold() for n in (operator, *approvers)
+    )
+    return (
+        f"{operator!r} has approved this already: it takes someone else" if me in others else None
+    )
 
 
 # The steps that the rules above share

@@ -6,9 +6,8 @@
 import contextvars
 import json
 import logging
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import attrs
@@ -16,8 +15,9 @@ import attrs
 from .._client import Client
 from .._decision import Decision, NextStep, Verdict
 from .._deposit import FIELDS, Deposit
+from .._telemetry import describe_error, emit
 from . import _checks, _reports, _rules, _transfers
-from ._case import State
+from ._case import Refused, State
 from ._rules import Change, Entry, Policy, Request
 from ._store import EventRow, Mode, Row, Selection, Store, Transaction
 
@@ -50,8 +50,7 @@ class Work:
     def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
         with self._transaction("write") as tx:
             row, now = _find_or_begin(tx, deposit, lock=True)
-            with _refusing("adopt", row):
-                own, *others = _rules.adopted(row, state, round, twins(tx, row))
+            own, *others = _rules.adopted(row, state, round, twins(tx, row))
             stored = own.new if row.id else _insert(tx, now, own)
             if stored is not None:
                 self._write(tx, now, [own, *others] if row.id else others)
@@ -126,11 +125,10 @@ class Work:
             if request.action == "rescreen" and (key := found(tx, ref).tx_key):
                 tx.lock_transfer(key)
             row, now = locked(tx, ref), tx.now()
-            with _refusing(request.action, row):
-                if version not in (None, row.version):
-                    raise ValueError("it has changed since you read it: look at it again")
-                others = twins(tx, row) if row.duplicate_of else []
-                change = _rules.acted(row, request, others, now, self.policy)
+            if version not in (None, row.version):
+                raise Refused(request.action, ref, "it has changed since you read it")
+            others = twins(tx, row) if row.duplicate_of else []
+            change = _rules.acted(row, request, others, now, self.policy)
             self._write(tx, now, [change])
         return self.send_on(change.new)
 
@@ -244,22 +242,11 @@ def _append(tx: Transaction, now: float, changes: Sequence[Change]) -> None:
         tx.append(events)
 
 
-@contextmanager
-def _refusing(verb: str, row: Row) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"can't {verb} {row.deposit_ref!r}: {error}") from None
-
-
 def _failure(callback: str, row: Row, error: Exception) -> Entry:
-    # Not the message: a database error quotes its parameters, and those are the deposit's.
-    kind, stack = type(error).__name__, "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    message = "Nothing was posted for %r, as %s raised %s. It is due again in a minute.\n%s"
-    _log(logging.ERROR, message, row, callback, kind, stack)
-    return "callback_failed", {"callback": callback, "error": kind}
+    message = "Nothing was posted for %r, and it is due again in a minute. %s raised %s"
+    _log(logging.ERROR, message, row, callback, describe_error(error))
+    return "callback_failed", {"callback": callback, "error": type(error).__name__}
 
 
 def _log(level: int, message: str, row: Row, *arguments: object) -> None:
-    with suppress(Exception):  # A handler is the application's code, and the work must go on.
-        _logger.log(level, message, row.deposit_ref, *arguments)
+    emit(_logger, level, message, row.deposit_ref, *arguments, deposit_ref=row.deposit_ref)

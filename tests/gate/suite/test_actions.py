@@ -91,6 +91,8 @@ def test_a_release_takes_two_people_and_credits_once(gate, deliver, books):
     for same in ("ann", " ANN\n", "\uff41nn"):
         with pytest.raises(ValueError, match="has approved this already"):
             gate.release("a", operator=same, reason="again")
+        assert "approved this already" in gate.options("a", operator=same)["release"].refusal
+    assert gate.options("a", operator="ann")["rescreen"].refusal is None
 
     case = gate.release("a", **BOB)
     assert (standing(case), case.approvals) == ("CREDITED NONE RISK", ())

@@ -96,7 +96,7 @@ def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, b
     gate.adopt(deposit("adopted"), State.CREDITED)
     gate.handle(Deposit("no amount"))
     books.query("UPDATE foreshock_gate_cases SET state = 'CREDITED' WHERE deposit_ref = 'edited'")
-    posted = "right twice twice twice released approved edited adopted unknown".split()
+    posted = ["right", *["twice"] * 3, "released", "approved", "edited", "adopted", "unknown"]
     postings = [(ref, Decimal("7351.2500")) for ref in posted]
 
     findings = gate.reconcile(iter([*postings, ("wrong", "7351.26"), ("no amount", 5)]))

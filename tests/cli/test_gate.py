@@ -1,0 +1,165 @@
+import json
+import sys
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from foreshock.cli.app import app
+from foreshock.gate import Gate
+from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import CREDIT, REVIEW, Service, deposit
+
+ANN = "--operator", "ann", "--reason", "checked"
+BOB = "--operator", "bob", "--reason", "agreed"
+
+
+@pytest.fixture
+def ledger(tmp_path, monkeypatch):
+    """The module `myledger`, with a review, two holds of an outage, and a credit."""
+    with Service() as service, closing(SQLAlchemyBooks(f"sqlite:///{tmp_path}/a.db")) as books:
+        books.create()
+        gate = Gate(service, books.store, credit=books.credit, route=books.route)
+        for ref, answer in {"out1": 503, "risky": REVIEW, "out2": 503, "clean": CREDIT}.items():
+            service.answer = answer
+            gate.handle(deposit(ref, asset="USDC"))
+        module = SimpleNamespace(gate=gate, books=books, service=service, __spec__=None)
+        monkeypatch.setitem(sys.modules, "myledger", module)
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        yield module
+
+
+def run(*arguments, code=0, target="myledger:gate"):
+    result = CliRunner().invoke(app, ["gate", "--app", target, *arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def cells(result):
+    return [line.split() for line in result.stdout.splitlines()[1:]]
+
+
+def test_status_counts_holds_and_serves_a_monitor(ledger):
+    ledger.books.pass_time(7300)
+
+    assert cells(run("status", "--max-age", "8000")) == [
+        ["REVIEW", "RISK", "1", "2", "h", "-"],
+        ["RETRY", "SERVER_ERROR", "2", "2", "h", "2", "h"],
+    ]
+    late = run("status", "--json", "--max-age", "7200", code=1)
+    assert [(row["cause"], row["count"]) for row in json.loads(late.stdout)] == [
+        ("RISK", 1),
+        ("SERVER_ERROR", 2),
+    ]
+    assert "The oldest hold is 2 h old" in late.stderr
+
+
+def test_holds_lists_the_queue(ledger):
+    assert cells(run("holds"))[0][:6] == ["risky", "REVIEW", "RISK", "high", "7351.25", "USDC"]
+    assert [row[0] for row in cells(run("holds", "--next-step", "retry"))] == ["out1", "out2"]
+    assert run("holds", "--cause", "DNS").stdout == "No holds found.\n"
+    cases = [json.loads(line) for line in run("holds", "--json").stdout.splitlines()]
+    assert [case["deposit_ref"] for case in cases] == ["risky", "out1", "out2"]
+    assert cases[0]["deposit"]["amount"] == "7351.25"
+
+
+def test_show_gives_the_deposit_the_options_and_the_history(ledger):
+    run("release", "risky", *ANN)
+
+    text = " ".join(run("show", "risky").stdout.split())
+    for part in (
+        "0xfeedc0de",
+        "release by ann",
+        "release yes, by 2 people",
+        "HOLD (round 0, high)",
+    ):
+        assert part in text
+    shown = json.loads(run("show", "risky", "--json").stdout)
+    assert shown["approvals"] == [{"action": "release", "operator": "ann"}]
+    assert [event["kind"] for event in shown["history"]] == ["decision", "approval"]
+    assert shown["options"]["void"] == {"refusal": None, "people": 1}
+
+
+def test_outside_text_cannot_act_on_the_terminal(ledger):
+    ref = "a\x1b[2J\n[red]"
+    ledger.service.answer = REVIEW | {"risk_level": "\x1b[31m", "reason_code": "\x9b"}
+    ledger.gate.handle(deposit(ref, memo="\x1b]0;x\x07", extra={"\x1b": "\u202e"}))
+    acting = "rescreen", ref, "--operator", "\x1b[1m", "--reason", "\x9b\r"
+
+    for command in (acting, ["status"], ["holds"], ["show", ref], ["export"]):
+        printed = CliRunner().invoke(app, ["gate", "--app", "myledger:gate", *command], color=True)
+        assert printed.exit_code == 0
+        assert printed.output.replace("\n", "").isprintable()
+
+
+def test_each_action_says_what_came_of_it(ledger):
+    assert "1 of 2 approvals to release" in run("release", "risky", *ANN).stdout
+    assert "1 of 2 approvals to rescreen" in run("rescreen", "risky", *ANN).stdout
+    assert run("rescreen", "risky", *BOB).stdout == "risky: due now, in round 1.\n"
+    assert run("reject", "out1", "--pool", "p", *ANN).stdout == "out1: REJECTED, to p.\n"
+    assert "Requeued 1 " in run("requeue", "--cause", "SERVER_ERROR", *ANN).stdout
+    assert json.loads(run("requeue", "out2", *ANN, "--json").stdout) == {"requeued": 1}
+    assert json.loads(run("void", "out2", *ANN, "--json").stdout)["state"] == "VOID"
+    assert ledger.books.routed == [("out1", "p")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["release", "out1", *ANN], 1, "Error: can't release 'out1': the service has not"),
+        (["void", "nope", *ANN], 1, "Error: the gate has no deposit 'nope'"),
+        (["show", "\udcff"], 1, "has no deposit"),
+        (["void", "out1", "--operator", " ", "--reason", "x"], 2, "--operator is blank"),
+        (["void", "out1", "--operator", "ann"], 2, "--reason"),
+        (["requeue", *ANN], 2, "either REF or --cause"),
+        (["sweep", "--forever", "--per-second", "nan"], 2, "--per-second must be above 0"),
+        (["sweep", "--forever", "--seconds", "1"], 2, "don't go together"),
+        (["export", "--since", "1/11/2026"], 2, "like 2026-11-01"),
+        (["export", "--since", "2026-11-01", "--until", "2026-11-01"], 2, "must be later"),
+    ],
+)
+def test_a_refusal_names_its_cause(ledger, arguments, code, message):
+    assert message in run(*arguments, code=code).stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("", "Say where your Gate is"),
+        ("no_ledger:gate", "No module named 'no_ledger'"),
+        ("myledger:gaet", "has no attribute 'gaet'"),
+        ("myledger:books", "is a SQLAlchemyBooks"),
+    ],
+)
+def test_an_app_that_is_no_gate_is_explained(ledger, target, message):
+    assert message in run("status", target=target, code=2).stderr
+
+
+def test_a_database_error_is_one_line(ledger):
+    ledger.books.query("DROP TABLE postings")
+    run("release", "risky", *ANN)
+
+    failed = run("release", "risky", *BOB, code=1)
+
+    assert failed.stderr == "Error: OperationalError: no such table: postings\n"
+
+
+def test_sweep_shows_progress_and_a_total(ledger, monkeypatch):
+    monkeypatch.setattr("foreshock.cli.gate_output.PROGRESS_EVERY", 0)
+    ledger.books.pass_time(10)
+    ledger.service.answers["out2"] = REVIEW
+
+    swept = run("sweep")
+
+    assert swept.stdout == "Swept 2: 1 CREDITED, 1 REVIEW.\n"
+    assert "So far 1: " in swept.stderr
+    assert json.loads(run("sweep", "--json").stdout) == {"swept": 0, "results": {}}
+
+
+def test_export_prints_events_between_two_times(ledger):
+    events = [json.loads(line) for line in run("export").stdout.splitlines()]
+
+    assert [event["record"]["verdict"] for event in events] == ["HOLD", "HOLD", "HOLD", "CREDIT"]
+    part = run("export", "--since", events[1]["at"][:-6], "--until", events[3]["at"]).stdout
+    assert [json.loads(line) for line in part.splitlines()] == events[1:3]

@@ -1,0 +1,12 @@
+"""A ledger for tests that run in other processes: `foreshock gate --app tests.gate.app:gate`."""
+
+import os
+
+from foreshock import Client
+from foreshock.gate import Gate
+from tests.gate.books import SQLAlchemyBooks
+from tests.support import KEY
+
+books = SQLAlchemyBooks(os.environ["LEDGER_DATABASE"])
+client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=3, max_attempts=1)
+gate = Gate(client, books.store, credit=books.credit, route=books.route)

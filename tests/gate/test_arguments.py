@@ -1,0 +1,102 @@
+import functools
+import math
+from datetime import datetime
+
+import pytest
+import sqlalchemy as sa
+
+import foreshock.gate
+from foreshock import AsyncClient, Client
+from foreshock.gate import Gate, State
+from foreshock.gate.sqlalchemy import SQLAlchemyStore
+from tests.gate.service import deposit
+from tests.support import KEY, URL, run_python
+
+
+def make(**options):
+    store = SQLAlchemyStore(sa.create_engine("sqlite://"))
+    return Gate(**{"client": Client(URL, KEY), "store": store, "credit": print} | options)
+
+
+async def coroutine(db, deposit, pool=None):
+    pass
+
+
+def generator(db, deposit):
+    yield
+
+
+class AsyncCallable:
+    async def __call__(self, db, deposit):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"client": AsyncClient(URL, KEY)}, TypeError, "not an AsyncClient"),
+        ({"client": URL}, TypeError, "client must be a Client"),
+        ({"store": sa.create_engine("sqlite://")}, TypeError, "store must be a SQLAlchemyStore"),
+        ({"store": SQLAlchemyStore}, TypeError, "store must be a SQLAlchemyStore"),
+        ({"credit": coroutine}, TypeError, "credit must be a plain function"),
+        ({"credit": functools.partial(coroutine)}, TypeError, "plain function"),
+        ({"credit": AsyncCallable()}, TypeError, "plain function"),
+        ({"credit": generator}, TypeError, "plain function"),
+        ({"route": coroutine}, TypeError, "route must be a plain function"),
+        ({"credit": None}, TypeError, r"callable as credit\(db, deposit\)"),
+        ({"credit": lambda deposit: None}, TypeError, r"callable as credit\(db, deposit\)"),
+        ({"route": lambda db, deposit: None}, TypeError, r"route\(db, deposit, pool\)"),
+        ({"lease": 5}, ValueError, "longer than the client's timeout of 5 s"),
+        ({"lease": math.inf}, ValueError, "at most 86,400"),
+        ({"lease": "60"}, TypeError, "lease must be a number"),
+        ({"approvals": 0}, ValueError, "approvals must be from 1"),
+        ({"approvals": True}, TypeError, "approvals must be an int"),
+        ({"max_verdict_age": math.nan}, ValueError, "max_verdict_age must be above 0"),
+        ({"risk_levels": "high"}, TypeError, "a sequence of strings"),
+        ({"risk_levels": {"low", "high"}}, TypeError, "from the lowest to the highest"),
+        ({"risk_levels": ["low", "low"]}, ValueError, "a level twice"),
+    ],
+)
+def test_a_gate_that_could_not_work_is_refused(options, error, message):
+    with pytest.raises(error, match=message):
+        make(**options)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda gate: gate.handle({"deposit_ref": "a"}), TypeError, "must be a Deposit"),
+        (lambda gate: gate.get(deposit()), TypeError, "ref must be a str"),
+        (lambda gate: gate.sweep(per_second=0), ValueError, "per_second must be above 0"),
+        (lambda gate: gate.sweep(seconds=None), TypeError, "seconds must be a number"),
+        (lambda gate: gate.adopt(deposit(), "paid"), ValueError, "one of HELD, CREDITED"),
+        (lambda gate: gate.adopt(deposit(), State.HELD, round=-1), ValueError, "round must be"),
+        (lambda gate: gate.holds(next_step="HELD"), ValueError, "not a valid NextStep"),
+        (lambda gate: list(gate.events(since=datetime.min)), ValueError, "need a time zone"),  # noqa: DTZ901
+    ],
+)
+def test_a_bad_argument_is_named_before_the_database_is_touched(call, error, message):
+    with pytest.raises(error, match=message):
+        call(make())
+
+
+def test_the_public_names():
+    assert foreshock.gate.__all__ == ["Case", "Gate", "State"]
+    assert [state.value for state in State] == ["HELD", "CREDITED", "REJECTED", "VOID"]
+
+
+def test_the_gate_and_its_commands_need_neither_sqlalchemy_nor_django():
+    program = """
+        import sys
+        sys.modules["sqlalchemy"] = sys.modules["django"] = None
+        from foreshock.cli.app import app
+        app(["gate", "status", "--help"], standalone_mode=False)
+        try:
+            import foreshock.gate.sqlalchemy
+        except ImportError as error:
+            print(error)
+    """
+    printed = run_python(program)
+
+    assert "--max-age" in printed
+    assert "pip install '.[sqlalchemy]'" in printed

@@ -1,0 +1,102 @@
+"""Workers in processes of their own, and a database that restarts under them."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+
+from foreshock.gate import Gate
+from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import CREDIT, deposit
+from tests.support import FORESHOCK, ROOT, eventually
+
+WORKER = """
+from foreshock import Deposit
+from tests.gate.app import books, gate
+import sys
+
+def together():
+    print(flush=True)
+    input()
+
+together()
+books.store.create_tables()
+together()
+for number in range(15):
+    gate.handle(Deposit(f"same{number}"))
+    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
+together()
+print(gate.sweep(per_second=100, seconds=30))
+"""
+
+
+@contextmanager
+def running(url, service, *command):
+    env = os.environ | {"LEDGER_DATABASE": url, "LEDGER_SERVICE": service.url}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=env, cwd=ROOT, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_processes_create_the_tables_deliver_and_sweep_at_once(database_url, service):
+    def release_workers(after):
+        for worker in workers:
+            assert worker.stdout.readline() == "\n", worker.stderr.read()
+        after()
+        for worker in workers:
+            print(file=worker.stdin, flush=True)
+
+    def recover():
+        service.answer = CREDIT
+        books.pass_time(10)
+
+    service.answer = 503
+    command = database_url, service, sys.executable, "-c", WORKER
+    with (
+        closing(SQLAlchemyBooks(database_url)) as books,
+        running(*command, "a") as a,
+        running(*command, "b") as b,
+        running(*command, "c") as c,
+    ):
+        workers = a, b, c
+        for step in (lambda: None, books.create, recover):
+            release_workers(step)
+        swept = [int(worker.communicate(timeout=60)[0]) for worker in workers]
+
+        assert (sum(swept), len(service.requests)) == (30, 60)
+        expected = [f"{kind}{number}" for kind in ("same", "twin") for number in range(15)]
+        assert sorted(ref.partition(":")[0] for ref in books.credited) == sorted(expected)
+
+
+def test_sweep_forever_outlives_a_restart_and_finishes_its_calls_on_sigterm(
+    postgres_cluster, service
+):
+    def hold(ref):
+        service.answers[ref] = 503
+        gate.handle(deposit(ref))
+        del service.answers[ref]
+        books.pass_time(10)
+
+    url = postgres_cluster.url
+    command = FORESHOCK, "gate", "--app", "tests.gate.app:gate", "sweep", "--forever"
+    with closing(SQLAlchemyBooks(url, pool_pre_ping=True)) as books:
+        books.create()
+        gate = Gate(service, books.store, credit=books.credit)
+        hold("before")
+        with running(url, service, *command) as sweeper:
+            assert sweeper.stdout.readline() == "Swept 1: 1 CREDITED.\n"
+            postgres_cluster.stop(crash=True)
+            assert "The sweep failed, and will be tried again" in sweeper.stderr.readline()
+            postgres_cluster.start()
+            hold("after")
+            service.latency = 1
+            eventually(lambda: len(service.rounds("after")) == 2)
+
+            sweeper.send_signal(signal.SIGTERM)
+
+            assert sweeper.wait(20) == 0
+        assert books.credited == ["after", "before"]
