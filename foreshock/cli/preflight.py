@@ -16,7 +16,14 @@ from .._client import Client
 from ..preflight.report import FOR_THE_OPERATOR, MUSTS, NOTES, Finding, Report, Status
 from ..preflight.run import Preflight
 from ..preflight.samples import Sample
-from .common import client_from_environment, console, printable, setting, silence_sdk_logs
+from .common import (
+    client_from_environment,
+    console,
+    printable,
+    setting,
+    silence_sdk_logs,
+    usage_errors,
+)
 from .deposit_file import DEPOSIT_FILE, BadLine, NotJsonLines, read_deposits
 
 # Each deposit costs a screening, so a whole export given by mistake must not be sent.
@@ -70,7 +77,8 @@ def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         bar = Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal)
         task = bar.add_task("", total=checks.most_screenings)
-        with bar:
+        # A deposit near the size limit may pass it with a new ref or sender.
+        with bar, usage_errors():
             report = checks.run(on_answer=lambda: bar.advance(task))
     if as_json:
         click.echo(json.dumps(_as_json(report)))

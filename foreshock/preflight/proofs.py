@@ -65,13 +65,11 @@ def with_listed_senders(credited: list[Sample], stopped: list[Sample]) -> list[S
 
     A service may skip the screening for small amounts, or for an asset that it doesn't know.
     """
-    listed = {
-        bad.network: (bad.sender, bad.origin or bad)
-        for names, clean, bad in _pairs(credited, stopped)
-        if bad.sender
-        and "from_address" in names
-        and {*bad.senders} - {*clean.senders} == {bad.sender}
-    }
+    listed = {}
+    for names, clean, bad in _pairs(credited, stopped):
+        new = {*bad.senders} - {*clean.senders}
+        if len(new) == 1 and names <= clean.sender_fields:
+            listed[bad.network] = new.pop(), bad.origin or bad
     hosts = [sample for sample in credited if sample.sender and sample.network in listed]
     swaps = [host.with_sender(*listed[host.network]) for host in hosts]
     known = [bad.fields for bad in stopped]

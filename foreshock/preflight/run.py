@@ -16,7 +16,7 @@ _SANDBOX_REQUEST_ID = "req_sandbox_"
 
 
 class Preflight:
-    """It runs once. Bad settings raise ValueError before anything is sent."""
+    """Plans the deposits and makes the client, so that a bad setting shows before `run`."""
 
     def __init__(
         self,

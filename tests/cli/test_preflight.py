@@ -109,6 +109,12 @@ def test_a_file_that_cant_be_used_is_refused_before_any_request(
     assert (done.exit_code, sandbox.requests) == (2, [])
 
 
+def test_a_deposit_that_its_new_ref_makes_too_large_is_named(command, staging):
+    done = command(staging.url, clean=line({"memo": "x" * 65_495}))
+    assert "the limit is 64 KiB" in done.stderr
+    assert done.exit_code == 2
+
+
 def test_a_bad_setting_is_named(command, sandbox):
     done = command(sandbox.url, AUTH_HEADER="Idempotency-Key")
     assert "Error: FORESHOCK_AUTH_HEADER " in done.stderr

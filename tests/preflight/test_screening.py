@@ -209,6 +209,13 @@ def test_a_list_of_senders_must_be_read_to_its_end(service, status):
     assert "extra.senders" in words(report, "sender")
 
 
+def test_a_listed_second_sender_is_also_tried_as_the_first():
+    clean, bad = (CLEAN | {"extra": {"senders": one}} for one in ([HONEST], [HONEST, LISTED]))
+    report = run(differs(senders=lambda self, deposit: deposit["senders"][1:]), [clean], [bad])
+    assert unmet(report) == {"sender": "failed"}
+    assert "Clean line 1 with sender 2 of bad line 1 got CREDIT." in words(report, "sender")
+
+
 @pytest.mark.parametrize("amount", ["250", "9"], ids=["a pair", "no pair"])
 def test_the_innocent_first_of_two_senders_is_not_taken_for_listed(amount):
     clean = CLEAN | {"extra": {"senders": [HONEST]}}
