@@ -13,7 +13,7 @@ import attrs
 
 from .. import _strict_json
 from .._decision import Cause, Decision, NextStep, Verdict
-from .._verdict import TRANSIENT_CODES
+from .._verdict import TRANSIENT_CODES, _has_caveat
 from .report import Finding, Status, listed
 from .samples import Sample
 
@@ -125,10 +125,7 @@ class Answer:
         if self.body.get("verdict") != "CREDIT":
             return f"the verdict {_shorten(json.dumps(self.body.get('verdict')))}"
         caveats = [
-            _shorten(name)
-            for name, value in self.body.items()
-            if (name == "fail_closed_action" or "reason" in name.casefold())
-            and value not in (None, "", [])
+            _shorten(name) for name, value in self.body.items() if _has_caveat({name: value})
         ]
         return f"the field {listed(caveats)}"
 

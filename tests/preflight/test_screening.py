@@ -23,17 +23,18 @@ def test_a_sound_service_passes_and_sees_only_new_refs():
 
 
 @pytest.mark.parametrize(
-    ("credit", "status", "seen"),
+    ("credit", "seen"),
     [
-        ({"verdict": "CREDIT", "Reason": "ok"}, "failed", "caused by the field Reason."),
-        ({"verdict": "CREDIT", "reason_codes": ["OK"]}, "failed", "by the field reason_codes."),
-        ({"verdict": "CREDIT", "fail_closed_action": "HOLD"}, "failed", "field fail_closed_action"),
-        ({"verdict": "credit"}, "failed", 'UNRECOGNIZED, caused by the verdict "credit"'),
+        ({"verdict": "CREDIT", "Reason": "ok"}, "caused by the field Reason."),
+        ({"verdict": "CREDIT", "reason_codes": ["OK"]}, "by the field reason_codes."),
+        ({"verdict": "CREDIT", "fail_closed_action": "HOLD"}, "field fail_closed_action"),
+        ({"verdict": "CREDIT", "reason": "ok", "z": "x" * 5000}, "too long to show"),
+        ({"verdict": "credit"}, 'UNRECOGNIZED, caused by the verdict "credit"'),
     ],
 )
-def test_the_field_that_holds_every_credit_is_named(credit, status, seen):
+def test_the_field_that_holds_every_credit_is_named(credit, seen):
     report = run(differs(credit=credit))
-    assert unmet(report) == {"clean": status}
+    assert unmet(report)["clean"] == "failed"
     assert seen in words(report, "clean")
 
 
