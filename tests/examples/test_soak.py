@@ -1,27 +1,43 @@
 from types import SimpleNamespace
 
+import attrs
 import pytest
 
-from tests.soak import deposit, faults
+from tests.soak import Outcome, deposit, faults
 
-REJECTED, CLEAN = deposit(0), deposit(2)
-ENTRY = (CLEAN.deposit_ref, CLEAN.amount)
+SENT = [deposit(number) for number in range(4)]
+REJECTED, RISKY, CLEAN, TWIN = ((one.deposit_ref, one.amount) for one in SENT)
+HOLDS = {RISKY[0]: "REVIEW RISK", TWIN[0]: "REVIEW DUPLICATE_TRANSFER"}
+VERDICTS = [(REJECTED, "REJECT"), (RISKY, "HOLD"), (CLEAN, "CREDIT"), (TWIN, "CREDIT")]
+RIGHT = Outcome(
+    sent=SENT,
+    acknowledged={one.deposit_ref for one in SENT},
+    requests=[SimpleNamespace(deposit_ref=ref, verdict=said) for (ref, _), said in VERDICTS],
+    holds=HOLDS,
+    credited=[CLEAN],
+    routed=[REJECTED],
+)
 
 
 @pytest.mark.parametrize(
-    ("state", "posted", "found"),
+    ("changes", "found"),
     [
-        ("rejected ROUTE", [ENTRY], []),
-        ("rejected ROUTE", [ENTRY, (REJECTED.deposit_ref, REJECTED.amount)], ["without a CREDIT"]),
-        ("rejected ROUTE", [ENTRY, ENTRY], ["twice"]),
-        ("rejected ROUTE", [(CLEAN.deposit_ref, 2)], ["with a wrong amount"]),
-        ("rejected ROUTE", [], ["stranded"]),
-        ("held RETRY", [ENTRY], ["stranded"]),
+        ({}, []),
+        ({"credited": [CLEAN, REJECTED], "routed": []}, ["credited without a CREDIT"]),
+        ({"credited": [], "routed": [REJECTED, CLEAN]}, ["routed without a REJECT"]),
+        ({"credited": [CLEAN, CLEAN]}, ["transfers posted twice"]),
+        ({"routed": [REJECTED, REJECTED]}, ["transfers posted twice"]),
+        (
+            {"credited": [CLEAN, TWIN], "holds": {RISKY[0]: "REVIEW RISK"}},
+            ["transfers posted twice"],
+        ),
+        ({"credited": [(CLEAN[0], 2)]}, ["posted with a wrong amount"]),
+        ({"routed": []}, ["stranded"]),
+        ({"holds": HOLDS | {RISKY[0]: "RETRY TIMEOUT"}}, ["stranded"]),
+        ({"holds": HOLDS | {CLEAN[0]: "RETRY TIMEOUT"}}, ["stranded"]),
+        ({"holds": HOLDS | {CLEAN[0]: HOLDS[TWIN[0]]}, "credited": []}, ["stranded"]),
+        ({"acknowledged": {REJECTED[0]}, "holds": {}, "credited": []}, ["never delivered"]),
     ],
 )
-def test_the_soaks_check_finds_each_fault(state, posted, found):
-    requests = [SimpleNamespace(deposit_ref=CLEAN.deposit_ref, verdict="CREDIT")]
-
-    counts = faults([REJECTED, CLEAN], requests, {REJECTED.deposit_ref: state}, posted)
-
-    assert [name.removeprefix("credited ") for name, count in counts.items() if count] == found
+def test_the_soaks_check_finds_each_fault(changes, found):
+    assert [name for name, n in faults(attrs.evolve(RIGHT, **changes)).items() if n] == found
