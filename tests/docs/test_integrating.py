@@ -1,12 +1,145 @@
-BEFORE = ""
+"""The page's examples, and its recipes under the real servers."""
+
+import re
+import runpy
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+
+import httpx
+import pytest
+from celery import Celery
+
+from foreshock import Deposit
+from foreshock.testing import Sandbox
+from tests.gate.copies import copy_case
+from tests.support import eventually, require
+from tests.support.docs import blocks
+from tests.support.postgres import sql
+
+PAGE = "docs/integrating.md"
 AFTER = """
 def test_the_task_and_the_endpoint():
     fields = {"asset": "ETH", "amount": "1", "customer_ref": "c"}
     take_deposit.apply([fields | {"deposit_ref": "a"}]).get()
     receive(fields | {"deposit_ref": "b"})
-    assert [ledger.times_credited(Deposit(ref)) for ref in "ab"] == [1, 1]
+    receive(fields | {"deposit_ref": "c", "customer_ref": ""})
+    assert [gate.get(ref).state for ref in "abc"] == ["CREDITED", "CREDITED", "HELD"]
 """
 
 
-def test_the_examples_run(run_python_blocks):
-    run_python_blocks("docs/integrating.md", BEFORE, AFTER)
+def write_files(folder):
+    """Save each example that starts with a file's name."""
+    for block in blocks(PAGE, "python"):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            (folder / named[1]).write_text(block)
+
+
+@pytest.mark.parametrize(
+    "tests",
+    ["not fails_closed or lost_response or crash", pytest.param("", marks=pytest.mark.slow)],
+    ids=["part of the drill", "the whole drill"],
+)
+def test_the_examples_run(run_python_blocks, pytester, tests):
+    write_files(pytester.path)
+    subprocess.run([sys.executable, "myledger.py"], check=True)
+    run_python_blocks(PAGE, "", AFTER, "-k", tests)
+
+
+class Site:
+    """The page's files in a folder, on PostgreSQL, with a service that takes 400 ms."""
+
+    def __init__(self, folder, server, sandbox, cleanup):
+        self.server, self.sandbox, self._folder, self._cleanup = server, sandbox, folder, cleanup
+        write_files(folder)
+        ledger = runpy.run_path(str(folder / "myledger.py"), run_name="__main__")
+        self.gate, self.engine = ledger["gate"], ledger["engine"]
+        cleanup.callback(self.engine.dispose)
+        cleanup.callback(ledger["client"].close)
+
+    def start(self, *command):
+        process = self._cleanup.enter_context(subprocess.Popen(command, cwd=self._folder))
+        self._cleanup.callback(process.terminate)
+
+    def entries(self, pattern):
+        return sql(self.server.url, f"SELECT count(*) FROM entries WHERE ref LIKE '{pattern}'")
+
+
+@pytest.fixture
+def site(tmp_path, postgres_cluster, monkeypatch):
+    with Sandbox(latency=0.4) as sandbox, ExitStack() as cleanup:
+        monkeypatch.setenv("FORESHOCK_BASE_URL", sandbox.url)
+        monkeypatch.setenv("FORESHOCK_API_KEY", sandbox.api_key)
+        monkeypatch.setenv("DATABASE_URL", postgres_cluster.url)
+        yield Site(tmp_path, postgres_cluster, sandbox, cleanup)
+
+
+def fields(ref):
+    return {"deposit_ref": ref, "asset": "ETH", "amount": "1.5", "customer_ref": "c"}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@pytest.fixture
+def send_task(site, monkeypatch):
+    """Starts Redis, a worker with four slots, and beat. Returns a function that sends a deposit."""
+    redis = require(shutil.which("redis-server"), "no Redis: install the redis-server package")
+    port = free_port()
+    site.start(redis, "--bind", "127.0.0.1", "--port", str(port), "--save", "")
+    eventually(lambda: listens(port))
+    monkeypatch.setenv("CELERY_BROKER_URL", f"redis://127.0.0.1:{port}")
+    site.start(sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c", "4")
+    site.start(sys.executable, "-m", "celery", "-A", "tasks", "beat")
+    with closing(Celery(set_as_current=False)) as sender:
+        yield lambda ref: sender.send_task("take_deposit", [fields(ref)])
+
+
+@pytest.mark.slow
+def test_celery_takes_live_deposits_through_a_backlog_and_a_database_outage(site, send_task):
+    site.sandbox.play("unavailable")
+    assert site.gate.handle(Deposit(**fields("backlog"))).cause == "SERVER_ERROR"
+    copy_case(site.engine, "backlog", 20_000)
+    site.sandbox.recover()
+    eventually(lambda: site.entries("backlog%"), 60)
+
+    # These take over 20 s. Sweeps with no time limit would have all four slots after 15.
+    for ref in (f"live-{number}" for number in range(50)):
+        send_task(ref)
+        eventually(lambda ref=ref: site.gate.get(ref) is not None, 5)
+        time.sleep(0.4)
+    eventually(lambda: site.entries("live%") == 50)
+    assert 200 < site.entries("backlog%") < 20_000
+
+    site.server.stop()
+    send_task("while-down")
+    time.sleep(2)
+    site.server.start()
+    eventually(lambda: site.entries("while-down"), 60)
+
+
+@pytest.mark.slow
+def test_two_uvicorn_workers_credit_each_deposit_once(site):
+    port = free_port()
+    site.start(sys.executable, "-m", "uvicorn", "web:app", "--workers", "2", "--port", str(port))
+    eventually(lambda: listens(port), 60)
+    deposits = [fields(f"web-{number // 2}") for number in range(60)]
+    deposits.append(fields("float") | {"amount": 1.5})
+
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as web:
+        with ThreadPoolExecutor(20) as senders:
+            responses = list(senders.map(lambda one: web.post("/deposits", json=one), deposits))
+
+    assert [response.status_code for response in responses] == [202] * 60 + [422]
+    assert (site.entries("%"), len(site.sandbox.requests), site.gate.summary()) == (30, 30, [])
