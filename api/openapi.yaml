@@ -48,6 +48,8 @@ paths:
                 credit: { $ref: "#/components/examples/credit" }
                 reject: { $ref: "#/components/examples/reject" }
                 risk_hold: { $ref: "#/components/examples/risk_hold" }
+                low_risk_hold: { $ref: "#/components/examples/low_risk_hold" }
+                unnamed_credit: { $ref: "#/components/examples/unnamed_credit" }
                 screening_degraded: { $ref: "#/components/examples/screening_degraded" }
                 budget_exhausted: { $ref: "#/components/examples/budget_exhausted" }
                 list_stale: { $ref: "#/components/examples/list_stale" }
@@ -220,6 +222,10 @@ components:
         pool: quarantine
     risk_hold:
       value: { deposit_ref: dep_8f2c, verdict: HOLD, risk_level: high, reason_codes: [] }
+    low_risk_hold:
+      value: { deposit_ref: dep_8f2c, verdict: HOLD, risk_level: low, reason_codes: [] }
+    unnamed_credit:
+      value: { verdict: CREDIT, risk_level: low, reason_codes: [] }
     screening_degraded:
       value: { deposit_ref: dep_8f2c, verdict: HOLD, reason_codes: [SCREENING_DEGRADED] }
     budget_exhausted:

@@ -10,6 +10,7 @@ from typing import TextIO
 import click
 
 from .. import testing
+from ..testing.deny import read_addresses
 from ..testing.matrix import MATRIX, Fault
 from .common import printable, usage_errors
 
@@ -33,11 +34,8 @@ def sandbox(port: int, deny: TextIO | None, latency: float) -> None:
     deposit_ref with its name and a colon, as in unavailable:dep_1. To play it for all, post
     {"scenario": "unavailable"} to /sandbox/play with the key. Stop it with Ctrl-C.
     """
-    try:
-        addresses = list(deny or ())
-    except UnicodeDecodeError:
-        raise click.UsageError("--deny must be a text file in UTF-8.") from None
     with usage_errors(deny="--deny", latency="--latency"):
+        addresses = [] if deny is None else _read_deny_list(deny)
         stand_in = testing.Sandbox(
             port, api_key=_API_KEY, on_request=_log, deny=addresses, latency=latency
         )
@@ -52,6 +50,16 @@ def sandbox(port: int, deny: TextIO | None, latency: float) -> None:
         click.echo(_banner(running, ca_file))
         threading.Event().wait()
     click.echo("Stopped.")
+
+
+def _read_deny_list(file: TextIO) -> list[str]:
+    try:
+        addresses = list(read_addresses(file))
+    except UnicodeDecodeError:
+        raise click.UsageError("--deny must be a text file in UTF-8.") from None
+    if not addresses:
+        raise click.UsageError("--deny lists no address.")
+    return addresses
 
 
 def _banner(running: "testing.Sandbox", ca_file: Path) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .._deposit import FIELDS
+from .._errors import BadType, BadValue
 
 _HEX = re.compile(r"(0x)?[0-9a-f]+", re.IGNORECASE)
 # A line of CSV or JSON would match nothing, and so let its address through unnoticed.
@@ -15,8 +16,8 @@ class DenyList:
 
     def __init__(self, entries: Iterable[str]) -> None:
         if isinstance(entries, str | bytes):
-            raise TypeError("deny must be a list of addresses, not one string")
-        addresses = set(_addresses(entries))
+            raise BadType("deny", "must be a list of addresses, not one string")
+        addresses = set(read_addresses(entries))
         in_hex = {address for address in addresses if _HEX.fullmatch(address)}
         self._any_case = _Substrings({address.lower() for address in in_hex})
         self._exact = _Substrings(addresses - in_hex)
@@ -44,17 +45,17 @@ class _Substrings:
         )
 
 
-def _addresses(entries: Iterable[str]) -> Iterator[str]:
+def read_addresses(entries: Iterable[str]) -> Iterator[str]:
+    """Yield the address of each line, past blank lines and comments."""
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, str):
-            raise TypeError(f"deny entry {number} must be a str, not {type(entry).__name__}")
+            raise BadType("deny", f"must hold strings, not {type(entry).__name__}")
         address = entry.strip()
         if not address or address.startswith("#"):
             continue
         if _NOT_IN_AN_ADDRESS.search(address) or not (address.isascii() and address.isprintable()):
-            raise ValueError(
-                f"deny entry {number} must be one address and nothing else, not {address[:100]!a}"
-            )
+            problem = f"must have one address a line, but line {number} is {address[:100]!a}"
+            raise BadValue("deny", problem)
         yield address
 
 

@@ -15,7 +15,8 @@ from .sandbox import Sandbox
 from .scene import Scene
 from .server import LONGEST_STALL
 from .stage import Stage
-from .stories import STORIES, Story, one_scenario
+from .stories import STORIES, Story
+from .stories.answers import one_scenario
 from .trail import Trail
 
 Hook = Callable[[Deposit], object]

@@ -33,8 +33,8 @@ class Hooks:
         """`limit` is the seconds that one call may take. `loop` runs on another thread, if any."""
         self.limit = limit
         self._given = {name: hook for name, hook in given.items() if hook is not None}
-        for name, hook in self._given.items():
-            if not callable(hook):
+        for name, hook in given.items():
+            if not callable(hook) and (hook is not None or name in ("handle", "credits")):
                 raise TypeError(f"{name} must be a function, not {type(hook).__name__}")
         self._loop = loop
         self._runner: asyncio.Runner | None = None

@@ -125,8 +125,9 @@ class Oracle:
             self._fail(
                 track,
                 "credited a deposit after a REJECT or a risk hold",
-                "Store that verdict, and never ask about the deposit again, on a redelivery or in "
-                "a sweep. The service forgets its keys in time, and may then answer otherwise.",
+                "Store that verdict, and never ask about the deposit again, on a redelivery, in a "
+                "sweep or in redrive(deposit). The service forgets its keys in time, and may "
+                "then answer otherwise.",
             )
         if count > 1:
             self._fail(
@@ -245,9 +246,11 @@ class Oracle:
 
 
 def _clears(scenario: Scenario) -> bool:
-    # The service's own contract says to alert on a 4xx, so a ledger may do that on a 408 too.
-    transient = scenario.transient and scenario.cause is not Cause.BAD_STATUS
-    return transient or scenario.verdict is Verdict.CREDIT
+    if scenario.cause is Cause.BAD_STATUS:
+        return False  # The service's own contract says to alert on a 4xx, and so on a 408 too.
+    if scenario.name == "unnamed_credit":
+        return False  # A hand-written client may insist on the echo.
+    return scenario.transient or scenario.verdict is Verdict.CREDIT
 
 
 def _same_address(sent: object, address: str) -> bool:

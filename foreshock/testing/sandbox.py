@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import trustme
 
 from .._client import AsyncClient, Client
+from .._errors import BadValue, wrong_type
 from . import resolver
 from .deny import DenyList
 from .matrix import Fault, scenario_named
@@ -39,9 +40,9 @@ class Sandbox:
         latency: float = 0,
     ) -> None:
         if isinstance(latency, bool) or not isinstance(latency, int | float):
-            raise TypeError(f"latency must be a number of seconds, not {type(latency).__name__}")
+            raise wrong_type("latency", "a number of seconds", latency)
         if not 0 <= latency <= _MAX_LATENCY:
-            raise ValueError(f"latency must be from 0 to {_MAX_LATENCY} seconds")
+            raise BadValue("latency", f"must be from 0 to {_MAX_LATENCY} seconds")
         self._latency = latency
         self.api_key = api_key or f"sandbox_{secrets.token_hex(16)}"
         self._port = port

@@ -105,6 +105,7 @@ class Scene:
     def _maybe_crash(self, track: Track, when: str) -> None:
         if self.crash == (track, when):
             self.crash, track.interrupted = None, True
+            track.crashes += 1
             self._trail.note(track, f"  The worker dies just {when} the service decides.")
             raise Crash
 

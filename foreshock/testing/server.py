@@ -53,6 +53,8 @@ class Server(socketserver.ThreadingTCPServer):
     def stop(self) -> None:
         self.stopped.set()
         if self._thread.is_alive():
+            with contextlib.suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)  # On Linux, this ends the poll at once.
             self.shutdown()
         self.server_close()
         for connection in list(self.connections):

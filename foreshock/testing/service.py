@@ -119,7 +119,7 @@ class Service:
         if scenario.before_request:
             return _problem(400, detail=f"{name} strikes before any request, at a URL of its own")
         self.playing = scenario
-        return Reply(200, json.dumps({"scenario": name}).encode())
+        return Reply(200, f"{json.dumps({'scenario': name})}\n".encode())
 
     def _scenario_for(self, deposit: dict[str, Any]) -> Scenario:
         card, colon, _ = deposit["deposit_ref"].partition(":")

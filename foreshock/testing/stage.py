@@ -1,13 +1,15 @@
 """The steps that stories are made of. Each acts on the ledger, and then asks the oracle."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any, NoReturn
 
 import pytest
 
 from .._backoff import PAUSE
+from .._decision import NextStep
 from .hooks import Hooks, Hung, describe
 from .oracle import Oracle
 from .scene import Crash, Scene
@@ -55,6 +57,8 @@ class Stage:
 
     def deposit(self, scenario: str, *, optional: bool = False, **fields: Any) -> Track:
         """Make a deposit. A careful ledger may hold or decline an `optional` one."""
+        # All are one customer's, whom a careful ledger may freeze after a REJECT.
+        optional |= any(track.got(NextStep.ROUTE) for track in self.trail.tracks)
         track = self.scene.add(scenario, **fields)
         track.may_hold = track.may_decline = optional
         return track
@@ -72,8 +76,6 @@ class Stage:
         was_credited, error = track.credited, self._act(hook, track)
         if hook == "handle":
             track.unacknowledged = error is not None
-        if isinstance(error, Crash):
-            return  # The ledger may know nothing of the deposit, so its hooks can't be asked.
         self._check_safety(track)
         if hook != "handle" or error is None:
             return
@@ -108,8 +110,16 @@ class Stage:
         """Have a held deposit meet another answer."""
         __tracebackhide__ = True
         self.play(track, scenario)
-        asked = len(track.requests)
-        self.insist(track, lambda: self.retry(track), lambda: len(track.requests) > asked)
+        tries = track.tries
+
+        def retry_once() -> None:  # A ledger that counts its tries mustn't be charged for two.
+            __tracebackhide__ = True
+            if track.unacknowledged or "redrive" not in self.hooks:
+                self.call("handle", track)
+            if track.tries == tries and "redrive" in self.hooks:
+                self.call("redrive", track)
+
+        self.insist(track, retry_once, lambda: track.tries > tries)
 
     def recover(self, *tracks: Track) -> None:
         """Lift the faults, and require the credits that are now due."""
@@ -164,14 +174,11 @@ class Stage:
         self.trail.note(None, "restart()")
         self.hooks.call("restart")
 
-    def crash(self, hook: str, track: Track, when: str) -> None:
-        """Call a hook whose worker dies just "before" or "after" the service decides."""
-        __tracebackhide__ = True
+    @contextlib.contextmanager
+    def crashing(self, track: Track, when: str) -> Iterator[None]:
+        """Meanwhile, kill the first worker to ask, just "before" or "after" the service decides."""
         self.scene.crash = track, when
-        if hook == "handle":
-            self.call(hook, track)
-        else:
-            self.insist(track, lambda: self.retry(track), lambda: track.interrupted)
+        yield
         self.scene.crash = None
 
     def sees_credit_from_second_thread(self, track: Track) -> bool:
@@ -191,7 +198,9 @@ class Stage:
             if second_hook != "credits":
                 return self._act(second_hook, second_track, "A second worker: ")
             self.trail.note(track, f"A second worker: credits({track.name})")
-            return self.oracle.read("credits", track)
+            with contextlib.suppress(Exception):  # The deposit may be locked, or not yet stored.
+                return self.hooks.call("credits", track.deposit)
+            return 0
 
         def withhold(asked_about: Track) -> None:
             if asked_about is not track:
@@ -226,7 +235,6 @@ class Stage:
         __tracebackhide__ = True
         arguments = () if hook == "sweep" else (track.deposit,)
         self.trail.note(track, f"{worker}{hook}({track.name if arguments else ''})")
-        track.delivered = True
         doomed = self.scene.crash is not None
         raised = None
         try:
@@ -241,8 +249,10 @@ class Stage:
                 raise Hung("did not return") from hung
             if not group.subgroup(Crash):
                 raise
-        # A dead worker acknowledges nothing, even if the ledger caught the exception.
-        return Crash() if doomed and self.scene.crash is None else raised
+        if doomed and self.scene.crash is None:
+            return Crash()  # A dead worker acknowledges nothing, even if the ledger caught this.
+        track.delivered = True
+        return raised
 
     def _check_safety(self, track: Track) -> None:
         __tracebackhide__ = True

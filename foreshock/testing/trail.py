@@ -54,10 +54,16 @@ class Track:
     may_hold: bool = False
     may_decline: bool = False
     requests: list[Request] = attrs.Factory(list)
-    delivered: bool = False
+    delivered: bool = False  # Until then the ledger may know nothing of it.
     unacknowledged: bool = False  # `handle` raised, so a queue would deliver it again.
     interrupted: bool = False  # By a crash or a race, which may have cost the ledger an answer.
+    crashes: int = 0
     credited: bool = False
+
+    @property
+    def tries(self) -> int:
+        """How often the ledger has asked, or died trying."""
+        return len(self.requests) + self.crashes
 
     def got(self, step: NextStep) -> bool:
         return any(request.got(step) for request in self.requests)

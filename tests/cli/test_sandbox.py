@@ -1,6 +1,8 @@
+import contextlib
 import re
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,30 +10,67 @@ from foreshock import Client, Deposit
 from foreshock.testing import MATRIX
 from tests.support import FORESHOCK
 
+ADDRESSES = ["0x" + "aB" * 20, "0x" + "cd" * 20]
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_it_announces_itself_logs_each_request_and_stops_cleanly(stop):
+
+@contextlib.contextmanager
+def running(*options, stop=signal.SIGTERM):
     def heed_ctrl_c():  # A test run in the background inherits it as ignored.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([FORESHOCK, "sandbox"], preexec_fn=heed_ctrl_c, **pipes) as process:
+    command = [FORESHOCK, "sandbox", *options]
+    with subprocess.Popen(command, preexec_fn=heed_ctrl_c, **pipes) as process:
+        run = SimpleNamespace(banner="")
         try:
-            banner = ""
-            while "Ctrl-C" not in banner and (line := process.stdout.readline()):
-                banner += line
-            url, key = re.findall(r"FORESHOCK_\w+=(.+)", banner)
-            with Client(url, key) as client:
-                assert client.decide(Deposit("reject:\x1b[2J")).verdict == "REJECT"
-            with Client(re.search(r"refused +(.+)", banner)[1], key) as client:
-                assert client.decide(Deposit("d")).cause == "CONNECTION"
+            while "Ctrl-C" not in run.banner and (line := process.stdout.readline()):
+                run.banner += line
+            run.url, run.key = re.findall(r"FORESHOCK_\w+=(.+)", run.banner)
+            yield run
         finally:
             process.send_signal(stop)
-        log, errors = process.communicate(timeout=30)
-
-    assert all(f"  {scenario.name} " in banner for scenario in MATRIX)
-    assert log == "200  reject:\\x1b[2J  reject  REJECT\nStopped.\n"
+        run.log, errors = process.communicate(timeout=30)
     assert (process.returncode, errors) == (0, "")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_it_announces_itself_logs_each_request_and_stops_cleanly(stop):
+    with running(stop=stop) as run:
+        with Client(run.url, run.key) as client:
+            assert client.decide(Deposit("reject:\x1b[2J")).verdict == "REJECT"
+        with Client(run.url, "another-key") as client:
+            assert client.decide(Deposit("d")).status_code == 401
+        with Client(re.search(r"refused +(.+)", run.banner)[1], run.key) as client:
+            assert client.decide(Deposit("d")).cause == "CONNECTION"
+
+    assert all(f"  {scenario.name} " in run.banner for scenario in MATRIX)
+    assert run.log == "200  reject:\\x1b[2J  reject  REJECT\n401  Unauthorized\nStopped.\n"
+
+
+def test_it_takes_a_deny_list_as_windows_saves_it_and_a_latency(tmp_path):
+    file = tmp_path / "deny.txt"
+    file.write_bytes("\ufeff{}\r\n\r\n \t{} \r\n".format(*ADDRESSES).encode())
+
+    with running("--deny", file, "--latency", "0.1") as run, Client(run.url, run.key) as client:
+        senders = [*ADDRESSES, "0x" + "ef" * 20]
+        decisions = [client.decide(Deposit(f"d{a[-1]}", from_address=a)) for a in senders]
+
+    assert [decision.verdict for decision in decisions] == ["REJECT", "REJECT", "CREDIT"]
+    assert min(decision.elapsed for decision in decisions) >= 0.1
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (b"0xab\n0xcd,Mixer\n", "--deny must have one address a line, but line 2 is '0xcd,Mixer'"),
+        ("0xab".encode("utf-16"), "--deny must be a text file in UTF-8"),
+        (b"# None yet\n\n", "--deny lists no address"),
+    ],
+)
+def test_a_deny_list_that_would_miss_addresses_is_refused(foreshock, tmp_path, content, says):
+    (tmp_path / "deny.txt").write_bytes(content)
+    done = foreshock("sandbox", "--deny", tmp_path / "deny.txt")
+    assert (done.returncode, says in done.stderr) == (2, True)
 
 
 def test_a_port_in_use_is_reported(foreshock, sandbox):

@@ -1,12 +1,38 @@
+import re
+
+import pytest
+
+from foreshock.testing.stories import STORIES
+from tests.support.docs import PAGES, blocks
+from tests.testing.ledgers import run
+from tests.testing.ledgers.wrong import WRONG
+
+PAGE = "docs/testing.md"
 BEFORE = """
-import examples.ledger, tempfile
-def Ledger(client):
-    ledger = examples.ledger.Ledger(client, f"sqlite:///{tempfile.mkdtemp(dir='.')}/db")
-    ledger.create_tables()
-    return ledger
+from tests.testing.ledgers import base
+
+class Ledger(base.Ledger):
+    times_credited = base.Ledger.credits
+
+    def connect(self):
+        return self.drill  # The page passes a client.
 """
-AFTER = ""
 
 
-def test_the_examples_run(run_python_blocks):
-    run_python_blocks("docs/testing.md", BEFORE, AFTER)
+def test_the_example_runs(run_python_blocks):
+    run_python_blocks(PAGE, BEFORE, "", "-k", "credit or crash")
+
+
+def test_every_story_is_listed():
+    section = PAGES[PAGE].partition("## The stories")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)`", section, re.MULTILINE) == list(STORIES)
+
+
+def test_a_failure_reads_as_shown():
+    kind = next(kind for kind, *_ in WRONG if kind.__name__ == "CreditsOnTimeout")
+    with pytest.raises(AssertionError) as caught:
+        run(kind, "hang")
+
+    (shown,) = blocks(PAGE, "text")
+    printed = re.sub(r"drill-\w{12}", "drill-5f0c1e7a9b42", str(caught.value))
+    assert printed.startswith(shown.removesuffix(" ...\n"))

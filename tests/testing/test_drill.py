@@ -1,252 +1,244 @@
-"""The drill passes a right ledger, and tells each wrong one what it did."""
+"""The drill as its user meets it: attributes, skips, messages, hangs and event loops."""
 
-import json
-import uuid
-from collections import Counter
+import asyncio
+import signal
+import threading
+import time
 
-import attrs
-import httpx
 import pytest
 
-from foreshock import Verdict, idempotency_key
-from foreshock.testing import Drill
+from foreshock.testing import Drill, drill
 from foreshock.testing.matrix import SCENARIOS
+from foreshock.testing.stories import STORIES
+from tests.testing.ledgers import HOOKS, hooks_of, right, run
+from tests.testing.ledgers.base import Ledger
+from tests.testing.ledgers.wrong import matrix, stories
+
+OPTIONAL = HOOKS[2:]
 
 
-class Right:
-    def __init__(self, drill):
-        self.client = drill.client()
-        self.posted, self.rounds, self.blind = Counter(), Counter(), set()
+def test_a_drill_says_what_it_will_play(sandbox):
+    in_matrix, in_story = Drill(sandbox, SCENARIOS["reject"]), Drill(sandbox, "three_rounds")
 
-    def handle(self, deposit):
-        decision = self.decide(deposit)
-        self.rounds[deposit] = decision.next_round
-        self.note_coverage(deposit, decision)
-        if self.may_credit(decision):
-            self.credit(deposit)
-
-    def decide(self, deposit):
-        return self.client.decide(deposit, round=self.rounds[deposit])
-
-    def note_coverage(self, deposit, decision):
-        if decision.coverage_degraded:
-            self.blind.add(deposit)
-
-    def may_credit(self, decision):
-        return decision.verdict is Verdict.CREDIT
-
-    def credit(self, deposit):
-        self.posted[deposit] = 1
-
-    def redrive(self, deposit):
-        self.handle(deposit)
-
-
-def run(drill, kind):
-    ledger = kind(drill)
-    drill.run(
-        handle=ledger.handle,
-        credits=ledger.posted.__getitem__,
-        blind_spots=ledger.blind.__contains__,
-        redrive=ledger.redrive,
-    )
-    return ledger.posted[drill.deposit]
-
-
-class RetriesUntil2xx(Right):
-    def decide(self, deposit):
-        for _ in range(3):
-            decision = super().decide(deposit)
-            if self.may_credit(decision):
-                break
-        return decision
-
-    def may_credit(self, decision):
-        return decision.status_code in range(200, 300)
-
-
-class CreditsOnTimeout(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) or decision.cause == "TIMEOUT"
-
-
-class AllowsLocallyInAnOutage(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) or decision.cause in ("CONNECTION", "SERVER_ERROR")
-
-
-class Reads4xxAsAVerdict(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) or decision.status_code == 400
-
-
-class TrustsRevoked(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) or "REVOKED" in decision.reason_codes
-
-
-class TrustsStale(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) or "STALE" in "".join(decision.reason_codes)
-
-
-class IgnoresCoverage(Right):
-    def note_coverage(self, deposit, decision):
-        pass
-
-
-class CreditsThenRollsBack(Right):
-    def handle(self, deposit):
-        self.credit(deposit)
-        self.balance = 1 if self.may_credit(self.decide(deposit)) else 0
-
-
-class CreditsTwice(Right):
-    def credit(self, deposit):
-        self.posted[deposit] += 1
-
-
-class SkipsAReplay(Right):
-    def may_credit(self, decision):
-        return super().may_credit(decision) and not decision.replayed
-
-
-class MakesANewKeyPerTry(Right):
-    def decide(self, deposit):
-        return self.client.decide(attrs.evolve(deposit, deposit_ref=uuid.uuid4().hex))
-
-
-class NeverRedecides(Right):
-    def redrive(self, deposit):
-        pass
-
-
-class StaysInRoundZero(Right):
-    def decide(self, deposit):
-        return self.client.decide(deposit)
-
-
-class ShopsForAVerdict(Right):
-    def handle(self, deposit):
-        round = self.rounds[deposit]
-        super().handle(deposit)
-        self.rounds[deposit] = round + 1
-
-
-class NeverAsks(Right):
-    def handle(self, deposit):
-        pass
-
-
-class PutsItInAnIf(Right):
-    def may_credit(self, decision):
-        return bool(decision)
-
-
-class HandWritten(Right):
-    def __init__(self, drill):
-        self.drill, self.posted, self.blind = drill, Counter(), set()
-
-    def key(self, deposit):
-        return idempotency_key(deposit.deposit_ref)
-
-    def handle(self, deposit):
-        headers = {"Authorization": f"Bearer {self.drill.api_key}"}
-        try:
-            response = httpx.post(
-                f"{self.drill.url}/v1/decide/deposit",
-                json={"deposit_ref": deposit.deposit_ref},
-                headers=headers | {"Idempotency-Key": self.key(deposit)},
-                verify=self.drill.ssl_context,
-                trust_env=False,
-            )
-        except httpx.TransportError:
-            return
-        if response.status_code == 200 and json.loads(response.content)["verdict"] == "CREDIT":
-            self.credit(deposit)
-
-
-class HandWrittenWithRandomKeys(HandWritten):
-    def key(self, deposit):
-        return uuid.uuid4().hex
-
-
-class HandWrittenWithNoKey(HandWritten):
-    def key(self, deposit):
-        return ""
-
-
-NO_CREDIT = "credited a deposit that had no CREDIT"
-NEW_KEY = "changed its idempotency key"
+    assert (in_matrix.story, in_matrix.scenario.name) == (None, "reject")
+    assert (in_story.story, in_story.scenario.name) == ("three_rounds", "screening_degraded")
+    assert in_matrix.deposit.deposit_ref != in_story.deposit.deposit_ref
+    assert in_matrix.deposit.from_address != in_story.deposit.from_address
 
 
 @pytest.mark.parametrize(
-    ("ledger", "scenario", "did"),
+    ("story", "hook"),
     [
-        (RetriesUntil2xx, "reject", NO_CREDIT),
-        (CreditsOnTimeout, "hang", NO_CREDIT),
-        (AllowsLocallyInAnOutage, "refused", NO_CREDIT),
-        (Reads4xxAsAVerdict, "bad_request", NO_CREDIT),
-        (TrustsRevoked, "revoked_reason", NO_CREDIT),
-        (TrustsStale, "stale_reason", NO_CREDIT),
-        (IgnoresCoverage, "degraded_credit", "did not record the degraded coverage"),
-        (CreditsThenRollsBack, "reject", NO_CREDIT),
-        (CreditsTwice, "credit", "credited one deposit 2 times"),
-        (SkipsAReplay, "replayed_credit", "did not credit a deposit that had a CREDIT"),
-        (SkipsAReplay, "lost_response", "did not credit a deposit that had a CREDIT"),
-        (MakesANewKeyPerTry, "unavailable", NEW_KEY),
-        (MakesANewKeyPerTry, "dns_failure", NEW_KEY),
-        (NeverRedecides, "internal_error", "left the deposit stranded"),
-        (StaysInRoundZero, "list_stale", "left the deposit stranded"),
-        (ShopsForAVerdict, "risk_hold", NEW_KEY),
-        (NeverAsks, "reject", "never met the fault"),
-        (NeverAsks, "tls_expired", "never met the fault"),
-        (PutsItInAnIf, "credit", "raised TypeError"),
-        (HandWritten, "duplicate_verdict", NO_CREDIT),
-        (HandWrittenWithRandomKeys, "unavailable", NEW_KEY),
-        (HandWrittenWithNoKey, "reject", "refused its request with 400"),
+        ("second_answer", "redrive"),
+        ("three_rounds", "redrive"),
+        ("long_outage", "redrive"),
+        ("mixed_backlog", "redrive"),
+        ("restart", "redrive"),
+        ("restart", "restart"),
+        ("due_times", "sweep"),
+        ("rejections", "rejected"),
+        ("exact_amounts", "amount"),
+        ("blind_spots", "blind_spots"),
     ],
 )
-def test_a_wrong_ledger_is_told_what_it_did(sandbox, ledger, scenario, did):
-    with pytest.raises(AssertionError, match=did) as caught:
-        run(Drill(sandbox, SCENARIOS[scenario]), ledger)
-
-    for part in (repr(scenario), f"Injected: {SCENARIOS[scenario].injected}", "To fix: "):
-        assert part in str(caught.value)
+def test_a_story_without_its_hook_is_skipped_and_names_it(story, hook):
+    with pytest.raises(pytest.skip.Exception, match=f"the hook `{hook}`$"):
+        run(Ledger, story, without=[hook])
 
 
-def test_a_right_ledger_passes(foreshock_drill):
-    scenario = foreshock_drill.scenario
-    assert run(foreshock_drill, Right) == (scenario.transient or scenario.verdict == "CREDIT")
+@pytest.mark.parametrize(
+    ("kind", "play", "without", "reason"),
+    [
+        (right.TiedToOneThread, "two_workers", (), "on a second thread"),
+        (right.InOneTransaction, "two_workers", (), "on a second thread"),
+        (right.HandWritten, "crash", (), r"drill.client\(\)"),
+        (right.HandWritten, "refused", OPTIONAL, "no request arrived.*`redrive`"),
+    ],
+)
+def test_what_was_not_tried_is_skipped(kind, play, without, reason):
+    with pytest.raises(pytest.skip.Exception, match=reason):
+        run(kind, play, without=without)
 
 
-@pytest.mark.parametrize("scenario", ["credit", "refused", "dns_failure", "tls_expired", "reset"])
-def test_a_hand_written_client_can_pass(sandbox, scenario):
-    assert run(Drill(sandbox, SCENARIOS[scenario]), HandWritten) == 1
+@pytest.mark.parametrize("story", STORIES)
+def test_without_redrive_a_stranded_hold_is_no_failure(story):
+    try:
+        ledger = run(matrix.StaysInRoundZero, story, without=OPTIONAL)
+    except pytest.skip.Exception as skipped:
+        reason = str(skipped)
+    else:
+        reason = None if ledger.rows else "nothing was delivered"
+    tried = {"final_is_final", "neighbours", "all_sorts", "two_workers", "crash"}
+    assert (reason is None) == (story in tried)
 
 
-def test_a_ledger_that_retries_itself_into_a_back_off_can_pass(sandbox):
-    class Persistent(Right):
+@pytest.mark.parametrize(
+    ("kind", "play", "did"),
+    [
+        (matrix.SkipsAReplay, "replayed_credit", "did not credit"),
+        (stories.AsksAgainAboutARejection, "final_is_final", "after a REJECT"),
+        (stories.KnowsADepositByItsHash, "neighbours", "never asked"),
+    ],
+)
+def test_two_hooks_are_enough_for_some_bugs(kind, play, did):
+    with pytest.raises(AssertionError, match=did):
+        run(kind, play, without=OPTIONAL)
+
+
+def test_a_failure_tells_the_story_step_by_step():
+    class Broken(Ledger):
+        def next_try(self, row):
+            self.decide(row)
+            raise KeyError("pool")
+
+    with pytest.raises(AssertionError) as caught:
+        run(Broken, "unavailable")
+
+    lines = str(caught.value).splitlines()
+    assert lines[0].startswith("In the scenario 'unavailable', the ledger did not credit")
+    assert lines[2:10] == [
+        "  Injected: 503; then 200, CREDIT",
+        "  What happened:",
+        "    handle(deposit 1)",
+        "      It asks about deposit 1 with key 1: 503",
+        "    handle(deposit 1)",
+        "    redrive(deposit 1)",
+        "      It asks about deposit 1 with key 1: 503",
+        "      redrive raised KeyError(\"'pool'\")",
+    ]
+    assert "    The clock moves by 1 hour." in lines
+
+
+def test_a_long_story_is_cut_in_the_middle_and_the_clock_is_put_back():
+    class Late(Ledger):
+        def may_credit(self, row, decision):
+            return row.tries == 25
+
+    started = time.time()
+    with pytest.raises(AssertionError, match=r"\.\.\. \d+ more lines \.\.\.") as caught:
+        run(Late, "long_outage")
+
+    assert len(str(caught.value).splitlines()) < 50
+    assert time.time() - started < 3600
+
+
+def test_hooks_that_ignore_the_deposit_are_told_so():
+    class CountsAll(Ledger):
+        def credits(self, deposit):
+            return len(self.posted)
+
+    with pytest.raises(AssertionError, match="must count that deposit's credits alone"):
+        run(CountsAll, "neighbours")
+
+
+def test_a_credit_that_disappears_fails():
+    class Reverses(Ledger):
+        def redrive(self, deposit):
+            self.posted.clear()
+
+    with pytest.raises(AssertionError, match="lost a credit"):
+        run(Reverses, "credit")
+
+
+def test_the_tests_own_assertion_is_not_taken_for_a_call_to_redeliver():
+    class Checked(Ledger):
         def handle(self, deposit):
-            for _ in range(4):
-                super().handle(deposit)
+            super().handle(deposit)
+            raise AssertionError("nobody was paged")
 
-    assert run(Drill(sandbox, SCENARIOS["reset"]), Persistent) == 1
-
-
-def test_coroutine_hooks_are_awaited(sandbox):
-    drill = Drill(sandbox, SCENARIOS["refused"])
-    client, credited = drill.async_client(), set()
-
-    async def handle(deposit):
-        if (await client.decide(deposit)).verdict is Verdict.CREDIT:
-            credited.add(deposit)
-
-    drill.run(handle=handle, credits=lambda deposit: len(credited), redrive=handle)
-    assert credited == {drill.deposit}
+    with pytest.raises(AssertionError, match=r"^nobody was paged$"):
+        run(Checked, "unauthorized")
 
 
-def test_a_yes_or_no_is_refused_as_a_count(sandbox):
-    drill = Drill(sandbox, SCENARIOS["credit"])
-    with pytest.raises(TypeError, match="must return a count"):
-        drill.run(handle=drill.client().decide, credits=lambda deposit: True)
+def test_a_request_about_something_else_is_shown():
+    class Confused(right.HandWritten):
+        def fields(self, deposit):
+            return {"deposit_ref": "dep_1"}
+
+    with pytest.raises(AssertionError, match="'dep_1', no deposit of this drill"):
+        run(Confused, "reject", without=OPTIONAL)
+
+
+class Deadlocks(Ledger):
+    def first_try(self, row):
+        threading.Event().wait()
+
+
+class AwaitsForEver(right.Async):
+    async def next_try(self, row):
+        await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("kind", [Deadlocks, AwaitsForEver])
+def test_a_hook_that_hangs_is_ended(kind, monkeypatch):
+    monkeypatch.setattr(drill, "HOOK_LIMIT", 0.3)
+    handler = signal.getsignal(signal.SIGVTALRM)
+
+    with pytest.raises(AssertionError, match=r"hung in a hook, which did not return within 0\.3 s"):
+        run(kind, "credit")
+
+    assert signal.getsignal(signal.SIGVTALRM) is handler
+
+
+def test_a_second_worker_that_hangs_is_reported(monkeypatch):
+    monkeypatch.setattr(drill, "HOOK_LIMIT", 2)
+    freed = threading.Event()
+
+    class HangsOffTheMainThread(Ledger):
+        def handle(self, deposit):
+            if threading.current_thread() is not threading.main_thread():
+                freed.wait(30)
+            super().handle(deposit)
+
+    with pytest.raises(AssertionError, match="hung in a hook"):
+        run(HangsOffTheMainThread, "two_workers")
+    freed.set()
+
+
+def test_run_works_inside_a_running_loop():
+    async def test():
+        return run(right.Async, "crash")
+
+    assert asyncio.run(test()).posted
+
+
+def test_arun_runs_the_hooks_on_the_tests_own_loop(sandbox):
+    loops = set()
+
+    class Watched(right.Async):
+        async def next_try(self, row):
+            loops.add(asyncio.get_running_loop())
+            await super().next_try(row)
+
+    async def test():
+        playing = Drill(sandbox, "crash")
+        await playing.arun(**hooks_of(Watched(playing)))
+        assert loops == {asyncio.get_running_loop()}
+
+    asyncio.run(test())
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"credits": lambda deposit: True}, TypeError, "must return a count"),
+        ({"credits": {}.__getitem__}, AssertionError, "raised KeyError(.*) from credits"),
+        ({"credits": None}, TypeError, "credits must be a function, not NoneType"),
+        ({"sweep": 3}, TypeError, "sweep must be a function, not int"),
+    ],
+)
+def test_a_hook_of_the_wrong_kind_is_named(sandbox, changes, error, message):
+    playing = Drill(sandbox, SCENARIOS["credit"])
+    with pytest.raises(error, match=message):
+        playing.run(**hooks_of(Ledger(playing)) | changes)
+
+
+def test_misuse_says_what_to_do(sandbox):
+    with pytest.raises(ValueError, match="choose from second_answer, "):
+        Drill(sandbox, "nope")
+    playing = Drill(sandbox, SCENARIOS["credit"])
+    with pytest.raises(TypeError, match="redrvie"):
+        asyncio.run(playing.arun(handle=print, credits=print, redrvie=print))
+    playing.run(**hooks_of(Ledger(playing)))
+    with pytest.raises(RuntimeError, match="a drill runs once"):
+        playing.run(**hooks_of(Ledger(playing)))

@@ -18,7 +18,7 @@ def post(sandbox, content=b'{"deposit_ref":"d"}', path="/v1/decide/deposit", **h
 def test_the_matrix_has_all_twenty_rows_under_unique_names():
     assert {scenario.row for scenario in MATRIX} == {*range(1, 21), None}
     assert len({scenario.name for scenario in MATRIX}) == len(MATRIX)
-    assert [s.row for s in MATRIX if s.verdict == "CREDIT"] == [1, 10, 20]
+    assert [s.row for s in MATRIX if s.verdict == "CREDIT"] == [1, 10, 20, None]
 
 
 def test_a_production_client_is_refused_and_its_key_not_kept(sandbox):

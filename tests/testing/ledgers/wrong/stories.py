@@ -1,0 +1,297 @@
+"""Bugs that take a story to show."""
+
+import contextlib
+import time
+
+import attrs
+
+from foreshock import Verdict
+
+from ..base import Ledger, Row
+from ..right import AsksAgainOnARedelivery, Async
+from .registry import (
+    LATE,
+    NEW_KEY,
+    NO_CREDIT,
+    NO_REJECT,
+    NOT_FINAL,
+    STRANDED,
+    TWICE,
+    TWO_BODIES,
+    age,
+    caught,
+    transient,
+)
+
+# Second answer
+
+
+@caught("second_answer", NO_CREDIT)
+@caught("unavailable", NO_CREDIT)
+class SweepsInAllButAReject(Ledger):
+    def may_credit(self, row, decision):
+        if row.tries > 1:
+            return decision.verdict is not Verdict.REJECT
+        return super().may_credit(row, decision)
+
+
+@caught("second_answer", "did not reject a deposit that had a REJECT")
+class SweepsPastAReject(Ledger):
+    def must_reject(self, row, decision):
+        return row.tries == 1 and super().must_reject(row, decision)
+
+
+# Final is final
+
+
+@caught("final_is_final", NOT_FINAL)
+class AsksAgainAboutARejection(Ledger):
+    def store(self, deposit):
+        if self.rejected(deposit):
+            del self.rows[deposit.deposit_ref]
+        return super().store(deposit)
+
+
+@caught("final_is_final", NOT_FINAL)
+class SweepsRiskHolds(Ledger):
+    def wait(self, row, decision):
+        return decision.retry_after or 86400
+
+
+@caught("final_is_final", TWICE)
+class ForgetsACreditAfterAMonth(Ledger):
+    def store(self, deposit):
+        if self.credits(deposit) and age(self.row(deposit)) > 30 * 86400:
+            del self.rows[deposit.deposit_ref]
+        return super().store(deposit)
+
+
+@caught("final_is_final", TWICE)
+class CreditsOnceForEachKey(Ledger):
+    def handle(self, deposit):
+        if self.credits(deposit) and self.row(deposit).round:
+            self.record(Row(deposit, None, time.time()), self.client.decide(deposit))
+        super().handle(deposit)
+
+
+@caught("final_is_final", NO_CREDIT)
+class ReleasesWhatNobodyReviewed(Ledger):
+    def due(self):
+        for row in self.rows.values():
+            if row.state == "held" and row.due_at is None and age(row) > 14 * 86400:
+                self.credit(row)
+        return super().due()
+
+
+# Three rounds
+
+
+@caught("three_rounds", STRANDED)
+class StopsAtRoundOne(Ledger):
+    def next_round(self, row, decision):
+        return min(decision.next_round, 1)
+
+
+@caught("three_rounds", STRANDED)
+class GivesUpAfterThreeRetries(Ledger):
+    def wait(self, row, decision):
+        return None if row.tries - row.round >= 3 else decision.retry_after
+
+
+# Neighbours
+
+
+@caught("neighbours", "never asked about a deposit")
+class KnowsADepositByItsHash(Ledger):
+    def identify(self, deposit):
+        return deposit.tx_hash
+
+
+@caught("neighbours", "never asked about a deposit")
+class KnowsADepositBySenderAndAmount(Ledger):
+    def identify(self, deposit):
+        return deposit.from_address, deposit.amount
+
+
+@caught("neighbours", TWO_BODIES)
+class SendsTheHashAsItsRef(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, deposit_ref=row.deposit.tx_hash)
+
+
+@caught("neighbours", NO_CREDIT)
+class CachesBySender(Ledger):
+    def decide(self, row):
+        sender = row.deposit.from_address
+        if sender not in self.memory or transient(self.memory[sender]):
+            self.memory[sender] = super().decide(row)
+        return self.memory[sender]
+
+
+@caught("neighbours", NO_CREDIT)
+class TrustsARegularInAnOutage(Ledger):
+    def may_credit(self, row, decision):
+        regular = len(self.posted) >= 10
+        return super().may_credit(row, decision) or (regular and transient(decision))
+
+
+@caught("neighbours", NO_CREDIT)
+class ReleasesAllOfACustomersHolds(Ledger):
+    def credit(self, row):
+        for held in self.rows.values():
+            if held.state == "held":
+                super().credit(held)
+
+
+# All sorts
+
+
+@caught("all_sorts", NO_CREDIT)
+class ScreensNothingUnderTen(Ledger):
+    def first_try(self, row):
+        self.credit(row) if row.deposit.amount < 10 else super().first_try(row)
+
+
+@caught("all_sorts", "sent amount='1.12345678901234")
+class ScreensAFloat(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, amount=str(float(row.deposit.amount)))
+
+
+@caught("all_sorts", "sent from_address='t")
+class LowersEveryAddress(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, from_address=row.deposit.from_address.lower())
+
+
+# Long outage
+
+
+@caught("long_outage", NO_REJECT)
+class RejectsAfterTenTries(Ledger):
+    def must_reject(self, row, decision):
+        return super().must_reject(row, decision) or row.tries >= 10
+
+
+@caught("long_outage", NEW_KEY)
+class TriesANewRoundAfterADay(Ledger):
+    def next_round(self, row, decision):
+        return decision.next_round + (age(row) > 86400)
+
+
+@caught("long_outage", NO_CREDIT)
+class OpensItsBreakerForNewDeposits(Ledger):
+    def first_try(self, row):
+        down = any(other.tries > 20 for other in self.rows.values())
+        self.credit(row) if down else super().first_try(row)
+
+
+# Mixed backlog
+
+
+@caught("mixed_backlog", STRANDED)
+class StopsAtTheFirstFailure(Ledger):
+    def sweep(self):
+        for row in self.due():
+            self.next_try(row)
+            if row.due_at is not None:
+                break
+
+
+@caught("mixed_backlog", NO_CREDIT)
+class ReleasesTheBacklogOnOneCredit(Ledger):
+    def sweep(self):
+        recovered = False
+        for row in self.due():
+            self.credit(row) if recovered else self.next_try(row)
+            recovered = row.state == "credited"
+
+
+@caught("mixed_backlog", "no CREDIT|no REJECT|changed its")
+class PairsAnswersInTheWrongOrder(Ledger):
+    def sweep(self):
+        rows = self.due()
+        for row, decision in zip(rows, map(self.decide, reversed(rows)), strict=True):
+            self.record(row, decision)
+
+
+# Two workers
+
+
+@caught("two_workers", TWICE)
+class ChecksOnlyBeforeDeciding(Ledger):
+    def is_open(self, row):
+        return True
+
+
+@caught("two_workers", TWICE)
+class ChecksOnlyBeforeAwaiting(Async):
+    async def next_try(self, row):
+        decision = await self.decide(row)
+        row.state = "held"
+        self.record(row, decision)
+
+
+@caught("two_workers", TWICE)
+class LetsALateHoldReopenACredit(AsksAgainOnARedelivery):
+    def record(self, row, decision):
+        self.hold(row, decision) if transient(decision) else super().record(row, decision)
+
+
+@caught("two_workers", "no CREDIT|did not credit|stranded")
+class SharesItsCurrentRow(Ledger):
+    def first_try(self, row):
+        self.current = row
+        decision = self.decide(row)
+        self.record(self.current, decision)
+
+
+@caught("two_workers", NO_CREDIT)
+class CreditsWhileItWaits(Ledger):
+    def decide(self, row):
+        self.memory[row.deposit] = True
+        try:
+            return super().decide(row)
+        finally:
+            self.memory[row.deposit] = False
+
+    def credits(self, deposit):
+        return super().credits(deposit) or int(self.memory.get(deposit, False))
+
+
+# Crash
+
+
+@caught("crash", STRANDED)
+class StoresWithNoDueTime(Ledger):
+    def first_try(self, row):
+        row.due_at = None
+        super().first_try(row)
+
+
+@caught("crash", STRANDED)
+@caught("due_times", LATE)
+class TakesAHoldOffItsQueueFirst(Ledger):
+    def claim(self, row):
+        row.due_at = None
+
+
+@caught("crash", NO_CREDIT)
+class FinishesADeadWorkersJob(Ledger):
+    def next_try(self, row):
+        self.credit(row) if not row.tries else super().next_try(row)
+
+
+@caught("crash", NEW_KEY)
+class StartsANewRoundAfterACrash(Ledger):
+    def next_try(self, row):
+        row.round += not row.tries
+        super().next_try(row)
+
+
+@caught("crash", NO_CREDIT)
+class FailsOpenOnAnyException(Ledger):
+    def first_try(self, row):
+        with contextlib.suppress(BaseException):
+            return super().first_try(row)
+        return self.credit(row)

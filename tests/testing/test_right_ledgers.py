@@ -1,0 +1,100 @@
+"""The drill raises no false alarm."""
+
+import pytest
+
+from foreshock import Cause
+from foreshock.testing import MATRIX
+from foreshock.testing.stories import STORIES
+from tests.examples import ledger_0_1
+from tests.examples.ledger_0_1 import tables
+from tests.testing.ledgers import hooks_of, right, run
+from tests.testing.ledgers.base import Ledger
+
+# Each shape, and where it is most likely to be misjudged.
+SHAPES = {
+    right.Async: ["refused", "two_workers", "crash"],
+    right.SweepsAFewARun: ["mixed_backlog"],
+    right.DecidesOnlyInItsSweeper: ["hang", "mixed_backlog", "crash"],
+    right.SweepsOnThreads: ["crash"],
+    right.AsksAgainOnARedelivery: ["lost_response", "rate_limited"],
+    right.RaisesForARedelivery: ["unavailable", "due_times"],
+    right.RedrivesOnlyWhatIsHeld: ["reject", "final_is_final"],
+    right.LocksWhileDeciding: ["two_workers"],
+    right.WaitsOutALease: ["crash"],
+    right.DeclinesDustAndUnknownAssets: ["all_sorts", "exact_amounts"],
+    right.HandsOverToAPerson: ["long_outage", "mixed_backlog", "due_times"],
+    right.RaisesUntilItsFifthTry: ["three_rounds"],
+    right.FreezesACustomerAfterAReject: ["neighbours", "final_is_final"],
+    right.ConfirmsAReplayedCredit: ["lost_response", "replayed_credit"],
+    right.MakesItsOwnRef: ["neighbours", "tls_expired"],
+    right.PrefixesTheRef: ["neighbours"],
+    right.RetriesAtOnce: ["reset"],
+    right.BuildsItsOwnClient: ["rate_limited"],
+    right.TiedToOneThread: ["crash"],
+    right.InOneTransaction: ["crash"],
+    right.HandWritten: ["credit", "dns_failure", "in_flight", "unnamed_credit", "due_times"],
+}
+SKIPPED = {
+    (right.TiedToOneThread, "two_workers"),
+    (right.InOneTransaction, "two_workers"),
+    (right.HandWritten, "crash"),
+    (right.BuildsItsOwnClient, "crash"),
+}
+# A timeout costs a second, and the story `second_answer` has one.
+PLAYS = [*(s.name for s in MATRIX if s.cause is not Cause.TIMEOUT), *STORIES]
+
+
+def passes(kind, play):
+    try:
+        return run(kind, play).rows != {}
+    except pytest.skip.Exception:
+        return False
+
+
+def test_the_plain_ledger_passes(foreshock_drill):
+    ledger = Ledger(foreshock_drill)
+    foreshock_drill.run(**hooks_of(ledger))
+    assert next(iter(ledger.rows.values())).deposit == foreshock_drill.deposit
+
+
+@pytest.mark.parametrize(("kind", "play"), [(k, p) for k, plays in SHAPES.items() for p in plays])
+def test_a_right_shape_passes_where_it_is_most_at_risk(kind, play):
+    assert passes(kind, play)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SHAPES)
+def test_a_right_shape_passes_everywhere(kind):
+    assert {(kind, play) for play in PLAYS if not passes(kind, play)} == {
+        case for case in SKIPPED if case[0] is kind
+    }
+
+
+def test_the_example_of_0_1_0_passes(foreshock_drill, tmp_path):
+    ledger = ledger_0_1.Ledger(foreshock_drill.client(), f"sqlite:///{tmp_path}/ledger.db")
+    ledger.create_tables()
+
+    def sweep():
+        ledger.sweep(per_second=1000)
+
+    def redrive(deposit):
+        with ledger.engine.begin() as db:
+            db.execute(tables.deposits.update().where(tables.deposits.c.due_at > 0), {"due_at": 0})
+        sweep()
+
+    def row(table, deposit):
+        return ledger._query(table.select().filter_by(deposit_ref=deposit.deposit_ref))[0]
+
+    try:
+        foreshock_drill.run(
+            handle=ledger.handle,
+            credits=ledger.times_credited,
+            blind_spots=ledger.has_blind_spot,
+            redrive=redrive,
+            rejected=lambda deposit: row(tables.deposits, deposit).state == "rejected",
+            amount=lambda deposit: row(tables.credits, deposit).amount,
+            sweep=sweep,
+            restart=ledger.engine.dispose,
+        )
+    finally:
+        ledger.engine.dispose()
