@@ -59,18 +59,27 @@ def _with_gate(command: Callable[..., None]) -> Callable[..., None]:
     metavar="SECONDS",
     help="Exit with 1 if any hold is older than this.",
 )
+@click.option(
+    "--max-overdue",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Exit with 1 if any hold has waited for a sweep longer than this.",
+)
 @_json
 @_with_gate
-def status(gate: Gate, max_age: float | None, as_json: bool) -> None:
+def status(gate: Gate, max_age: float | None, max_overdue: float | None, as_json: bool) -> None:
     """Count the holds by next step and cause.
 
     Holds that stay overdue mean that no sweeper is running, or that it can't keep up.
     """
     rows = gate.summary()
     (output.as_json if as_json else output.summary)(rows)
-    if max_age is not None and any(not row.oldest <= max_age for row in rows):
-        oldest = output.span(max(row.oldest for row in rows))
-        raise click.ClickException(f"The oldest hold is {oldest} old, which is past --max-age.")
+    oldest = max((row.oldest for row in rows), default=0)
+    overdue = max((row.overdue for row in rows), default=0)
+    if max_age is not None and not oldest <= max_age:
+        raise click.ClickException(f"The oldest hold is {output.span(oldest)} old.")
+    if max_overdue is not None and not overdue <= max_overdue:
+        raise click.ClickException(f"A hold is {output.span(overdue)} overdue: is a sweep running?")
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from .._client import Client
@@ -11,7 +11,7 @@ from .._deposit import Deposit
 from .._errors import check_count
 from .._redact import storable
 from . import _checks, _reconcile, _reports, _rules, _work
-from ._case import Backlog, Case, Event, Option, State, case_of, event_of
+from ._case import Backlog, Case, Event, Option, State, case_of, event_of, utc
 from ._reconcile import Finding, Posting
 from ._store import Row, Selection, Store
 from ._sweep import Sweep
@@ -147,7 +147,10 @@ class Gate:
 
     def reconcile(self, postings: Iterable[Posting]) -> Iterator[Finding]:
         """Compare all the books' `(deposit_ref, amount)` credits with the stored events."""
-        return _reconcile.reconcile(postings, self.events(), self.history)
+        # The books may have been read by now, so a later credit must not count as missing.
+        with self.store.transaction("read") as tx:
+            until = utc(tx.now()) + timedelta(microseconds=1)
+        return _reconcile.reconcile(postings, self.events(until=until), self.history)
 
     def options(self, ref: str, *, operator: str | None = None) -> dict[str, Option]:
         """Say for each action whether the case allows it now, and how many people it takes.

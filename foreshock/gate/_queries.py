@@ -109,7 +109,8 @@ class Queries:
             | {f"old_{name}": getattr(old, name) for name in _COMPARED}
             for old, new in changes
         ]
-        # One at a time, since not every driver counts the rows of a batch.
+        if self.db.dialect.supports_sane_multi_rowcount:
+            return self.db.execute(_UPDATE, values).rowcount == len(values)
         return all(self.db.execute(_UPDATE, each).rowcount == 1 for each in values)
 
     def append(self, events: Sequence[EventRow]) -> None:

@@ -129,7 +129,7 @@ def decided(row: Row, claim: int, decision: Decision, now: float, policy: Policy
     return _credited(row, ("decision", audit), **noted, cause=None, risk_level=decision.risk_level)
 
 
-def credit_failed(row: Row, claim: int, decision: Decision, now: float, error: Entry) -> Change:
+def credit_failed(claim: int, decision: Decision, row: Row, now: float, error: Entry) -> Change:
     """Keep a CREDIT that could not be posted. The service replays it at the next try."""
     fields = _noted(row, decision)
     events = ("unposted_decision", decision.to_dict()), error

@@ -4,6 +4,7 @@
 """
 
 import contextvars
+import functools
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ from .._deposit import FIELDS, Deposit
 from .._telemetry import describe_error, emit
 from . import _checks, _reports, _rules, _transfers
 from ._case import Refused, State
-from ._rules import Change, Entry, Policy, Request
+from ._rules import Change, Policy, Request
 from ._store import EventRow, Mode, Row, Selection, Store, Transaction
 
 _logger = logging.getLogger("foreshock.gate")
@@ -78,45 +79,65 @@ class Work:
 
     def record(self, claimed: Row, decision: Decision) -> Row:
         """Store the result of a claim, with its credit, or followed by its routing."""
-        ref, change = claimed.deposit_ref, None
+        change = None
         mode: Mode = "callback" if decision.next_step is NextStep.NONE else "write"
         try:
             with self._transaction(mode) as tx:
-                row, now = locked(tx, ref), tx.now()
+                row, now = locked(tx, claimed.deposit_ref), tx.now()
                 change = _rules.decided(row, claimed.claim, decision, now, self.policy)
                 self._write(tx, now, [change])
         except Exception as error:
             if change is None or not change.credit:
                 raise
-            failure = _failure("credit", claimed, error)
-            with self._transaction("write") as tx:
-                row, now = locked(tx, ref), tx.now()
-                change = _rules.credit_failed(row, claimed.claim, decision, now, failure)
-                self._write(tx, now, [change])
-        if decision.verdict is Verdict.REJECT and change.new.state == State.CREDITED:
-            _log(logging.ERROR, "The service rejected %r after it had been credited.", claimed)
-        return self.send_on(change.new)
+            rule = functools.partial(_rules.credit_failed, claimed.claim, decision)
+            return self._failed("credit", change, error, rule)
+        row = change.new
+        if decision.verdict is Verdict.REJECT and row.state != State.REJECTED:
+            _log(logging.ERROR, "The service rejected %r, but it is %s already.", row, row.state)
+        return self.send_on(row)
 
     def send_on(self, row: Row) -> Row:
         """Route a rejection that waits for it. Any other case is returned as it is."""
         if row.next_step != NextStep.ROUTE:
             return row
-        ref, change = row.deposit_ref, None
+        if self.route is None:
+            _log(logging.ERROR, "%r waits to be routed, and this gate has no route.", row)
+            return row
+        change = None
         try:
             with self._transaction("callback") as tx:
-                row = locked(tx, ref)
+                row = locked(tx, row.deposit_ref)
                 if row.next_step != NextStep.ROUTE:
                     return row
                 change = _rules.routed(row)
-                self._write(tx, tx.now(), [change], route=True)
+                with self._calling(tx, tx.now(), change) as deposit:
+                    _checks.finished(self.route(tx.db, deposit, row.pool))
         except Exception as error:
             if change is None:
                 raise
-            failure = _failure("route", row, error)
-            with self._transaction("write") as tx:
-                row, now = locked(tx, ref), tx.now()
-                change = _rules.route_failed(row, now, failure)
-                self._write(tx, now, [change])
+            return self._failed("route", change, error, _rules.route_failed)
+        return change.new
+
+    def _failed(
+        self, callback: str, tried: Change, error: Exception, rule: Callable[..., Change]
+    ) -> Row:
+        """Record that a callback's transaction raised."""
+        with self._transaction("write") as tx:
+            row, now = locked(tx, tried.new.deposit_ref), tx.now()
+            stored = {(event.kind, event.record) for event in tx.history(row.deposit_ref)}
+            if all((kind, json.dumps(record)) in stored for kind, record in tried.events):
+                return row  # It did commit, and only the database's reply was lost.
+            event = "callback_failed", {"callback": callback, "error": type(error).__name__}
+            change = rule(row, now, event)
+            self._write(tx, now, [change])
+        _log(
+            logging.ERROR,
+            "%r is %s. Its %s raised %s",
+            row,
+            row.state,
+            callback,
+            describe_error(error),
+        )
         return change.new
 
     def act(self, ref: str, request: Request, version: int | None) -> Row:
@@ -148,34 +169,30 @@ class Work:
             raise RuntimeError("a callback can't write through the gate: it would wait for itself")
         return self.store.transaction(mode)
 
-    def _write(
-        self, tx: Transaction, now: float, changes: Sequence[Change], *, route: bool = False
-    ) -> None:
-        """Write the state, run the callback, and then append the events.
+    def _write(self, tx: Transaction, now: float, changes: Sequence[Change]) -> None:
+        plain = [change for change in changes if not change.credit]
+        _update(tx, plain)
+        _append(tx, now, plain)
+        for change in changes:
+            if change.credit:
+                with self._calling(tx, now, change) as deposit:
+                    _checks.finished(self.credit(tx.db, deposit))
+
+    @contextmanager
+    def _calling(self, tx: Transaction, now: float, change: Change) -> Iterator[Deposit]:
+        """Write the state before a callback, and the events after it.
 
         In that order, PostgreSQL refuses the events if the callback swallowed an error.
         """
-        updates = [(change.old, change.new) for change in changes if change.new != change.old]
-        if updates and not tx.update(updates):
-            raise RuntimeError("a case changed while it was being written: try again")
-        for change in changes:
-            if change.credit:
-                with self._calling(tx, change.new) as deposit:
-                    _checks.finished(self.credit(tx.db, deposit))
-            elif route and self.route is not None:
-                with self._calling(tx, change.new) as deposit:
-                    _checks.finished(self.route(tx.db, deposit, change.new.pool))
-        _append(tx, now, changes)
-
-    @contextmanager
-    def _calling(self, tx: Transaction, row: Row) -> Iterator[Deposit]:
+        _update(tx, [change])
         token = _in_callback.set(self.store)
         try:
-            yield Deposit.from_json(row.request)
+            yield Deposit.from_json(change.new.request)
         finally:
             _in_callback.reset(token)
-        if found(tx, row.deposit_ref).claim != row.claim:
+        if found(tx, change.new.deposit_ref).claim != change.new.claim:
             raise RuntimeError("a callback must not roll back the gate's transaction")
+        _append(tx, now, [change])
 
 
 def found(tx: Transaction, ref: str, *, lock: bool = False) -> Row:
@@ -232,6 +249,12 @@ def _insert(tx: Transaction, now: float, change: Change) -> Row | None:
     return stored
 
 
+def _update(tx: Transaction, changes: Sequence[Change]) -> None:
+    pairs = [(change.old, change.new) for change in changes if change.new != change.old]
+    if pairs and not tx.update(pairs):
+        raise RuntimeError("a case changed while it was being written: try again")
+
+
 def _append(tx: Transaction, now: float, changes: Sequence[Change]) -> None:
     events = [
         EventRow(deposit_ref=change.new.deposit_ref, at=now, kind=kind, record=json.dumps(record))
@@ -240,12 +263,6 @@ def _append(tx: Transaction, now: float, changes: Sequence[Change]) -> None:
     ]
     if events:
         tx.append(events)
-
-
-def _failure(callback: str, row: Row, error: Exception) -> Entry:
-    message = "Nothing was posted for %r, and it is due again in a minute. %s raised %s"
-    _log(logging.ERROR, message, row, callback, describe_error(error))
-    return "callback_failed", {"callback": callback, "error": type(error).__name__}
 
 
 def _log(level: int, message: str, row: Row, *arguments: object) -> None:

@@ -53,6 +53,9 @@ def test_status_counts_holds_and_serves_a_monitor(ledger):
         ("SERVER_ERROR", 2),
     ]
     assert "The oldest hold is 2 h old" in late.stderr
+    assert "2 h overdue" in run("status", "--max-overdue", "300", code=1).stderr
+    run("sweep")
+    run("status", "--max-overdue", "300")
 
 
 def test_holds_lists_the_queue(ledger):

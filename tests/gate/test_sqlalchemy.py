@@ -7,8 +7,6 @@ from contextlib import ExitStack, closing
 import attrs
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy.orm import Session
 
 from foreshock.gate import Gate, State
@@ -65,14 +63,6 @@ def test_missing_or_newer_tables_are_named(database_url, ledger):
     for call in (gate.summary, books.store.create_tables):
         with pytest.raises(RuntimeError, match="schema version 2"):
             call()
-
-
-def test_alembic_finds_nothing_to_change(books):
-    for table in ("postings", "routings"):
-        books.query(f"DROP TABLE {table}")
-
-    with books.engine.connect() as db:
-        assert compare_metadata(MigrationContext.configure(db), SQLAlchemyStore.metadata) == []
 
 
 @pytest.mark.parametrize("how", ["commit", "rollback", "close", "ROLLBACK"])

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from foreshock.gate import State
-from tests.gate.service import ANN, BOB, REJECT, REVIEW, deposit, kinds, standing
+from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit, kinds, standing
 
 
 def seconds_until_due(case):
@@ -199,3 +199,35 @@ def test_with_no_route_a_rejection_is_complete_at_once(make_gate, service):
     case = gate.handle(deposit())
 
     assert (standing(case), case.due_at, list(gate.holds())) == ("REJECTED NONE RISK", None, [])
+
+
+def test_a_gate_with_no_route_leaves_an_unrouted_rejection_open(make_gate, service, books, caplog):
+    service.answer = REJECT
+    make_gate(route=failing(books.route)).handle(deposit())
+    gate = make_gate(route=None)
+
+    gate.sweep(early=True)
+
+    assert standing(gate.get("a")) == "REJECTED ROUTE RISK"
+    assert "this gate has no route" in caplog.text
+
+
+@pytest.mark.parametrize("answer", [CREDIT, REJECT], ids=["credit", "route"])
+def test_a_commit_whose_reply_is_lost_is_not_reported_as_a_failure(
+    gate, deliver, books, monkeypatch, caplog, answer
+):
+    transaction = type(books.store).transaction
+
+    @contextlib.contextmanager
+    def losing_the_reply(store, mode):
+        with transaction(store, mode) as tx:
+            yield tx
+        if mode == "callback":
+            raise ConnectionError
+
+    monkeypatch.setattr(type(books.store), "transaction", losing_the_reply)
+
+    assert deliver(answer).next_step == "NONE"
+    assert len(books.postings + books.routed) == 1
+    assert "callback_failed" not in kinds(gate)
+    assert caplog.text == ""

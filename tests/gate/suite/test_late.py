@@ -92,7 +92,7 @@ def test_a_reject_after_the_credit_is_an_error_and_a_finding(gate, overtake, boo
     assert overtake(REJECT, CREDIT).state is State.CREDITED
 
     errors = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
-    assert errors == ["The service rejected 'a' after it had been credited."]
+    assert errors == ["The service rejected 'a', but it is CREDITED already."]
     assert list(gate.reconcile(books.postings)) == [("a", "REJECTED_AFTER_CREDIT")]
     assert books.routed == []
 

@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -118,3 +119,8 @@ def test_credits_made_during_a_reconcile_are_no_findings(gate, deliver, books):
         deliver(CREDIT, "after")
 
     assert list(gate.reconcile(postings())) == []
+
+    findings = gate.reconcile(books.postings)
+    time.sleep(0.002)  # SQLite's clock counts milliseconds.
+    deliver(CREDIT, "while the events are read")
+    assert list(findings) == []

@@ -1,0 +1,68 @@
+"""Databases of each schema version open whole. Never edit a file in `fixtures/`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import ANN, BOB, deposit, kinds, standing
+
+# Each case's standing, round and events.
+V1 = {
+    "credited": "CREDITED NONE None 0 decision",
+    "duplicate": "HELD REVIEW DUPLICATE_TRANSFER 0 duplicate",
+    "rejected": "REJECTED NONE RISK 0 decision routed",
+    "unrouted": "REJECTED ROUTE RISK 0 decision callback_failed",
+    "unposted": "HELD ALERT CALLBACK_FAILED 0 unposted_decision callback_failed",
+    "released": "CREDITED NONE RISK 0 decision approval release",
+    "approved": "HELD REVIEW RISK 0 decision approval",
+    "rescreened": "HELD RETRY UNDECIDED 1 decision approval rescreen",
+    "degraded": "HELD REDECIDE COVERAGE_BLIND_SPOT 1 decision",
+    "outage": "HELD RETRY SERVER_ERROR 0 decision",
+    "stored_fault": "HELD ALERT SERVER_ERROR 0 decision",
+    "void": "VOID NONE UNDECIDED 0 void late_decision",
+    "adopted": "HELD REVIEW ADOPTED 2 adopt",
+}
+
+
+@pytest.fixture
+def books(database_url):
+    with closing(SQLAlchemyBooks(database_url)) as opened:
+        name = "v1.postgres.sql" if opened.is_postgres else "v1.sqlite.sql"
+        script = (Path(__file__).parent / "fixtures" / name).read_text(encoding="utf-8")
+        with closing(opened.engine.raw_connection()) as db:
+            (db.execute if opened.is_postgres else db.executescript)(script)
+            db.commit()
+        opened.store.create_tables()
+        yield opened
+
+
+def test_version_1_has_every_case_and_event_and_the_tables_of_today(gate, books):
+    for ref, expected in V1.items():
+        case = gate.get(ref)
+        assert " ".join([standing(case), str(case.round), *kinds(gate, ref)]) == expected
+
+    transfer = {"network": "ethereum", "tx_hash": "0xAB12", "transfer_index": 3}
+    odd = deposit("credited", **transfer, asset="TKN\0", memo="é🦊", extra={"tag": 1.0})
+    assert gate.handle(odd).deposit == odd
+    assert gate.get("degraded").coverage_degraded
+    assert list(gate.reconcile(books.postings)) == []
+    with books.engine.connect() as db:
+        differences = compare_metadata(MigrationContext.configure(db), books.store.metadata)
+    assert sorted(change[1].name for change in differences) == ["postings", "routings"]
+
+
+def test_work_goes_on_where_version_1_left_it(gate, books):
+    assert gate.sweep(per_second=100) == 5
+    gate.release("approved", **BOB)
+    assert gate.rescreen("stored_fault", **ANN).approvals == (("rescreen", "ann"),)
+
+    finished = {"approved", "degraded", "outage", "rescreened", "unposted"}
+    assert books.credited == sorted({"credited", "released"} | finished)
+    assert ("unrouted", "quarantine") in books.routed
+    assert gate.handle(deposit("new", tx_hash="0xab12")).duplicate_of == "credited"
+    gate.handle(deposit("newer", tx_hash="5KtP"))
+    assert "rejected as 'void'" in gate.options("newer")["rescreen"].refusal
