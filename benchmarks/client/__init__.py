@@ -1,0 +1,1 @@
+"""The benchmark of the client. Run it with `python -m benchmarks.client`."""
