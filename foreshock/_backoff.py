@@ -11,27 +11,19 @@ FAILURES_TO_PAUSE = 5
 PAUSE = 1.0
 LONGEST_PAUSE = 60.0  # One bad Retry-After must not stop every deposit for an hour.
 RETRY_TOKENS = 10.0
+BETWEEN_ATTEMPTS = 0.05, 0.2
 
 _UNREACHABLE = (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION)
-_random = random.SystemRandom()  # An application's random.seed() must not align its workers.
-
-
-def between_attempts() -> float:
-    return _random.uniform(0.05, 0.2)
-
-
-def after_pause(left: float) -> float:
-    """Spread the holds of one pause, so that they don't all fall due as it ends."""
-    return left + _random.uniform(0, max(left / 5, 2.0))
+jitter = random.SystemRandom()  # An application's random.seed() must not align its workers.
 
 
 def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> float:
     """Return the wait where the service named none."""
     if step is NextStep.RETRY:
-        return _random.uniform(5.0, 6.0)
+        return jitter.uniform(5.0, 6.0)
     if "BUDGET_EXHAUSTED" in codes or round >= 7:  # Doubling passes the hour in round 7.
-        return LONGEST_WAIT * _random.uniform(0.8, 1.0)
-    return 30 * 2.0**round * _random.uniform(1.0, 1.2)
+        return LONGEST_WAIT * jitter.uniform(0.8, 1.0)
+    return 30 * 2.0**round * jitter.uniform(1.0, 1.2)
 
 
 class Backoff:
@@ -41,20 +33,20 @@ class Backoff:
     """
 
     def __init__(self) -> None:
-        self.answered_at = -math.inf
-        self._limited_until = -math.inf
+        self.answered_at = self.limited_until = self._paused_at = -math.inf
         self._failures = 0
-        self._paused_at = -math.inf
         self._tokens = RETRY_TOKENS
 
-    def admit(self, now: float) -> float:
-        """Return the seconds of back-off left, or 0 if a call that starts `now` may be sent."""
-        paused = self._failures >= FAILURES_TO_PAUSE
-        left = max(self._limited_until, self._paused_at + PAUSE if paused else now) - now
-        if left <= 0 and paused:
+    def admit(self, now: float) -> bool:
+        """Return whether a call that starts `now` may be sent."""
+        if (admitted := self.left(now) == 0) and self._failures >= FAILURES_TO_PAUSE:
             # This call is the probe. If it hangs or is cancelled, the next goes a pause later.
             self._paused_at = now
-        return max(left, 0.0)
+        return admitted
+
+    def left(self, now: float) -> float:
+        paused_until = self._paused_at + PAUSE if self._failures >= FAILURES_TO_PAUSE else now
+        return max(self.limited_until, paused_until, now) - now
 
     def take_token(self) -> bool:
         """Return whether a retry is within the budget, which keeps a storm from doubling."""
@@ -62,24 +54,23 @@ class Backoff:
             self._tokens -= 1
         return allowed
 
-    def note_response(self, status: int) -> None:
-        self.answered_at, self._failures = time.monotonic(), 0
-        if status == 200:
+    def note_response(self, decision: Decision) -> bool:
+        """Learn from a response as it arrives. Return whether it began a back-off."""
+        now, until = time.monotonic(), self.limited_until
+        self.answered_at, self._failures = now, 0
+        if decision.status_code == 200:
             self._tokens = min(self._tokens + 0.25, RETRY_TOKENS)
-
-    def record(self, decision: Decision, started: float) -> bool:
-        """Learn from a call that got a lane. Return whether it began a back-off."""
-        now = time.monotonic()
         if decision.cause is Cause.RATE_LIMITED and decision.retry_after:
-            began = self._limited_until <= now
-            until = now + min(decision.retry_after, LONGEST_PAUSE)
-            self._limited_until = max(self._limited_until, until)
-            return began
+            self.limited_until = max(until, now + min(decision.retry_after, LONGEST_PAUSE))
+        return until <= now < self.limited_until
+
+    def note_end(self, decision: Decision, started: float) -> bool:
+        """Learn from the end of a call that got a lane. Return whether it began a back-off."""
         if decision.cause not in _UNREACHABLE or self.answered_at >= started:
             return False
         self._failures += 1
         began = self._failures == FAILURES_TO_PAUSE
         # A call from before the pause brings old news, and must not delay the next probe.
         if began or (self._failures > FAILURES_TO_PAUSE and started >= self._paused_at):
-            self._paused_at = now
+            self._paused_at = time.monotonic()
         return began

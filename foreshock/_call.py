@@ -17,6 +17,7 @@ from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_cod
 EXCERPT_BYTES = 4096
 DEPOSITS_PER_CONNECTION = 1000  # Bounds what a connection has to remember.
 
+_BACKING_OFF = Failure("BACKING_OFF")
 _NO_RESPONSE = Response(0, {}, b"", first_on_connection=False)
 
 
@@ -38,22 +39,25 @@ class Call:
         url = endpoint.url("/v1/decide/deposit")
         self._request = endpoint.post(url, deposit._body, (b"Idempotency-Key", self._key.encode()))
         self._attempts, self._retries_left = 0, max_attempts - 1
-        self._pause_left = 0.0
-        self._sent_before = self._met_stale = self._degraded = False
+        self._sent_before = self._met_stale = self._degraded = self._began_backoff = False
 
     def paused(self) -> Failure | None:
         """Return why the call must not be sent, if the client is backing off."""
-        self._pause_left = self._backoff.admit(self._started)
-        return Failure("BACKING_OFF") if self._pause_left and not self._lanes.closed else None
+        return None if self._backoff.admit(self._started) or self._lanes.closed else _BACKING_OFF
 
     def run(self, connection: Connection) -> Decision:
         """Make the attempts. This runs in a lane, where any exception becomes a Failure."""
+        if self._backoff.limited_until > time.monotonic():  # A 429 came while this call queued.
+            return self._hold(_BACKING_OFF)
         while True:
             result = self._send(connection)
             if isinstance(result, Response):
                 ruling = read_verdict(result, self._ref, self._sent_before)
                 decision = self._decision(ruling, result)
-                self._note_response(connection, ruling, result)
+                self._began_backoff = self._backoff.note_response(decision)
+                unnamed = result.status == 200 and ruling.answer.get("deposit_ref") != self._ref
+                if unnamed or result.status in (408, 421):
+                    connection.close()
             else:
                 decision = self._hold(result)
             if not self._prepare_retry(connection, decision, result):
@@ -62,12 +66,11 @@ class Call:
     def finish(self, result: Decision | Failure) -> Decision:
         """Take the lane's decision, or hold for want of one. This runs in the caller."""
         decision = self._hold(result) if isinstance(result, Failure) else result
-        _telemetry.log_decision(decision)
         if decision.attempts:
-            if self._backoff.record(decision, self._started):
-                _telemetry.log_backoff(decision)
+            self._began_backoff |= self._backoff.note_end(decision, self._started)
             if decision.cause is Cause.TIMEOUT and self._backoff.answered_at < self._started:
                 self._lanes.pool.drop_idle()  # A middlebox may have forgotten them all.
+        _telemetry.log_decision(decision, self._began_backoff)
         return decision
 
     def _send(self, connection: Connection) -> Response | Failure:
@@ -83,12 +86,6 @@ class Call:
         except OutOfDescriptors:
             self._attempts -= 1  # Another lane will make this attempt.
             raise
-
-    def _note_response(self, connection: Connection, ruling: Ruling, response: Response) -> None:
-        self._backoff.note_response(response.status)
-        unnamed = response.status == 200 and ruling.answer.get("deposit_ref") != self._ref
-        if unnamed or response.status in (408, 421):
-            connection.close()
 
     def _prepare_retry(
         self, connection: Connection, decision: Decision, result: Response | Failure
@@ -110,7 +107,7 @@ class Call:
             worth_it = cause is Cause.SERVER_ERROR and not told_not_to
         if not worth_it or not self._retries_left:
             return False
-        wait = _backoff.between_attempts()
+        wait = _backoff.jitter.uniform(*_backoff.BETWEEN_ATTEMPTS)
         if time.monotonic() + wait >= self.deadline or not self._backoff.take_token():
             return False
         self._retries_left -= 1
@@ -161,7 +158,8 @@ class Call:
         if ruling.next_step not in (NextStep.RETRY, NextStep.REDECIDE):
             return None
         if ruling.cause is Cause.BACKING_OFF:
-            return _backoff.after_pause(self._pause_left)
+            left = self._backoff.left(time.monotonic())
+            return left + _backoff.jitter.uniform(0, max(left / 5, 2))  # Not all at its end.
         if (named := read_retry_after(response.headers.get("retry-after"))) is not None:
             return named
         return _backoff.default_retry_after(ruling.next_step, self._round, codes)

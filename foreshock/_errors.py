@@ -13,8 +13,7 @@ T = TypeVar("T")
 class BadInput(Exception):
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(name, problem)
-        self.name = name
-        self.problem = problem
+        self.name, self.problem = name, problem
 
     def __str__(self) -> str:
         return f"{self.name} {self.problem}"

@@ -22,17 +22,15 @@ _HTTP_FIELDS = ("retry_after", "status_code", "request_id")
 _BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0]
 
 
-def log_decision(decision: Decision) -> None:
+def log_decision(decision: Decision, began_backoff: bool) -> None:
     if decision.next_step is NextStep.ALERT or decision.cause in (Cause.TLS, Cause.UNRECOGNIZED):
         _log(logging.ERROR, decision, decision.detail)
     elif "BUDGET_EXHAUSTED" in decision.reason_codes:
         _log(logging.ERROR, decision, "The screening budget is spent: raise it, or wait.")
     elif decision.next_step is NextStep.REVIEW or decision.cause not in (None, Cause.BACKING_OFF):
         _log(logging.WARNING, decision, decision.detail)
-
-
-def log_backoff(decision: Decision) -> None:
-    _log(logging.WARNING, decision, "Backing off: for now, calls will HOLD without being sent.")
+    if began_backoff:
+        _log(logging.WARNING, decision, "Backing off: for now, calls will HOLD without being sent.")
 
 
 def log_blind_spot(deposit: Deposit, decision: Decision) -> None:

@@ -58,16 +58,21 @@ def test_a_thousand_calls_to_a_hung_service_cost_about_five_timeouts(sandbox):
 
 @pytest.fixture
 def ended(monkeypatch):
-    """Tells `ended.backoff` that a call ended with a cause, on a clock that the test sets."""
+    """Tells a Backoff that a call ended with a cause, on a clock that the test sets."""
 
     def record(cause, at, started=None, retry_after=None):
         monkeypatch.setattr(_backoff, "time", SimpleNamespace(monotonic=lambda: at))
+        decision = SimpleNamespace(cause=cause, retry_after=retry_after, status_code=None)
         if cause not in (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION):
-            record.backoff.note_response(500)
-        decision = SimpleNamespace(cause=cause, retry_after=retry_after)
-        return record.backoff.record(decision, at if started is None else started)
+            return record.backoff.note_response(decision)
+        return record.backoff.note_end(decision, at if started is None else started)
 
-    record.backoff = _backoff.Backoff()
+    def wait(at):
+        left = record.backoff.left(at)
+        assert record.backoff.admit(at) == (left == 0)
+        return left
+
+    record.backoff, record.wait = _backoff.Backoff(), wait
     return record
 
 
@@ -76,26 +81,26 @@ def test_nothing_shortens_a_rate_limit(ended):
     assert not ended(Cause.RATE_LIMITED, at=1, retry_after=2)
     ended(None, at=2)
 
-    assert ended.backoff.admit(10) == 50
-    assert ended.backoff.admit(60) == 0
+    assert ended.wait(10) == 50
+    assert ended.wait(60) == 0
 
 
 def test_it_takes_five_in_a_row_to_pause(ended):
     causes = [Cause.TIMEOUT] * 4 + [Cause.SERVER_ERROR] + [Cause.DNS, Cause.CONNECTION] * 2
     assert not any(ended(cause, at) for at, cause in enumerate(causes))
-    assert ended.backoff.admit(10) == 0
+    assert ended.wait(10) == 0
 
     assert ended(Cause.TIMEOUT, at=10)
-    assert ended.backoff.admit(10.25) == 0.75
+    assert ended.wait(10.25) == 0.75
 
 
 def test_one_probe_goes_through_and_any_response_ends_the_pause(ended):
     for _ in range(5):
         ended(Cause.TIMEOUT, at=0)
 
-    assert [ended.backoff.admit(at) for at in (1, 1.25, 1.5)] == [0, 0.75, 0.5]
+    assert [ended.wait(at) for at in (1, 1.25, 1.5)] == [0, 0.75, 0.5]
     ended(Cause.SERVER_ERROR, at=1.5, started=1)
-    assert [ended.backoff.admit(1.5) for _ in range(3)] == [0, 0, 0]
+    assert [ended.wait(1.5) for _ in range(3)] == [0, 0, 0]
 
 
 def test_a_failed_probe_renews_the_pause_but_an_older_call_does_not(ended):
@@ -103,13 +108,13 @@ def test_a_failed_probe_renews_the_pause_but_an_older_call_does_not(ended):
         ended(Cause.TIMEOUT, at=10)
 
     ended(Cause.TIMEOUT, at=10.75, started=6)
-    assert ended.backoff.admit(11) == 0
+    assert ended.wait(11) == 0
     assert not ended(Cause.TIMEOUT, at=16, started=11)
-    assert ended.backoff.admit(16.5) == 0.5
+    assert ended.wait(16.5) == 0.5
 
 
 def test_a_hung_probe_does_not_delay_recovery(ended):
     for _ in range(5):
         ended(Cause.TIMEOUT, at=0)
 
-    assert [ended.backoff.admit(at) for at in (1, 1.5, 2)] == [0, 0.5, 0]
+    assert [ended.wait(at) for at in (1, 1.5, 2)] == [0, 0.5, 0]

@@ -143,7 +143,7 @@ def test_the_last_attempt_gives_the_cause(httpx_mock):
 
 
 def test_no_attempt_starts_without_time_for_it(sandbox, monkeypatch):
-    monkeypatch.setattr("foreshock._backoff.between_attempts", lambda: 60)
+    monkeypatch.setattr("foreshock._backoff.BETWEEN_ATTEMPTS", (60, 60))
     decision = sandbox.client().decide(Deposit("unavailable:1"))
     assert (decision.cause, decision.attempts) == ("SERVER_ERROR", 1)
 

@@ -57,6 +57,7 @@ class Connection:
         self.asked.clear()
 
     def _exchange(self, request: httpx.Request) -> Response:
+        self._check_process()
         self._transport = self._transport or self._make_transport()
         body = bytearray()
         with contextlib.closing(self._transport.handle_request(request)) as response:
@@ -65,6 +66,7 @@ class Connection:
                 if len(body) > self._max_body:
                     del body[self._max_body + 1 :]
                     break
+        self._check_process()
         headers: dict[str, str] = {}
         for raw_name, raw_value in response.headers.raw:
             name, value = raw_name.lower().decode("latin-1"), raw_value.decode("latin-1")
@@ -73,6 +75,10 @@ class Connection:
         if is_over or self._handle is None:  # If we saw no socket open, we can't see its reuse.
             self.close()
         return Response(response.status_code, headers, bytes(body), not self.was_reused)
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._pid:  # Under gevent, a busy lane lives on in a forked child.
+            raise ConnectionError("the process forked during the call")
 
     def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event == "connection.connect_tcp.started":  # httpx also reconnects by itself.
@@ -100,5 +106,5 @@ class Connection:
             handle, self._handle = self._handle, None
         if handle is not None:
             with handle, contextlib.suppress(OSError):
-                if os.getpid() == self._pid:  # Under gevent a lane lives on in a forked child.
+                if os.getpid() == self._pid:  # A child must not end its parent's connection.
                     handle.shutdown(socket.SHUT_RDWR)

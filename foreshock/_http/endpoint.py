@@ -11,6 +11,7 @@ import os
 import re
 import ssl
 import threading
+from importlib import import_module
 
 import certifi
 import httpx
@@ -58,6 +59,8 @@ class Endpoint:
         self.redact_key = Redactor(key if len(key) >= 16 else None)
         self.base_url = self.redact_key(str(self._base).rstrip("/"))
         self._authorization = _authorization(auth_header, key)
+        for late in ("httpcore", "encodings.idna"):  # A fork could catch a lane half-way through.
+            import_module(late)
         self._headers = [
             (b"Host", self._base.netloc),
             (b"User-Agent", f"foreshock/{__version__}".encode()),
@@ -77,11 +80,10 @@ class Endpoint:
 
     def transport(self) -> httpx.HTTPTransport:
         """Make a one-connection transport. It follows no redirect and keeps no cookie."""
-        if self._ssl_context is None:
-            with _loading.setdefault(os.getpid(), threading.Lock()):
-                context = _default_context(self._base.scheme, os.getpid(), ssl.SSLContext)
-        else:
-            context = _check_ssl_context(self._ssl_context)  # gevent may have patched since.
+        with _loading.setdefault(pid := os.getpid(), threading.Lock()):
+            context = self._ssl_context or _default_context(self._base.scheme, pid, ssl.SSLContext)
+        if "gevent" in ssl.SSLContext.__module__ and not isinstance(context, ssl.SSLContext):
+            raise BadType("ssl_context", "was made before gevent patched ssl: make it afterwards")
         if self._proxy is not None and self._proxy.url.scheme == "https":
             self._proxy.ssl_context = context
         limits = httpx.Limits(max_connections=1, keepalive_expiry=IDLE_SECONDS)
@@ -155,15 +157,10 @@ def _check_timeout(value: float) -> float:
 
 def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
     if not isinstance(context, ssl.SSLContext):
-        if ssl.SSLContext.__module__.startswith("gevent") and hasattr(context, "wrap_socket"):
-            raise BadType("ssl_context", "was made before gevent patched ssl: make it afterwards")
-        raise wrong_type("ssl_context", "an ssl.SSLContext", context)
+        raise wrong_type("ssl_context", "an ssl.SSLContext, made after any gevent patch", context)
     if context.verify_mode != ssl.CERT_REQUIRED or not context.check_hostname:
-        raise BadValue(
-            "ssl_context",
-            "must verify the certificate and the host name: "
-            "for a private CA, use ssl.create_default_context(cafile=...)",
-        )
+        advice = "for a private CA, use ssl.create_default_context(cafile=...)"
+        raise BadValue("ssl_context", f"must verify the certificate and the host name: {advice}")
     return context
 
 

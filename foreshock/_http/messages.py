@@ -1,6 +1,7 @@
 """What a request ends in: a complete response, or the reason that there is none."""
 
 import errno
+import os
 import socket
 import ssl
 from collections.abc import Callable
@@ -42,6 +43,7 @@ class OutOfDescriptors(Exception):
 TIMED_OUT = Failure("TIMEOUT", "the deadline passed")
 
 _CUT_SHORT = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
+_NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE, errno.EBUSY)  # The last is glibc's, in a look-up.
 
 
 def failure_from(error: Exception) -> Failure:
@@ -49,13 +51,18 @@ def failure_from(error: Exception) -> Failure:
     if isinstance(error, httpx.TimeoutException):
         return TIMED_OUT
     unsent = isinstance(error, httpx.ConnectError | httpx.ProxyError)
+    if unsent:
+        try:  # A look-up with no descriptor to spare fails in many ways, so ask the system.
+            os.close(os.open(os.devnull, os.O_RDONLY))
+        except OSError as refusal:
+            error = refusal
     origin: BaseException | None = error
     while origin is not None:
         if isinstance(origin, socket.gaierror):
             return Failure("DNS", str(origin), unsent)
         if isinstance(origin, ssl.SSLError) and not isinstance(origin, _CUT_SHORT):
             return Failure("TLS", str(origin), unsent)
-        if isinstance(origin, OSError) and origin.errno in (errno.EMFILE, errno.ENFILE):
+        if isinstance(origin, OSError) and origin.errno in _NO_DESCRIPTOR:
             raise OutOfDescriptors from None
         origin = origin.__cause__ or origin.__context__
     if isinstance(error, httpx.RemoteProtocolError):

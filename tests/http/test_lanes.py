@@ -304,8 +304,8 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
 
 
 def test_a_transport_that_cannot_be_made_holds(sandbox, monkeypatch):
-    monkeypatch.setitem(sys.modules, "httpcore", None)
     client = sandbox.client()
+    monkeypatch.setitem(sys.modules, "httpcore", None)
 
     assert row(client.decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
     monkeypatch.undo()
