@@ -3,18 +3,35 @@
 import math
 import random
 import time
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 from ._decision import Cause, Decision, NextStep
-from ._http.retry_after import LONGEST_WAIT
 
 FAILURES_TO_PAUSE = 5
 PAUSE = 1.0
-LONGEST_PAUSE = 60.0  # One bad Retry-After must not stop every deposit for an hour.
+LONGEST_WAIT = 3600.0  # One bad Retry-After must not park a customer's money for a year,
+LONGEST_PAUSE = 60.0  # nor stop every other deposit for an hour.
 RETRY_TOKENS = 10.0
 BETWEEN_ATTEMPTS = 0.05, 0.2
 
 _UNREACHABLE = (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION)
 jitter = random.SystemRandom()  # An application's random.seed() must not align its workers.
+
+
+def read_retry_after(value: str | None) -> float | None:
+    """Return the seconds to wait, an hour at most, or None where the header is of no use."""
+    if value is None:
+        return None
+    if value.isascii() and value.replace(".", "", 1).isdigit():
+        return min(float(value), LONGEST_WAIT)
+    try:
+        when = parsedate_to_datetime(value)
+    except (ValueError, OverflowError):
+        return None
+    seconds = (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    # A date in the past is more likely a wrong clock than a request to retry at once.
+    return min(seconds, LONGEST_WAIT) if seconds > 0 else None
 
 
 def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> float:

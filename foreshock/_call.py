@@ -11,7 +11,6 @@ from ._http.connection import Connection
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._http.messages import Failure, OutOfDescriptors, Response
-from ._http.retry_after import read_retry_after
 from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_codes
 
 EXCERPT_BYTES = 4096
@@ -160,7 +159,7 @@ class Call:
         if ruling.cause is Cause.BACKING_OFF:
             left = self._backoff.left(time.monotonic())
             return left + _backoff.jitter.uniform(0, max(left / 5, 2))  # Not all at its end.
-        if (named := read_retry_after(response.headers.get("retry-after"))) is not None:
+        if (named := _backoff.read_retry_after(response.headers.get("retry-after"))) is not None:
             return named
         return _backoff.default_retry_after(ruling.next_step, self._round, codes)
 

@@ -54,9 +54,6 @@ class _BaseClient:
             raise TypeError(f"decide() takes a Deposit, not {type(deposit).__name__}")
         return Call(deposit, round, self._endpoint, self._lanes, self._backoff, self._max_attempts)
 
-    def _close(self) -> None:
-        self._lanes.close()
-
 
 class Client(_BaseClient):
     """Decides deposits. Make one and share it: it is safe across threads and forks."""
@@ -81,7 +78,7 @@ class Client(_BaseClient):
 
     def close(self) -> None:
         """Free the connections. Requests under way finish, and later calls HOLD."""
-        self._close()
+        self._lanes.close()
 
     def __enter__(self) -> Self:
         return self
@@ -109,7 +106,7 @@ class AsyncClient(_BaseClient):
 
     async def aclose(self) -> None:
         """Free the connections. Requests under way finish, and later calls HOLD."""
-        self._close()
+        self._lanes.close()
 
     async def __aenter__(self) -> Self:
         return self

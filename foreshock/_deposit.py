@@ -20,11 +20,7 @@ from ._request_body import copy_json, encode_request
 
 _TEXT_FIELDS = ("network", "asset", "tx_hash", "from_address", "to_address", "memo", "customer_ref")
 FIELDS = ("deposit_ref", "amount", "transfer_index", *_TEXT_FIELDS)
-
-_SEVERAL_SENDERS = (
-    "must be one str: put further senders in extra, under the service's name for them, "
-    "and prove with a bad deposit in `foreshock preflight` that it reads them"
-)
+_SEVERAL_SENDERS = "must be one str: put further senders in extra, under the service's own name"
 
 
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
@@ -82,7 +78,7 @@ class Deposit:
             if isinstance(value := getattr(self, name), str):
                 fields[name] = value
             elif name == "from_address" and isinstance(value, list | tuple | set):
-                raise BadType(name, _SEVERAL_SENDERS)
+                raise BadType(name, f"{_SEVERAL_SENDERS}, and prove it with `foreshock preflight`")
             elif value is not None:
                 raise wrong_type(name, "a str", value)
         if self.amount is not None:

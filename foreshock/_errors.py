@@ -1,9 +1,10 @@
-"""Errors for a bad argument or field. Programs read `name`, and never the wording."""
+"""Errors that a user can fix: a bad argument or field, or a missing extra."""
 
 import functools
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -11,6 +12,8 @@ T = TypeVar("T")
 
 
 class BadInput(Exception):
+    """Programs read `name`, and never the wording."""
+
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(name, problem)
         self.name, self.problem = name, problem
@@ -25,6 +28,22 @@ class BadValue(BadInput, ValueError):
 
 class BadType(BadInput, TypeError):
     """The value has the wrong type."""
+
+
+class MissingExtra(ImportError):
+    """A feature was used whose extra isn't installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into advice on what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"This needs foreshock's '{extra}' extra ({error}). "
+            f"In a checkout of foreshock, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def wrong_type(name: str, expected: str, value: object) -> BadType:

@@ -8,7 +8,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["foreshock", "email", "tests.support.oracle"]):
-    from foreshock._http.retry_after import read_retry_after
+    from foreshock._backoff import read_retry_after
     from foreshock._verdict import read_verdict
     from tests.support.oracle import may_credit
 

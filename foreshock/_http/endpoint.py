@@ -47,10 +47,11 @@ class Endpoint:
         proxy: str | None = None,
         auth_header: str | None = None,
     ) -> None:
-        self._base = _check_base_url(base_url, proxied=proxy is not None)
+        self._base = base = _check_base_url(base_url, proxied=proxy is not None)
         key = check_credential("api_key", api_key)
-        # Returns a path below the base URL. Cached, since parsing a URL is slow.
-        self.url = functools.lru_cache(functools.partial(_below, self._base))
+        prefix = base.raw_path.rstrip(b"/")
+        # The URL of a path below the base URL. Cached, since parsing one is slow.
+        self.url = functools.lru_cache(lambda path: base.copy_with(raw_path=prefix + path.encode()))
         self.timeout = _check_timeout(timeout)
         self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
         self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
@@ -134,10 +135,6 @@ def _check_base_url(value: str, *, proxied: bool) -> httpx.URL:
     if url.scheme == "http" and (proxied or not _is_loopback(url.host)):
         raise BadValue("base_url", "must use https: http is only for loopback, with no proxy")
     return url
-
-
-def _below(base: httpx.URL, path: str) -> httpx.URL:
-    return base.copy_with(raw_path=base.raw_path.rstrip(b"/") + path.encode())
 
 
 def _is_loopback(host: str) -> bool:

@@ -77,5 +77,5 @@ class Lanes:
 
     def close(self) -> None:
         """End the idle lanes now, and the busy ones when their work is done."""
-        self.closed = True
-        self.pool.close()
+        self.closed = self.pool.closed = True
+        self.pool.drop_idle()

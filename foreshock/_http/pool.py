@@ -60,8 +60,8 @@ class Job(Generic[T]):
 
 class Pool:
     def __init__(self, make_connection: Callable[[], Connection], closed: bool) -> None:
-        self._make_connection, self._closed = make_connection, closed
-        self._lock = threading.RLock()  # A finalizer can call close() on a thread that holds it.
+        self._make_connection, self.closed = make_connection, closed
+        self._lock = threading.RLock()  # A finalizer can close the pool on a thread that holds it.
         self._lanes: set[_Lane] = set()
         self._idle: list[_Lane] = []
         self._starting: _Lane | None = None
@@ -72,7 +72,7 @@ class Pool:
     def submit(self, job: Job[Any]) -> bool:
         """Return whether the job has to wait for a lane."""
         with self._lock:
-            if self._closed:
+            if self.closed:
                 job.deliver(Failure("INTERNAL", "the client is closed"))
             else:
                 self._waiting[job] = None
@@ -113,10 +113,6 @@ class Pool:
             while self._idle:
                 self._idle.pop().retire()
 
-    def close(self) -> None:
-        self._closed = True
-        self.drop_idle()
-
     def _dispatch(self) -> None:
         while self._waiting and self._idle:
             # Under overload, the oldest jobs would time out half-way and waste their lanes.
@@ -139,7 +135,7 @@ class Pool:
         with self._lock:
             self._idle.append(lane)
             self._dispatch()
-            if self._closed:
+            if self.closed:
                 self.drop_idle()
 
     def _run(self, lane: _Lane) -> None:
@@ -168,7 +164,12 @@ class Pool:
         try:
             result = job.context.run(job.work, lane.connection)
         except OutOfDescriptors:
-            self._give_back(job, lane)
+            with self._lock:
+                self._lanes.discard(lane)
+                if job.result is None:
+                    job.lane, self._waiting[job] = None, None
+                    self._waiting.move_to_end(job, last=False)
+                self._note_refusal("the system refused a file descriptor")
             return False
         except Exception as error:  # noqa: BLE001 - a fault of ours must end in a HOLD
             lane.connection.close()
@@ -179,11 +180,3 @@ class Pool:
                 self._make_idle(lane)
             job.deliver(result)
         return True
-
-    def _give_back(self, job: Job[Any], lane: _Lane) -> None:
-        with self._lock:
-            self._lanes.discard(lane)
-            if job.result is None:
-                job.lane, self._waiting[job] = None, None
-                self._waiting.move_to_end(job, last=False)
-            self._note_refusal("the system refused a file descriptor")

@@ -2,7 +2,7 @@
 
 import sys
 
-from .._extras import MissingExtra, needs_extra
+from .._errors import MissingExtra, needs_extra
 
 
 def main() -> None:

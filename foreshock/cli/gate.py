@@ -19,8 +19,7 @@ from typing import Any
 import click
 
 from .._decision import NextStep
-from .._errors import BadValue
-from .._extras import MissingExtra
+from .._errors import BadValue, MissingExtra
 from ..gate import Case, Gate, State
 from . import gate_output as output
 from .common import printable

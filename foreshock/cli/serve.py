@@ -4,7 +4,7 @@ import logging
 
 import click
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 from .common import client_from_environment, database_option, setting, usage_errors
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, NoReturn
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 from ._store import Mode, Transaction
 
 with needs_extra("sqlalchemy"):

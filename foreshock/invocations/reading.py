@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from .. import _strict_json
+from .._backoff import read_retry_after
 from .._http.messages import Response
-from .._http.retry_after import read_retry_after
 from .invocation import Execution, Invocation, Outcome, Retry, Unit, Usage
 
 MAX_BODY = 32 * 1024 * 1024  # Generous, as a paid result can't be fetched again.

@@ -1,6 +1,6 @@
 """At-most-once execution of a handler, behind the API platform's four endpoints."""
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 
 with needs_extra("provider"):
     from .app import create_app

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 
 CONNECTIONS = 8
 PATIENCE = 5  # Seconds to wait for a connection or a lock.

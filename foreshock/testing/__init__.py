@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .._extras import needs_extra
+from .._errors import needs_extra
 
 if TYPE_CHECKING:
     from .drill import Drill

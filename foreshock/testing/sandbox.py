@@ -128,7 +128,7 @@ class Sandbox:
         if options["base_url"].startswith("https"):
             options.setdefault("ssl_context", self.ssl_context)
         client = kind(**options)
-        self._cleanup.callback(client._close)
+        self._cleanup.callback(client._lanes.close)
         return client
 
     def _open(self, port: int = 0, tls: ssl.SSLContext | None = None) -> Server:

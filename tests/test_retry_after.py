@@ -3,7 +3,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from foreshock._http.retry_after import read_retry_after
+from foreshock._backoff import read_retry_after
 
 
 @pytest.mark.parametrize(
