@@ -1,0 +1,162 @@
+"""Each procedure of the runbook, walked on the ledger that the integration guide builds."""
+
+import doctest
+import re
+import shlex
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+from click.testing import CliRunner
+
+from foreshock import Deposit
+from foreshock.cli.app import app
+from foreshock.gate import Gate
+from tests.gate.books import SQLAlchemyBooks
+from tests.support.docs import PAGES, blocks
+
+PAGE = "docs/operations.md"
+SECTIONS = dict(part.split("\n", 1) for part in PAGES[PAGE].split("\n## ")[1:])
+MONEY = {"asset": "USDC", "amount": "250", "customer_ref": "cus_17"}
+
+
+@pytest.fixture
+def ledger(docs_environment, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setenv("FORESHOCK_GATE", "myledger:gate")
+    monkeypatch.setattr(sys, "path", sys.path[:])  # The command adds to it.
+    module = ModuleType("__main__")
+    exec(blocks("docs/integrating.md", "python")[0], vars(module))
+    monkeypatch.setitem(sys.modules, "myledger", module)
+    yield module
+    module.client.close()
+    module.engine.dispose()
+
+
+@pytest.fixture
+def pass_time(ledger):
+    books = SQLAlchemyBooks(ledger.engine.url)
+    yield books.pass_time
+    books.close()
+
+
+class Procedure:
+    """The commands of one section. Each must be run, in order, and print what the page shows."""
+
+    def __init__(self, heading, edit=str):
+        sessions = "".join(re.findall(r"```console\n(.*?)```", SECTIONS[heading], re.DOTALL))
+        self._steps = [step.split("\n", 1) for step in edit(sessions).split("$ foreshock ")[1:]]
+
+    def __enter__(self):
+        return self._run
+
+    def __exit__(self, error, *details):
+        assert error or self._steps == []
+
+    def _run(self, *commands):
+        for command in commands:
+            line, shown = self._steps.pop(0)
+            line, _, file = line.partition(" > ")
+            assert line.split()[:2] == ["gate", command]
+            result = CliRunner().invoke(app, shlex.split(line))
+            assert result.exit_code == ("Error:" in shown), result.output
+            if file:
+                Path(file).write_text(result.output)
+            else:
+                options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+                is_shown = doctest.OutputChecker().check_output(shown, result.output, options)
+                assert is_shown, result.output
+
+
+def deliver(gate, count=3):
+    for number in range(count):
+        gate.handle(Deposit(f"dep_{number}", **MONEY))
+
+
+def test_an_outage(ledger, sandbox, pass_time):
+    sandbox.play("unavailable")
+    deliver(ledger.gate)
+    with Procedure("An outage") as run:
+        run("status")
+        sandbox.recover()
+        pass_time(10)
+        run("sweep", "status")
+
+
+def test_an_expired_key(ledger, sandbox, pass_time):
+    deliver(Gate(sandbox.client(api_key="expired"), ledger.store, credit=ledger.credit))
+    with Procedure("An expired key") as run:
+        run("status")
+        sandbox.play("forbidden")
+        ledger.gate.handle(Deposit("dep_403", **MONEY))
+        sandbox.recover()
+        pass_time(61)
+        assert ledger.gate.sweep() == 3
+        run("requeue")
+    assert (ledger.gate.sweep(), ledger.gate.summary()) == (1, [])
+
+
+def test_a_spent_budget(ledger, sandbox):
+    sandbox.play("budget_exhausted")
+    deliver(ledger.gate)
+    sandbox.recover()
+    with Procedure("A spent budget") as run:
+        run("status", "requeue")
+    assert (ledger.gate.sweep(), ledger.gate.summary()) == (3, [])
+
+
+def test_changed_fields(ledger, sandbox):
+    fields = MONEY | {"network": "ethereum", "tx_hash": "0x5c50", "transfer_index": 0}
+    sandbox.play("bad_request")
+    ledger.gate.handle(Deposit("eth:0x5c50:0", **fields, from_address="0x71c"))
+    sandbox.recover()
+    with pytest.raises(ValueError, match=r"came before with other fields \(from_address\)"):
+        ledger.gate.handle(Deposit("eth:0x5c50:0", **fields, from_address="0x71c7"))
+    with Procedure("Changed fields") as run:
+        run("void")
+        ledger.gate.handle(Deposit("eth:0x5c50:0:b", **fields, from_address="0x71c7"))
+        run("holds", "rescreen", "rescreen")
+    ledger.gate.sweep()
+    assert ledger.gate.get("eth:0x5c50:0:b").state == "CREDITED"
+
+
+def test_a_dead_sweeper(ledger, sandbox, pass_time):
+    sandbox.play("unavailable")
+    deliver(ledger.gate)
+    sandbox.recover()
+    pass_time(1830)
+    with Procedure("A dead sweeper") as run:
+        run("status", "sweep")
+
+
+def test_a_failing_callback(ledger):
+    case = ledger.gate.handle(Deposit("dep_9", **MONEY | {"customer_ref": ""}))
+    assert case.cause == "CALLBACK_FAILED"
+    with Procedure("A failing callback") as run:
+        run("reject")
+
+
+def test_an_auditor_asks_for_last_month(ledger, capsys):
+    for ref in ("dep_1", "degraded_credit:2", "risk_hold:3"):
+        ledger.gate.handle(Deposit(ref, **MONEY))
+    for operator in ("ann", "bob"):
+        ledger.gate.release("risk_hold:3", operator=operator, reason="known customer")
+    with ledger.engine.begin() as db:
+        ledger.credit(db, Deposit("by_hand", **MONEY))
+
+    def up_to_now(session):
+        days = (datetime.now(UTC).date() + timedelta(offset) for offset in (-1, 1))
+        return re.sub(r"2026-\d\d-01", lambda _: str(next(days)), session)
+
+    with Procedure("An auditor asks for last month", up_to_now) as run:
+        run("export")
+    exec("\n".join(blocks(PAGE, "python")), {})
+
+    assert capsys.readouterr().out.splitlines() == [
+        "degraded_credit:2 had a blind spot, and got CREDIT",
+        "risk_hold:3 was released by ann and bob",
+        "by_hand NOT_CLEARED",
+    ]
