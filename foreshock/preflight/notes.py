@@ -112,3 +112,17 @@ def _share(count: int, total: int) -> str:
 
 def _note(seen: str, advice: str = "") -> Finding:
     return Finding(Status.NOTE, seen, advice)
+
+
+def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
+    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
+    answers = [probe.ask(other) for sample in proofs.values() for other in sample.respellings()]
+    if credited := next((answer for answer in answers if answer.says_credit), None):
+        advice = (
+            "A listed sender gets through in that spelling. Before you go live, ask the operator "
+            "which spelling the service matches, and send every address in it."
+        )
+        return credited.finding(Status.NOTE, advice)
+    if answers and all(answer.stopped or answer.refused for answer in answers):
+        return Finding(Status.NOTE, "No other spelling of a listed address got CREDIT.")
+    return Finding(Status.NOTE, "Not seen: it takes a verdict on a listed hex address.")

@@ -27,13 +27,13 @@ MUSTS = {
     "clean": "Each clean deposit gets CREDIT.",
     "bad": "Each bad deposit gets a REJECT or a risk hold.",
     "sender": "The sender alone can stop a deposit.",
-    "letter_case": "A hex address is stopped in any letter case.",
     "replay": "The same key and body give the same verdict, marked as replayed.",
     "next_round": "The next round is screened afresh.",
     "other_body": "The same key with another body gets no CREDIT.",
 }
 NOTES = {
     "fields": "Which fields are proved to be read?",
+    "letter_case": "Is a hex address stopped in any letter case?",
     "echo": "Does the response echo deposit_ref?",
     "in_flight": "What does a duplicate in flight get?",
     "request_id": "Does the response carry X-Request-ID?",

@@ -6,9 +6,9 @@ from itertools import chain
 from . import access, idempotency, notes, screening
 from .answers import Answer
 from .probe import Outage, Probe
-from .proofs import find_proofs, proved_fields, sender_swaps, with_listed_senders
+from .proofs import Proofs, find_proofs, proved_fields, sender_swaps, with_listed_senders
 from .report import MUSTS, NOTES, Finding, Report, Status
-from .samples import Names, Sample, field_names
+from .samples import Sample, field_names
 
 # The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate.
 _OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
@@ -31,7 +31,7 @@ class Preflight:
         self._swaps = sender_swaps(clean, bad)
         self._client = connect(key, header)
         self._findings: dict[str, Finding] = {}
-        self._proved: Names = frozenset()
+        self._proofs: Proofs = {}
 
     @property
     def most_screenings(self) -> int:
@@ -60,7 +60,7 @@ class Preflight:
         return Report(
             {name: found.get(name, unchecked) for name in MUSTS}
             | {name: found[name] for name in NOTES if name in found},
-            proved_fields=field_names(self._proved),
+            proved_fields=field_names(proved_fields(self._proofs)),
             rehearsal=any(request_id.startswith(_SANDBOX_REQUEST_ID) for request_id in ids),
         )
 
@@ -76,6 +76,7 @@ class Preflight:
         # After the other musts, since a service may lock out a host that sends a wrong key.
         stranger = self._connect(access.wrong_key(self._key), header)
         found["wrong_key"] = access.check_wrong_key(probe, stranger, sample)
+        found["letter_case"] = notes.note_letter_case(probe, self._proofs)
         found["in_flight"] = notes.note_in_flight(probe, sample)
 
     def _check_screening(self, probe: Probe) -> tuple[Answer, Answer | None]:
@@ -90,12 +91,10 @@ class Preflight:
         credited = [answer.sample for answer in clean if answer.says_credit]
         stopped = [answer for answer in chain(bad, *swaps.values()) if answer.stopped]
         stopped_samples = [answer.sample for answer in stopped]
-        proofs = find_proofs(credited, stopped_samples)
-        self._proved = proved_fields(proofs)
-        found["fields"] = notes.note_fields(proofs, self._clean + self._bad)
+        self._proofs = find_proofs(credited, stopped_samples)
+        found["fields"] = notes.note_fields(self._proofs, self._clean + self._bad)
         others = list(map(probe.ask, with_listed_senders(credited, stopped_samples)))
         found["sender"] = screening.check_sender(swaps, credited, stopped_samples, others)
-        found["letter_case"] = screening.check_letter_case(probe, proofs)
 
         first = next((answer for answer in clean if answer.says_credit), key_answer)
         nearest = min(

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from .._decision import NextStep
 from .answers import Answer
-from .probe import Probe
-from .proofs import Place, Proofs
+from .proofs import Place
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
 
@@ -89,25 +88,6 @@ def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Find
         f"The bad file needs a copy of a clean deposit{where} with a listed address in {field}, "
         "and both must get the right verdict.",
     )
-
-
-def check_letter_case(probe: Probe, proofs: Proofs) -> Finding:
-    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
-    if not proofs:
-        return Finding(Status.NO_EVIDENCE, "No field is proved to be read, in any letter case.")
-    findings = []
-    respellings = [other for sample in proofs.values() for other in sample.respellings()]
-    for answer in map(probe.ask, respellings):
-        if answer.says_credit:
-            advice = "Do not go live. Ask the operator to match hex addresses in any letter case."
-            findings.append(answer.finding(Status.FAILED, advice))
-        elif answer.stopped or answer.refused:
-            findings.append(Finding(Status.PASSED, "No other spelling got CREDIT."))
-        else:
-            findings.append(answer.finding(Status.NO_EVIDENCE))
-    if not findings:
-        return Finding(Status.PASSED, "The stopped deposits have no hex address to respell.")
-    return worst(findings)
 
 
 def _judge_unstopped(advice: str, answer: Answer, subject: str) -> Finding:

@@ -40,7 +40,7 @@ def test_the_sandbox_with_a_deny_list_passes_as_a_rehearsal(command, staging):
     done = command(staging.url)
 
     assert done.exit_code == 0
-    assert done.stdout.endswith("proves nothing about the service.\nAll 9 checks passed.\n")
+    assert done.stdout.endswith("proves nothing about the service.\nAll 8 checks passed.\n")
     assert len(staging.requests) <= int(done.stderr.removeprefix("Making up to").split()[0])
 
 
@@ -50,7 +50,7 @@ def test_the_json_has_each_check(command, staging):
     report = json.loads(done.stdout)
     assert (report["passed"], report["rehearsal"]) == (True, True)
     assert report["proved_fields"] == ["from_address"]
-    assert [check["kind"] for check in report["checks"]] == ["must"] * 9 + ["note"] * 6
+    assert [check["kind"] for check in report["checks"]] == ["must"] * 8 + ["note"] * 7
     assert report["checks"][0] == {
         "name": "key",
         "kind": "must",
@@ -63,13 +63,13 @@ def test_the_json_has_each_check(command, staging):
 def test_a_sandbox_that_credits_everything_fails(command, sandbox):
     done = command(sandbox.url, API_KEY=sandbox.api_key)
     assert done.exit_code == 1
-    assert done.stdout.endswith("Not ready: 1 failed, 2 with no evidence, 6 passed.\n")
+    assert done.stdout.endswith("Not ready: 1 failed, 1 with no evidence, 6 passed.\n")
 
 
 def test_a_dead_service_gives_no_evidence(command, sandbox):
     done = command(sandbox.url_for("refused"))
     assert done.exit_code == 1
-    assert done.stdout.endswith("Not ready: 0 failed, 9 with no evidence, 0 passed.\n")
+    assert done.stdout.endswith("Not ready: 0 failed, 8 with no evidence, 0 passed.\n")
 
 
 @pytest.mark.parametrize("options", [(), ("--json",)])

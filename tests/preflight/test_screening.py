@@ -3,7 +3,7 @@ import pytest
 from tests.preflight.services import BAD, CLEAN, HONEST, LISTED, Sound, differs, run, unmet, words
 
 OTHER = "0x" + "07e4" * 10
-UNPROVED = {"sender": "no evidence", "letter_case": "no evidence"}
+UNPROVED = {"sender": "no evidence"}
 
 
 def reads(name):
@@ -225,10 +225,11 @@ def test_the_innocent_first_of_two_senders_is_not_taken_for_listed(amount):
 
 
 @pytest.mark.parametrize(("listed", "case"), [(LISTED, "lower"), (LISTED.lower(), "upper")])
-def test_a_service_that_knows_one_spelling_of_an_address_fails(listed, case):
+def test_a_service_that_knows_one_spelling_of_an_address_is_pointed_out(listed, case):
     service = differs(is_bad=lambda self, deposit: deposit["from_address"] == listed)
     report = run(service, bad=[CLEAN | {"from_address": listed}])
-    assert unmet(report) == {"letter_case": "failed"}
+    assert unmet(report) == {}
+    assert "gets through in that spelling" in words(report, "letter_case")
     assert f"Bad line 1 in {case} case got CREDIT." in words(report, "letter_case")
 
 
