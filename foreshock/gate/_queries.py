@@ -62,6 +62,7 @@ class Queries:
         return sorted(self._cases(query, key=tx_key, index=transfer_index), key=lambda r: r.id)
 
     def due(self, by: float, limit: int) -> list[Row]:
+        self._forbid_sorting()
         return self._cases(_DUE, by=by, limit=limit)
 
     def open_cases(
@@ -72,7 +73,7 @@ class Queries:
         if len(selection.next_steps) == 1:
             query = query.where(step == selection.next_steps[0])
         else:
-            # Hidden from the planner, which would use the step's index and sort for each page.
+            # Hidden from SQLite's planner, which would use the step's index and then sort.
             query = query.where(step.concat("").in_(selection.next_steps))
         if selection.cause is not None:
             query = query.where(cases.c.cause == selection.cause)
@@ -84,6 +85,7 @@ class Queries:
         if after is not None:
             query = query.where(sa.tuple_(*order) > (after.received_at, after.id))
         query = query.order_by(*order).limit(limit)
+        self._forbid_sorting()
         return self._cases(query.with_for_update() if lock else query)
 
     def groups(self) -> list[Group]:
@@ -123,7 +125,14 @@ class Queries:
     def events(self, after: tuple[float, int], until: float, limit: int) -> list[EventRow]:
         order = events.c.at, events.c.id
         query = events.select().where(sa.tuple_(*order) > after, events.c.at < until)
+        self._forbid_sorting()
         return self._all(EventRow, query.order_by(*order).limit(limit))
+
+    def _forbid_sorting(self) -> None:
+        # After an outage the statistics still say that few cases are held. PostgreSQL would then
+        # read and sort the whole backlog for each page, and not walk the index.
+        if self.db.dialect.name == "postgresql":
+            self.db.exec_driver_sql("SET LOCAL enable_sort = off")
 
     def _cases(self, query: sa.Executable, **parameters: object) -> list[Row]:
         return self._all(Row, query, **parameters)

@@ -1,4 +1,7 @@
-"""Databases of each schema version open whole. Never edit a file in `fixtures/`."""
+"""Databases of each schema version open whole. Never edit a file in `fixtures/`.
+
+The gate wrote them, and their times were then moved back, so that every scheduled case is due.
+"""
 
 from contextlib import closing
 from pathlib import Path

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 
+import pytest
+
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.service import CREDIT, deposit
@@ -72,6 +74,7 @@ def test_processes_create_the_tables_deliver_and_sweep_at_once(database_url, ser
         assert sorted(ref.partition(":")[0] for ref in books.credited) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_sweep_forever_outlives_a_restart_and_finishes_its_calls_on_sigterm(
     postgres_cluster, service
 ):

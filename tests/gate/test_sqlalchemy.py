@@ -199,3 +199,24 @@ def test_everything_works_behind_pgbouncer(pgbouncer_url, ledger, service, monke
     assert sorted(int(ref[:-1]) for ref in books.credited) == list(range(30))
     assert [(row.cause, row.count) for row in gate.summary()] == [("DUPLICATE_TRANSFER", 30)]
     assert list(gate.reconcile(books.postings)) == []
+
+
+def test_no_page_sorts_a_backlog_that_the_statistics_have_not_seen(gate, deliver, books):
+    for number in range(10):
+        deliver(CREDIT, str(number))
+    books.query("ANALYZE")
+    deliver(503)
+    plans = []
+
+    @sa.event.listens_for(books.engine, "before_cursor_execute")
+    def explain(db, cursor, statement, values, context, many):
+        if "ORDER BY" in statement:
+            prefix = "EXPLAIN " if books.is_postgres else "EXPLAIN QUERY PLAN "
+            plans.append(str(cursor.execute(prefix + statement, values).fetchall()))
+
+    list(gate.holds())
+    list(gate.events())
+    gate.sweep()
+
+    assert len(plans) == 8
+    assert [plan for plan in plans if "Sort" in plan or "TEMP B-TREE" in plan] == []
