@@ -32,12 +32,20 @@ def ways_to_a_credit(source):
             yield source.splitlines()[node.lineno - 1].strip(), node.lineno
 
 
-def test_one_line_yields_credit_and_it_ends_the_verdict_function():
-    found = {(name, *way) for name, source in SOURCES.items() for way in ways_to_a_credit(source)}
+def test_one_line_yields_credit_and_one_line_of_the_gate_reads_it():
+    found = [(name, *way) for name, source in SOURCES.items() for way in ways_to_a_credit(source)]
 
-    lines, first = inspect.getsourcelines(_verdict.read_verdict)
-    assert found == {("_verdict.py", lines[-1].strip(), first + len(lines) - 1)}
+    lines = inspect.getsourcelines(_verdict.read_verdict)[0]
+    assert sorted({(name, text) for name, text, _ in found}) == [
+        ("_verdict.py", lines[-1].strip()),
+        ("gate/_rules.py", "if decision.verdict is not Verdict.CREDIT:"),
+    ]
+    assert len({(name, number) for name, _, number in found}) == 2
     assert len(lines) <= 40
+
+
+def test_the_private_modules_can_be_read_in_one_sitting():
+    assert sum(text.count("\n") for name, text in SOURCES.items() if name[0] == "_") < 1850
 
 
 @pytest.mark.parametrize(
@@ -93,6 +101,7 @@ def test_the_public_names_are_the_documented_ones():
 def test_importing_loads_no_subpackage_and_no_extra():
     loaded = set(run_python("import sys, foreshock; print(*sys.modules)").split())
 
-    ours = {f"foreshock.{name}" for name in ("cli", "invocations", "provider", "testing")}
-    theirs = {"jsonschema", "opentelemetry", "pytest", "sqlalchemy", "starlette", "trustme", "yaml"}
+    subpackages = ("cli", "gate", "invocations", "preflight", "provider", "testing")
+    ours = {f"foreshock.{name}" for name in subpackages}
+    theirs = {"django", "jsonschema", "opentelemetry", "pytest", "sqlalchemy", "starlette", "yaml"}
     assert not loaded & (ours | theirs)

@@ -42,7 +42,8 @@ def test_the_page_of_the_matrix_is_current():
 
 
 def test_the_reference_has_every_public_name_and_field():
-    modules = ["foreshock", "foreshock.testing", "foreshock.provider", "foreshock.invocations"]
+    subpackages = ["gate", "gate.sqlalchemy", "testing", "provider", "invocations"]
+    modules = ["foreshock", *(f"foreshock.{name}" for name in subpackages)]
     names = [name for module in modules for name in importlib.import_module(module).__all__]
     names += [field.name for field in attrs.fields(foreshock.Decision) if field.name[0] != "_"]
     assert [name for name in names if f"`{name}" not in PAGES["docs/reference.md"]] == []
