@@ -286,12 +286,13 @@ def acted(row: Row, request: Request, twins: Sequence[Row], now: float, policy: 
 
 
 def _repeats(operator: str, approvers: list[str]) -> str | None:
-    me, *others = (
-        unicodedata.normalize("NFKC", n).strip().casefold() for n in (operator, *approvers)
-    )
-    return (
-        f"{operator!r} has approved this already: it takes someone else" if me in others else None
-    )
+    if _person(operator) in map(_person, approvers):
+        return f"{operator!r} has approved this already: it takes someone else"
+    return None
+
+
+def _person(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 # The steps that the rules above share

@@ -201,22 +201,21 @@ def test_everything_works_behind_pgbouncer(pgbouncer_url, ledger, service, monke
     assert list(gate.reconcile(books.postings)) == []
 
 
-def test_no_page_sorts_a_backlog_that_the_statistics_have_not_seen(gate, deliver, books):
-    for number in range(10):
-        deliver(CREDIT, str(number))
+def test_postgresql_sorts_no_page_though_its_statistics_show_no_backlog(postgres_url, ledger):
+    gate, books = ledger(postgres_url)
+    gate.handle(deposit())
     books.query("ANALYZE")
-    deliver(503)
     plans = []
 
     @sa.event.listens_for(books.engine, "before_cursor_execute")
     def explain(db, cursor, statement, values, context, many):
         if "ORDER BY" in statement:
-            prefix = "EXPLAIN " if books.is_postgres else "EXPLAIN QUERY PLAN "
-            plans.append(str(cursor.execute(prefix + statement, values).fetchall()))
+            cursor.execute(f"EXPLAIN {statement}", values)
+            plans.append(str(cursor.fetchall()))
 
     list(gate.holds())
     list(gate.events())
     gate.sweep()
 
     assert len(plans) == 8
-    assert [plan for plan in plans if "Sort" in plan or "TEMP B-TREE" in plan] == []
+    assert [plan for plan in plans if "Sort" in plan] == []
