@@ -12,8 +12,10 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent import futures
+from types import FrameType
 from typing import Any, Self
 
 _WATCHDOG_INTERVAL = 0.2
@@ -50,7 +52,7 @@ class Hooks:
             runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
             self._runner = self._cleanup.enter_context(runner)
             self._loop = runner.get_loop()
-        if self._home is threading.main_thread():
+        if self._home is threading.main_thread() and hasattr(signal, "pthread_kill"):
             self._cleanup.enter_context(self._watchdog())
         return self
 
@@ -116,7 +118,10 @@ class Hooks:
     @contextlib.contextmanager
     def _watchdog(self) -> Iterator[None]:
         # Only a signal gets a thread out of a lock or a sleep. SIGALRM is pytest-timeout's.
-        def interrupt(*_: object) -> None:
+        def interrupt(number: int, frame: FrameType | None) -> None:
+            modules = {each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)}
+            if "bdb" in modules:
+                self._deadline = math.inf  # Someone is stepping through the hook in pdb.
             if time.monotonic() > self._deadline:
                 raise self._hung()
 

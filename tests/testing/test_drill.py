@@ -1,7 +1,9 @@
 """The drill as its user meets it: attributes, skips, messages, hangs and event loops."""
 
 import asyncio
+import bdb
 import signal
+import sys
 import threading
 import time
 
@@ -178,6 +180,23 @@ def test_a_hook_that_hangs_is_ended(kind, monkeypatch):
         run(kind, "credit")
 
     assert signal.getsignal(signal.SIGVTALRM) is handler
+
+
+def test_a_hook_that_waits_in_the_debugger_is_left_alone(monkeypatch):
+    monkeypatch.setattr(drill, "HOOK_LIMIT", 0.5)
+
+    class SlowReader(bdb.Bdb):
+        def user_line(self, frame):
+            time.sleep(1)
+            self.set_continue()
+
+    class Debugged(Ledger):
+        def first_try(self, row):
+            tracer = sys.gettrace()
+            SlowReader().runcall(super().first_try, row)
+            sys.settrace(tracer)  # That of coverage.
+
+    assert run(Debugged, "credit").posted
 
 
 def test_a_second_worker_that_hangs_is_reported(monkeypatch):

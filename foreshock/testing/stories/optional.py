@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 def due_times(stage: "Stage", first: Track) -> None:
     stage.needs("sweep")
+    stage.deliver(first)
     # For a spent budget, the SDK names a wait of about an hour. A hand-written client chooses.
     not_yet, at_last = (10, 120) if stage.scene.clients else (0, 24 * 60)
 
@@ -34,7 +35,7 @@ def due_times(stage: "Stage", first: Track) -> None:
         stage.oracle.check_not_early(track, since=asked)
         falls_due(track, "credit")
 
-    waits_for_its_time(stage.deliver(first))
+    waits_for_its_time(first)
     held = stage.deliver(stage.deposit("unavailable"))
     falls_due(held, "unavailable")
     falls_due(held, "budget_exhausted")
@@ -43,11 +44,13 @@ def due_times(stage: "Stage", first: Track) -> None:
         new = stage.deposit("credit")
         with stage.crashing(new, "before"):
             stage.call("handle", new)
-        falls_due(new, "credit")
+        if not new.requests:
+            falls_due(new, "credit")
         held = stage.deliver(stage.deposit("unavailable"))
         with stage.crashing(held, "before"):
             falls_due(held, "credit")
-        falls_due(held, "credit")
+        if not any(request.got_credit for request in held.requests):
+            falls_due(held, "credit")
     for answer in ("risk_hold", "reject"):
         falls_due(stage.deliver(stage.deposit("unavailable")), answer)
     stage.scene.move_clock(days=35)

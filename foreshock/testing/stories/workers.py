@@ -41,8 +41,6 @@ def two_workers(stage: "Stage", first: Track) -> None:
 
 
 def crash(stage: "Stage", first: Track) -> None:
-    if not stage.scene.clients:
-        stage.skip("to check crashes, build the ledger on drill.client() or drill.async_client()")
     stage.settle(stage.deliver(first))
 
     def crash_in(hook: str, when: str, answer: str) -> Track:
@@ -60,6 +58,8 @@ def crash(stage: "Stage", first: Track) -> None:
         for hook in ("handle", "redrive") if "redrive" in stage.hooks else ("handle",):
             for when in ("before", "after"):
                 stage.settle(crash_in(hook, when, answer))
+    if not any(track.crashes for track in stage.trail.tracks):
+        stage.skip("to check crashes, build the ledger on drill.client() or drill.async_client()")
     stage.scene.move_clock(days=1)  # For whatever tidies up after dead workers.
     for track in stage.trail.tracks:
         stage.retry(track)
