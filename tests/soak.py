@@ -31,6 +31,7 @@ PHASES = ["credit", "screening_degraded", "lost_response", "unavailable", "credi
 PHASES += ["hang", "unauthorized", "credit", "reset", "credit"]
 CRASH_DURING = 4  # The phase in which PostgreSQL crashes. It does so again in the last sweep.
 SWEEP_KILLS = 6  # Each phase has one kill too.
+SLOW_IMPORTS = ["foreshock.gate.sqlalchemy", "foreshock.testing", "psycopg", "pytest"]
 
 books = sa.MetaData()
 credits, routes = (
@@ -104,7 +105,7 @@ class Workers:
 
     def __init__(self, count, sandbox, database):
         self._spawn, self._chance = multiprocessing.get_context("forkserver"), random.Random(1)
-        self._spawn.set_forkserver_preload(["tests.soak", "psycopg"])  # For quick restarts.
+        self._spawn.set_forkserver_preload(SLOW_IMPORTS)  # So that a killed worker is soon back.
         self._settings = (sandbox.url, sandbox.api_key), database
         self._queues = [[[] for _ in range(THREADS)] for _ in range(WORKERS)]
         self._cursors = [self._spawn.RawArray("i", THREADS) for _ in range(WORKERS)]

@@ -1,8 +1,10 @@
 """The page's examples, and its recipes under the real servers."""
 
+import os
 import re
 import runpy
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -62,8 +64,9 @@ class Site:
         cleanup.callback(ledger["client"].close)
 
     def start(self, *command):
-        process = self._cleanup.enter_context(subprocess.Popen(command, cwd=self._folder))
-        self._cleanup.callback(process.terminate)
+        process = subprocess.Popen(command, cwd=self._folder, start_new_session=True)
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(os.killpg, process.pid, signal.SIGKILL)  # With its own workers.
 
     def entries(self, pattern):
         return sql(self.server.url, f"SELECT count(*) FROM entries WHERE ref LIKE '{pattern}'")
