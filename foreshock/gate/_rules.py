@@ -24,6 +24,7 @@ from ._store import Row
 ACTIONS = ("requeue", "rescreen", "release", "reject", "void")
 REQUEUEABLE = (NextStep.RETRY, NextStep.REDECIDE, NextStep.ALERT)
 AFTER_A_FAULT = 60.0  # Seconds until a failed callback or a refused key is tried again.
+_LONGEST_CAUSE, _LONGEST_LEVEL = 400, 100  # So that both fit an index. Events keep them whole.
 
 # `Row.basis`. The rules never read `cause`, which the service can spell as it likes.
 SCREENED = "SCREENED"  # The service screened it in full, and asked for a review.
@@ -126,7 +127,7 @@ def decided(row: Row, claim: int, decision: Decision, now: float, policy: Policy
     if decision.replayed and now - (row.asked_at or 0) > policy.max_verdict_age:
         new = _moved(row, **noted, **_next_round(row, now))
         return Change(row, new, (("stale_decision", audit),))
-    return _credited(row, ("decision", audit), **noted, cause=None, risk_level=decision.risk_level)
+    return _credited(row, ("decision", audit), **noted, cause=None, risk_level=_level(decision))
 
 
 def credit_failed(claim: int, decision: Decision, row: Row, now: float, error: Entry) -> Change:
@@ -136,7 +137,7 @@ def credit_failed(claim: int, decision: Decision, row: Row, now: float, error: E
     if row.claim != claim:
         return Change(row, _revised(row, **fields), events)
     fields |= {"next_step": NextStep.ALERT, "cause": "CALLBACK_FAILED", "basis": None}
-    new = _moved(row, **fields, risk_level=decision.risk_level, due_at=now + AFTER_A_FAULT)
+    new = _moved(row, **fields, risk_level=_level(decision), due_at=now + AFTER_A_FAULT)
     return Change(row, new, events)
 
 
@@ -176,7 +177,7 @@ def _answered(
     row: Row, noted: dict[str, Any], decision: Decision, now: float, policy: Policy
 ) -> Row:
     """Apply a REJECT or a HOLD."""
-    fields = noted | {"cause": _cause(decision), "risk_level": decision.risk_level}
+    fields = noted | {"cause": _cause(decision), "risk_level": _level(decision)}
     if decision.verdict is Verdict.REJECT:
         return _moved(row, **fields, **_rejection(decision.pool, now, policy))
     wait = AFTER_A_FAULT if is_about_the_client(decision) else decision.retry_after
@@ -191,7 +192,11 @@ def _answered(
 def _cause(decision: Decision) -> str:
     if decision.cause is Cause.BAD_STATUS:
         return f"HTTP_{decision.status_code}"
-    return decision.cause or ",".join(sorted(decision.reason_codes)) or "RISK"
+    return decision.cause or ",".join(sorted(decision.reason_codes))[:_LONGEST_CAUSE] or "RISK"
+
+
+def _level(decision: Decision) -> str | None:
+    return decision.risk_level and decision.risk_level[:_LONGEST_LEVEL]
 
 
 def _basis(decision: Decision) -> str | None:

@@ -9,7 +9,7 @@ import foreshock.gate
 from foreshock import AsyncClient, Client
 from foreshock.gate import Gate, State
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
-from tests.gate.service import deposit
+from tests.gate.service import ANN, deposit
 from tests.support import KEY, URL, run_python
 
 
@@ -71,6 +71,7 @@ def test_a_gate_that_could_not_work_is_refused(options, error, message):
         (lambda gate: gate.sweep(seconds=None), TypeError, "seconds must be a number"),
         (lambda gate: gate.adopt(deposit(), "paid"), ValueError, "one of HELD, CREDITED"),
         (lambda gate: gate.adopt(deposit(), State.HELD, round=-1), ValueError, "round must be"),
+        (lambda gate: gate.requeue(cause="DNS", version=1, **ANN), ValueError, "goes with a ref"),
         (lambda gate: gate.holds(next_step="HELD"), ValueError, "not a valid NextStep"),
         (lambda gate: list(gate.events(since=datetime.min)), ValueError, "need a time zone"),  # noqa: DTZ901
     ],

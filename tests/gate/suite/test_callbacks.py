@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from foreshock.gate import State
+from foreshock.gate._work import Work
 from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit, kinds, standing
 
 
@@ -109,6 +110,20 @@ def test_a_callback_cannot_write_through_the_gate(make_gate, books):
     assert_nothing_was_posted(gate, books, gate.handle(deposit()))
     assert gate.history("a")[-1].record["error"] == "RuntimeError"
     assert gate.get("fee") is None
+
+
+def test_a_failed_credit_does_not_reopen_a_case_voided_since(make_gate, gate, books, monkeypatch):
+    failed = Work._failed
+
+    def after_a_void(*arguments):
+        gate.void("a", **ANN)
+        return failed(*arguments)
+
+    monkeypatch.setattr(Work, "_failed", after_a_void)
+    case = make_gate(credit=failing(books.credit)).handle(deposit())
+
+    assert (standing(case), case.due_at) == ("VOID NONE UNDECIDED", None)
+    assert kinds(gate) == ["void", "unposted_decision", "callback_failed"]
 
 
 def test_a_worker_that_dies_in_credit_leaves_no_trace(make_gate, gate, books):

@@ -138,7 +138,8 @@ def test_whatever_the_service_says_can_be_stored(gate, deliver, books):
     deliver(REJECT | odd, "b")
     deliver(response(b"\0\xff", 400), "c")
 
-    assert held.cause == f"{long},A\ufffd"
+    assert (held.cause, held.risk_level) == (long[:400], "\ufffd" + long[:99])
+    assert gate.history("a")[0].record["reason_codes"] == ["A\ufffd", long]
     assert list(gate.holds(cause=held.cause)) == [held]
     assert books.routed == [("b", "p\ufffd")]
     assert kinds(gate, "c") == ["decision"]

@@ -110,6 +110,8 @@ def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, b
         "wrong": "WRONG_AMOUNT",
         "missing": "NOT_POSTED",
     }
+    with pytest.raises(ValueError, match=r"a posting is \(deposit_ref, amount\)"):
+        list(gate.reconcile([("7351.25", "right")]))
 
 
 def test_credits_made_during_a_reconcile_are_no_findings(gate, deliver, books):
