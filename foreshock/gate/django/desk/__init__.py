@@ -1,0 +1,1 @@
+"""The review desk: what its pages show. Every action goes through the gate."""

@@ -1,0 +1,1 @@
+"""A Django project with the settings that are hardest on the gate."""

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_actions import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_callbacks import *  # noqa: F403

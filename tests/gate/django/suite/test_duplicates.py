@@ -1,0 +1,1 @@
+from tests.gate.suite.test_duplicates import *  # noqa: F403

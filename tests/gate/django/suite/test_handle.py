@@ -1,0 +1,1 @@
+from tests.gate.suite.test_handle import *  # noqa: F403

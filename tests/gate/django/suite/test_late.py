@@ -1,0 +1,1 @@
+from tests.gate.suite.test_late import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_races import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_reports import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_sweep import *  # noqa: F403

@@ -1,0 +1,126 @@
+"""Workers in processes of their own, behind PgBouncer, and with a database that restarts."""
+
+import json
+import signal
+import sys
+from datetime import UTC, datetime
+
+import pytest
+
+from foreshock.gate import Gate
+from tests.gate.django.books import books_at
+from tests.gate.service import CREDIT, deposit
+from tests.gate.test_processes import running
+from tests.support import ROOT, eventually, run_python
+
+MANAGE = sys.executable, "-m", "tests.gate.django.app"
+WORKER = """
+import sys
+from foreshock import Deposit
+from tests.gate.django.app import gate
+
+def together():
+    print(flush=True)
+    input()
+
+together()
+for number in range(15):
+    gate.handle(Deposit(f"same{number}"))
+    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
+together()
+print(gate.sweep(per_second=100, seconds=30), len(list(gate.holds(next_step="REVIEW"))))
+"""
+
+
+@pytest.fixture(params=["sqlite", "pgbouncer", "postgres_cluster"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/test.db"
+    if request.param == "pgbouncer":
+        return request.getfixturevalue("pgbouncer_url")
+    return request.getfixturevalue("postgres_cluster").url
+
+
+@pytest.fixture
+def books(url, django_db_blocker):
+    with django_db_blocker.unblock(), books_at(url) as opened:
+        opened.migrate()
+        opened.create()
+        yield opened
+
+
+@pytest.mark.parametrize("url", ["sqlite", "pgbouncer"], indirect=True)
+def test_two_processes_deliver_and_sweep_at_once(url, books, service):
+    def when_both_wait(step):
+        for worker in (a, b):
+            assert worker.stdout.readline() == "\n", worker.stderr.read()
+        step()
+        for worker in (a, b):
+            print(file=worker.stdin, flush=True)
+
+    def recover():
+        service.answer = CREDIT
+        books.pass_time(10)
+
+    service.answer = 503
+    command = url, service, sys.executable, "-c", WORKER
+    with running(*command, "a") as a, running(*command, "b") as b:
+        when_both_wait(lambda: None)
+        when_both_wait(recover)
+        (swept_a, held), (swept_b, _) = (each.communicate(timeout=60)[0].split() for each in (a, b))
+
+    assert (int(swept_a) + int(swept_b), int(held)) == (30, 15)
+    expected = [f"{kind}{number}" for kind in ("same", "twin") for number in range(15)]
+    assert sorted(ref.partition(":")[0] for ref in books.credited) == sorted(expected)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_times_are_utc_in_a_project_without_time_zones(url, gate, service):
+    gate.handle(deposit())
+    with running(url, service, *MANAGE, "foreshock", "show", "a", "--json") as manage:
+        received = datetime.fromisoformat(json.load(manage.stdout)["received_at"])
+    assert abs(datetime.now(UTC) - received).total_seconds() < 120
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("url", ["postgres_cluster"], indirect=True)
+def test_sweep_forever_outlives_a_restart(url, books, service, postgres_cluster):
+    def hold(ref):
+        service.answers[ref] = 503
+        Gate(service, books.store, credit=books.credit).handle(deposit(ref))
+        del service.answers[ref]
+        books.pass_time(10)
+
+    hold("before")
+    with running(url, service, *MANAGE, "foreshock", "sweep", "--forever") as sweeper:
+        assert sweeper.stdout.readline() == "Swept 1: 1 CREDITED.\n"
+        books.leave_thread()
+        postgres_cluster.stop(crash=True)
+        assert any("The sweep failed, and will be tried again" in line for line in sweeper.stderr)
+        postgres_cluster.start()
+        hold("after")
+        eventually(lambda: books.credited == ["after", "before"])
+
+        sweeper.send_signal(signal.SIGTERM)
+
+        assert sweeper.wait(20) == 0
+
+
+def test_the_example_runs_with_neither_sqlalchemy_nor_the_testing_extra(tmp_path):
+    program = """
+        import os, sys
+        sys.modules.update(dict.fromkeys(["sqlalchemy", "pytest", "jsonschema", "trustme"]))
+        sys.path.insert(0, sys.argv[1])
+        os.environ.update(
+            DJANGO_SETTINGS_MODULE="ledger.settings",
+            DJANGO_SECRET_KEY="secret",
+            LEDGER_DATABASE=sys.argv[2],
+            FORESHOCK_BASE_URL="https://screening.example",
+            FORESHOCK_API_KEY="unused",
+        )
+        from django.core.management import execute_from_command_line
+        for line in ("migrate -v 0", "makemigrations --check", "foreshock status --json"):
+            execute_from_command_line(["manage.py", *line.split()])
+    """
+    printed = run_python(program, ROOT / "examples/django_ledger", tmp_path / "ledger.db")
+    assert printed == "No changes detected\n[]"

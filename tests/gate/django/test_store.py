@@ -1,0 +1,138 @@
+"""What only Django's transactions can get wrong. `suite/` has the rest."""
+
+import random
+
+import django.test
+import pytest
+from django.db import IntegrityError, connections, transaction
+
+from foreshock.gate import Gate
+from foreshock.gate.django import DjangoStore
+from foreshock.gate.django.models import Case
+from tests.gate.django.project.models import Officer
+from tests.gate.service import ANN, BOB, CREDIT, REVIEW, Service, deposit, kinds, standing
+
+FAILED = "HELD ALERT CALLBACK_FAILED"
+
+
+def test_under_atomic_requests_a_view_is_told_how_to_opt_out(gate, books, service, alias):
+    browser = django.test.Client()
+    with pytest.raises(RuntimeError, match=rf"non_atomic_requests\(using='{alias}'\)"):
+        browser.post("/webhook/")
+    assert (gate.get("a"), service.requests) == (None, [])
+
+    assert browser.post("/exempt/").content == b"CREDITED"
+    assert books.credited == ["a"]
+
+
+def test_inside_atomic_the_gate_reads_but_writes_only_on_commit(gate, books, alias):
+    with transaction.atomic(alias):
+        with pytest.raises(RuntimeError, match="outside atomic"):
+            gate.handle(deposit())
+        transaction.on_commit(lambda: gate.handle(deposit()), alias)
+        assert list(gate.holds()) == []
+        if books.is_postgres:
+            assert books.query("SHOW enable_sort") == [("on",)]
+
+    assert books.credited == ["a"]
+
+
+def test_with_autocommit_turned_off_nothing_is_screened(gate, service, alias):
+    transaction.set_autocommit(False, alias)
+    try:
+        with pytest.raises(RuntimeError, match="must commit its own work"):
+            gate.handle(deposit())
+    finally:
+        transaction.rollback(alias)
+        transaction.set_autocommit(True, alias)
+    assert service.requests == []
+
+
+def swallow_an_error(db):
+    with pytest.raises(IntegrityError):
+        Case.objects.using(db).create()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        swallow_an_error,
+        transaction.commit,
+        transaction.rollback,
+        lambda db: transaction.set_rollback(True, db),
+        lambda db: connections[db].close(),
+    ],
+)
+def test_a_callback_that_spoils_the_transaction_posts_nothing(make_gate, books, spoil):
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        spoil(db)
+
+    assert standing(make_gate(credit=credit).handle(deposit())) == FAILED
+    assert books.credited == []
+
+
+def test_a_callback_may_catch_an_error_around_an_atomic_block_of_its_own(make_gate, books):
+    def credit(db, deposit):
+        with pytest.raises(IntegrityError), transaction.atomic(db):
+            Case.objects.using(db).create()
+        books.credit(db, deposit)
+
+    assert make_gate(credit=credit).handle(deposit()).state == "CREDITED"
+    assert books.credited == ["a"]
+
+
+def test_an_on_commit_hook_that_fails_does_not_pass_for_a_failed_credit(
+    make_gate, books, service, caplog
+):
+    def notify():
+        raise ConnectionError(f"no broker for {deposit().amount}")
+
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        transaction.on_commit(notify, db)
+
+    gate = make_gate(credit=credit)
+    assert gate.handle(deposit()).state == "CREDITED"
+    service.answer = REVIEW
+    gate.handle(deposit("b"))
+    gate.release("b", **ANN)
+    assert gate.release("b", **BOB).state == "CREDITED"
+
+    assert (books.credited, kinds(gate)) == (["a", "b"], ["decision"])
+    assert caplog.text.count("an on_commit() hook raised ConnectionError") == 2
+    assert "7351" not in caplog.text
+
+
+@pytest.mark.parametrize("alias", ["postgres"], indirect=True)
+def test_a_callback_keeps_the_isolation_level_and_other_writes_read_committed(books):
+    books.query("SET default_transaction_isolation = 'serializable'")
+    levels = []
+    for mode in ("write", "callback"):
+        with books.store.transaction(mode):
+            levels += books.query("SHOW transaction_isolation")[0]
+    books.query("RESET default_transaction_isolation")
+    assert levels == ["read committed", "serializable"]
+
+
+def test_an_answer_too_long_for_an_index_is_still_held(deliver):
+    noise = "".join(map(chr, random.Random(1).choices(range(0x10000, 0x20000), k=3000)))
+    case = deliver({"verdict": "HOLD", "risk_level": noise, "reason_codes": [noise]})
+    assert (case.state, case.next_step) == ("HELD", "REVIEW")
+
+
+class TestAUsersOrdinaryTestCase(django.test.TestCase):
+    databases = "__all__"
+
+    def test_it_can_handle_and_sweep(self):
+        def credit(db, deposit):
+            Officer.objects.using(db).create(email=deposit.deposit_ref)
+
+        for alias in connections:
+            with Service() as service:
+                gate = Gate(service.client, DjangoStore(alias), credit=credit)
+                service.answer = 503
+                assert standing(gate.handle(deposit())) == "HELD RETRY SERVER_ERROR"
+                service.answer = CREDIT
+                assert gate.sweep(early=True) == 1
+            assert Officer.objects.using(alias).get().email == "a"
