@@ -1,0 +1,30 @@
+"""The whole integration. Call `gate.handle(deposit)` for each delivery."""
+
+import os
+
+from foreshock import Client, Deposit
+from foreshock.gate import Gate
+from foreshock.gate.django import DjangoStore
+
+from .models import Entry
+
+
+def credit(db: str, deposit: Deposit) -> None:
+    post(db, deposit, f"customer:{deposit.customer_ref}")
+
+
+def route(db: str, deposit: Deposit, pool: str | None) -> None:
+    post(db, deposit, f"pool:{pool or 'quarantine'}")
+
+
+def post(db: str, deposit: Deposit, account: str) -> None:
+    Entry.objects.using(db).create(
+        deposit_ref=deposit.deposit_ref,
+        account=account,
+        asset=deposit.asset,
+        amount=f"{deposit.amount:f}",
+    )
+
+
+client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
+gate = Gate(client, DjangoStore(), credit=credit, route=route)
