@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
+from .._errors import BadValue, hides_secrets, wrong_type
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
 from .._http.messages import Failure, Response
@@ -25,6 +26,7 @@ class Caller:
     The default timeout outlasts the slowest data source. Hanging up early loses a paid result.
     """
 
+    @hides_secrets
     def __init__(
         self,
         base_url: str,
@@ -33,9 +35,15 @@ class Caller:
         timeout: float = 95.0,
         ssl_context: ssl.SSLContext | None = None,
         proxy: str | None = None,
+        auth_header: str | None = None,
     ) -> None:
         self._endpoint = Endpoint(
-            base_url, api_key, timeout=timeout, ssl_context=ssl_context, proxy=proxy
+            base_url,
+            api_key,
+            timeout=timeout,
+            ssl_context=ssl_context,
+            proxy=proxy,
+            auth_header=auth_header,
         )
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
         weakref.finalize(self, self._lanes.close)
@@ -48,13 +56,13 @@ class Caller:
         if self._lanes.closed:  # As SAME_ID, this would keep a retry loop going for ever.
             raise RuntimeError("the Caller is closed")
         if not isinstance(invocation_id, str) or not _ID.fullmatch(invocation_id):
-            raise ValueError("invocation_id must be 1 to 128 characters from A-Z a-z 0-9 . _ : -")
+            raise BadValue("invocation_id", "must be 1 to 128 characters from A-Z a-z 0-9 . _ : -")
         if not isinstance(path, str) or not _PATH.fullmatch(path):
-            raise ValueError("path must be like /v1/public-holiday/query, with no host or query")
+            raise BadValue("path", "must be like /v1/public-holiday/query, with no host or query")
         if not isinstance(params, Mapping):
-            raise TypeError(f"params must be a mapping, not {type(params).__name__}")
+            raise wrong_type("params", "a mapping", params)
         if "invocation_id" in params:
-            raise ValueError("params must not hold invocation_id: pass it as its own argument")
+            raise BadValue("params", "must not hold invocation_id: pass it as its own argument")
         body = encode_request(copy_json("params", params) | {"invocation_id": invocation_id})
         request = self._endpoint.post(self._endpoint.url(path), body)
         result = self._lanes.send_once(request, time.monotonic() + self._endpoint.timeout)
@@ -72,7 +80,7 @@ class Caller:
         return self._is_healthy("/health/ready")
 
     def close(self) -> None:
-        """Free the connections. Requests under way finish."""
+        """Refuse further calls. Requests under way finish."""
         self._lanes.close()
 
     def __enter__(self) -> Self:

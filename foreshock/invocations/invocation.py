@@ -24,7 +24,7 @@ class Retry(StrEnum):
 
     NO = "NO"  # It is finished: read `outcome`.
     SAME_ID = "SAME_ID"  # Safe, since one id can't execute twice.
-    FIX_REQUEST = "FIX_REQUEST"  # Mend the request or the key, and keep the id.
+    FIX_REQUEST = "FIX_REQUEST"  # Fix the request or the key, and keep the id.
     NEW_ID = "NEW_ID"  # It certainly gave no result, and its id is used up.
     CHECK_LATER = "CHECK_LATER"  # It is still running.
     RECONCILE = "RECONCILE"  # A person checks the service's call log. Never retry by program.

@@ -14,6 +14,7 @@ MAX_BODY = 32 * 1024 * 1024  # Generous, as a paid result can't be fetched again
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _DUPLICATE = 409, "EXECUTION.DUPLICATE_INVOCATION"
+_UNKNOWN_CODE = "EXECUTION.OUTCOME_UNKNOWN"
 _NOT_STARTED = (
     (429, "COMMON.RATE_LIMITED"),
     (503, "SERVICES.RECORD_UNAVAILABLE"),
@@ -38,7 +39,8 @@ def read_invocation(
     if not record:
         retry, found = _retry_unexecuted(status, code), "no execution record"
     elif not isinstance(record, dict) or record.get("invocation_id") != invocation_id:
-        retry, found = Retry.SAME_ID, "an execution record that is not this call's"
+        retry = _retry_unmatched(record, status, code)
+        found = "an execution record that doesn't name this call"
     else:
         execution = _execution(record, invocation_id, text)
         retry = _retry_executed(execution.outcome, status, code)
@@ -58,15 +60,26 @@ def read_invocation(
 
 
 def _retry_unexecuted(status: int, code: str | None) -> Retry:
-    if status in _BAD_REQUEST:
+    if status in _BAD_REQUEST and code != _UNKNOWN_CODE:
         return Retry.FIX_REQUEST
     if code is None or (status, code) in _NOT_STARTED:
         return Retry.SAME_ID
     return Retry.RECONCILE
 
 
+def _retry_unmatched(record: object, status: int, code: str | None) -> Retry:
+    """The service forbids retrying an unknown outcome, even where its record is incomplete."""
+    if code == _UNKNOWN_CODE:
+        return Retry.RECONCILE
+    if isinstance(record, dict) and record.get("invocation_id"):
+        return Retry.SAME_ID  # It is another call's record, and says nothing of this one.
+    says_unknown = isinstance(record, dict) and record.get("outcome") == Outcome.UNKNOWN
+    # Sending a duplicate again would only bring the same record back.
+    return Retry.RECONCILE if says_unknown or (status, code) == _DUPLICATE else Retry.SAME_ID
+
+
 def _retry_executed(outcome: Outcome | None, status: int, code: str | None) -> Retry:
-    if outcome in (None, Outcome.UNKNOWN) or code == "EXECUTION.OUTCOME_UNKNOWN":
+    if outcome in (None, Outcome.UNKNOWN) or code == _UNKNOWN_CODE:
         return Retry.RECONCILE
     if outcome in (Outcome.ACCEPTED, Outcome.IN_PROGRESS):
         return Retry.CHECK_LATER

@@ -1,6 +1,8 @@
 import pickle
 import random
+import socket
 import time
+import traceback
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -12,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from foreshock.invocations import Caller, Outcome, Retry, Unit, Usage
 from tests.invocations.stand_in import PATH, REFUSALS, StandIn, record
 from tests.support import KEY
-from tests.support.wire import always, response, serve
+from tests.support.wire import always, relay, response, serve, tls_pair
 
 YEAR = {"year": 2027}
 
@@ -119,6 +121,7 @@ def error(status, code, **more):
         (success(record("id-2", "succeeded"), result={"a": 1}), Retry.SAME_ID),
         (error(400, "ANY", execution=record("id-2", "failed")), Retry.SAME_ID),
         (success("succeeded"), Retry.SAME_ID),
+        (success({"outcome": "failed"}), Retry.SAME_ID),
         *[(response(body), Retry.SAME_ID) for body in (b"", b"[]", b"{}", b"\xff", b"[" * 99_999)],
         (response(b"<html>", 502), Retry.SAME_ID),
         (response(b"", 302, Location="/"), Retry.SAME_ID),
@@ -134,6 +137,28 @@ def test_a_response_with_no_known_outcome_never_advises_a_new_id(reply, retry):
 
 def test_an_unknown_outcome_in_the_error_code_overrules_a_failed_record():
     reply = error(502, "EXECUTION.OUTCOME_UNKNOWN", execution=record("id-1", "failed"))
+    assert answered(reply).retry is Retry.RECONCILE
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *[
+            error(502, "EXECUTION.OUTCOME_UNKNOWN", execution=execution)
+            for execution in (
+                {"outcome": "unknown"},
+                record(None, "failed"),
+                record("id-2", ""),
+                "?",
+            )
+        ],
+        error(400, "EXECUTION.OUTCOME_UNKNOWN"),
+        success({"outcome": "unknown"}),
+        error(409, "EXECUTION.DUPLICATE_INVOCATION", execution={"outcome": "failed"}),
+    ],
+    ids=range(7),
+)
+def test_an_unknown_outcome_is_never_retried_however_poor_its_record(reply):
     assert answered(reply).retry is Retry.RECONCILE
 
 
@@ -177,6 +202,59 @@ def test_an_echoed_key_shows_nowhere():
 
     assert invocation.result == {"[redacted]": ["[redacted]"]}
     assert b"sk_live" not in pickle.dumps(invocation)
+
+
+def test_a_short_key_that_happens_to_match_leaves_the_result_alone():
+    result = {"latest": ["the latest test"]}
+    reply = success(record("id-1", "succeeded"), result=result)
+    with serve(always(reply)) as server, Caller(server.url, "test") as caller:
+        assert invoke(caller).result == result
+
+
+def test_a_proxys_user_name_leaves_the_result_alone():
+    result, (tls, trusting) = {"team": "compliance_quarantine"}, tls_pair()
+
+    def tunnel(peer):
+        peer.request()
+        with socket.create_connection(("127.0.0.1", server.port)) as upstream:
+            peer.send(b"HTTP/1.1 200 OK\r\n\r\n")
+            relay(peer.socket, upstream)
+
+    reply = success(record("id-1", "succeeded"), result=result)
+    with serve(always(reply), tls) as server, serve(tunnel) as proxy:
+        options = {"ssl_context": trusting, "proxy": proxy.url.replace("//", "//compliance@")}
+        with Caller(server.url, KEY, **options) as caller:
+            assert invoke(caller).result == result
+
+
+def test_no_connection_is_used_twice():
+    reply = success(record("id-1", "succeeded"))
+    with serve(always(reply)) as server, Caller(server.url, KEY) as caller:
+        assert caller.live()
+        assert [invoke(caller).retry for _ in range(2)] == [Retry.NO] * 2
+    assert server.accepted == 3
+
+
+def test_auth_header_carries_the_bare_key():
+    seen = []
+
+    def script(peer):
+        peer.request()
+        seen.append((peer.headers["X-API-Key"], peer.headers["Authorization"]))
+
+    with serve(script) as server, Caller(server.url, KEY, auth_header="X-API-Key") as caller:
+        invoke(caller)
+    assert seen == [(KEY, None)]
+
+
+@pytest.mark.parametrize("options", [{"timeout": "5"}, {"proxy": f"socks://u:{KEY}@"}])
+def test_a_failed_construction_leaves_no_secret_in_a_frame(options):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        Caller("https://data.example", KEY, **options)
+
+    below_the_test = caught.type, caught.value, caught.tb.tb_next
+    report = traceback.TracebackException(*below_the_test, capture_locals=True)
+    assert KEY not in "".join(report.format())
 
 
 @pytest.mark.parametrize(
