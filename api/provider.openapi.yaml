@@ -1,13 +1,14 @@
 openapi: 3.1.0
 info:
   title: Foreshock provider
-  version: 0.1.0
+  version: 0.2.0
   description: |
     Runs a handler at most once for each key. Under `foreshock serve`, the payload is a deposit's
     fields with an optional `round`, and the result is the decision's audit record. Credit on
     `result.verdict`, never on `outcome`.
 
-    A request body is strict JSON of 64 KiB at most, nested 128 levels at most.
+    A request body is strict JSON of 64 KiB at most, nested 128 levels at most. It must arrive
+    within 10 seconds, or the answer is UNKNOWN_OUTCOME with the status 408.
 security:
   - bearer: []
 paths:
@@ -54,7 +55,7 @@ paths:
         "200": { $ref: "#/components/responses/Succeeded" }
         "202": { $ref: "#/components/responses/Unknown" }
         "401": { $ref: "#/components/responses/Refused" }
-        4XX: { $ref: "#/components/responses/Failed" }
+        4XX: { $ref: "#/components/responses/FailedOrRefused" }
         5XX: { $ref: "#/components/responses/Failed" }
   /v1/reconciliations:
     post:
@@ -74,8 +75,11 @@ paths:
         "200": { $ref: "#/components/responses/Succeeded" }
         "202": { $ref: "#/components/responses/Unknown" }
         "401": { $ref: "#/components/responses/Refused" }
-        4XX:
-          description: The stored failure, or a refusal of this request.
+        4XX: { $ref: "#/components/responses/FailedOrRefused" }
+        "503":
+          description: |
+            A writable primary has proved that the key was never accepted, or the key's stored
+            failure has this status.
           headers: &headers
             X-Request-ID:
               description: New for each response.
@@ -84,15 +88,6 @@ paths:
             Cache-Control:
               required: true
               schema: { type: string, const: no-store }
-          content:
-            application/json:
-              schema:
-                oneOf:
-                  - $ref: "#/components/schemas/DefinedFailure"
-                  - $ref: "#/components/schemas/UnknownOutcome"
-        "503":
-          description: The key was never accepted, or its stored failure has this status.
-          headers: *headers
           content:
             application/json:
               schema:
@@ -121,7 +116,7 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/Succeeded" }
     Unknown:
-      description: The work may be running, done or lost, or the store can't be read. Reconcile.
+      description: The work may be running, done or lost, or the store can't say. Reconcile.
       headers: *headers
       content:
         application/json:
@@ -132,10 +127,20 @@ components:
       content:
         application/json:
           schema: { $ref: "#/components/schemas/UnknownOutcome" }
-    Failed:
+    FailedOrRefused:
       description: |
-        The handler's own failure, a bad request (400, 413, 415), or a key that was used with
-        another payload (409).
+        DEFINED_FAILURE is the handler's own failure, a key that was used with another payload
+        (409), or a bad execution request (400, 413, 415) for a key that was never accepted.
+        UNKNOWN_OUTCOME is any other refusal of a request, and says nothing about the work.
+      headers: *headers
+      content:
+        application/json:
+          schema:
+            oneOf:
+              - $ref: "#/components/schemas/DefinedFailure"
+              - $ref: "#/components/schemas/UnknownOutcome"
+    Failed:
+      description: The handler's own failure.
       headers: *headers
       content:
         application/json:

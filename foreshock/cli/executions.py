@@ -35,7 +35,8 @@ def executions(
     """
     if (result is not None) + (failure is not None) != (key is not None):
         raise click.UsageError("--settle goes with exactly one of --result and --failure.")
-    from ..provider.store import Store, StoreError
+    from ..provider import StoreError
+    from ..provider.store import Store
 
     names = {"database_url": "--database", "error_code": "CODE"}
     try:

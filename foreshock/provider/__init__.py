@@ -4,7 +4,7 @@ from .._errors import needs_extra
 
 with needs_extra("provider"):
     from .app import create_app
+    from .database import StoreError
     from .outcomes import DefinedFailure
-    from .store import StoreError
 
 __all__ = ["DefinedFailure", "StoreError", "create_app"]

@@ -3,25 +3,32 @@
 import inspect
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 
+import anyio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
+from .._errors import BadType, hides_secrets
 from .._http.endpoint import check_credential
 from . import outcomes
 from .executor import Executor, Handler
 from .outcomes import DefinedFailure, Envelope
-from .requests import read_execution, read_reconciliation
+from .requests import named_keys, read_execution, read_reconciliation
 from .store import Store
 
 _HEALTHY = Envelope(200, b'{"status":"ok"}')
 _UNREADY = Envelope(503, b'{"status":"store unavailable"}')
 
+LINGER = 2.0  # Seconds for which the rest of a refused request's body is read and dropped.
 
+
+@hides_secrets
 def create_app(
     handler: Handler, *, token: str, database_url: str, create: bool = False
 ) -> Starlette:
@@ -31,7 +38,7 @@ def create_app(
     only with `create=True`: an empty one would "prove" that no key was ever accepted.
     """
     if not callable(handler) or inspect.iscoroutinefunction(handler):
-        raise TypeError("handler must be a plain function, not a coroutine function")
+        raise BadType("handler", "must be a plain function, not a coroutine function")
     token = check_credential("token", token)
     return app_for(Executor(handler, Store(database_url, create=create), token), token)
 
@@ -54,15 +61,22 @@ def app_for(executor: Executor, token: str) -> Starlette:
         try:
             key, payload = await read_execution(request)
         except DefinedFailure as failure:
-            return _respond(outcomes.failed(failure))
+            return _Refusal(request, await refusal_of_execution(request, failure))
         return _respond(await executor.execute(key, payload))
+
+    async def refusal_of_execution(request: Request, failure: DefinedFailure) -> Envelope:
+        """Say that the work failed only with proof that no earlier request began it."""
+        for key in named_keys(request):
+            if await executor.reconcile(key) is not outcomes.NEVER_ACCEPTED:
+                return outcomes.refused(failure.http_status, failure.error_code)
+        return outcomes.failed(failure)
 
     async def reconcile(request: Request) -> Response:
         authorize(request)
         try:
             key = await read_reconciliation(request)
         except DefinedFailure as failure:
-            return _respond(outcomes.refused(failure.http_status, failure.error_code))
+            return _Refusal(request, outcomes.refused(failure.http_status, failure.error_code))
         return _respond(await executor.reconcile(key))
 
     @asynccontextmanager
@@ -83,12 +97,35 @@ def app_for(executor: Executor, token: str) -> Starlette:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    code = error.detail.upper().replace(" ", "_")
-    return _respond(outcomes.refused(error.status_code, code), error.headers)
+    envelope = outcomes.refused(error.status_code, HTTPStatus(error.status_code).name)
+    return _Refusal(request, envelope, error.headers)
 
 
-def _respond(envelope: Envelope, headers: Mapping[str, str] | None = None) -> Response:
-    always = {"X-Request-ID": f"req_{secrets.token_hex(12)}", "Cache-Control": "no-store"}
-    return Response(
-        envelope.body, envelope.status, {**always, **(headers or {})}, "application/json"
-    )
+def _respond(envelope: Envelope) -> Response:
+    return Response(envelope.body, envelope.status, _headers(), "application/json")
+
+
+def _headers() -> dict[str, str]:
+    return {"X-Request-ID": f"req_{secrets.token_hex(12)}", "Cache-Control": "no-store"}
+
+
+class _Refusal(Response):
+    """Answers at once, and then closes the connection, which an unread body could hold for ever."""
+
+    def __init__(
+        self, request: Request, envelope: Envelope, headers: Mapping[str, str] | None = None
+    ) -> None:
+        headers = {**_headers(), "Connection": "close", **(headers or {})}
+        super().__init__(envelope.body, envelope.status, headers, "application/json")
+        self._request = request
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        # Closing on a client that is still sending would reset it before it reads the answer.
+        # RuntimeError is Starlette's sign that the body has been read already.
+        with anyio.move_on_after(LINGER), suppress(ClientDisconnect, RuntimeError):
+            async for _ in self._request.stream():
+                pass
+        await send({"type": "http.response.body"})

@@ -1,63 +1,152 @@
-"""Connections that are durable at commit, to a database that the user named."""
+"""Durable, time-limited transactions on a database that the user named.
+
+Nothing here outlasts a transaction on PostgreSQL, since a pooler such as PgBouncer may give each
+one another session: there are no prepared statements, session settings or session locks.
+"""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
 
-from .._errors import needs_extra
+from .._errors import BadValue, needs_extra, wrong_type
+from .._redact import Redactor
 
 CONNECTIONS = 8
-PATIENCE = 5  # Seconds to wait for a connection or a lock.
+TIMEOUT = 5  # Seconds to wait for a connection, a lock or a statement.
 
-# Each operation of the store is one statement, so it needs no BEGIN and no COMMIT of its own.
 _OPTIONS: dict[str, Any] = {
-    "isolation_level": "AUTOCOMMIT",
+    "isolation_level": "AUTOCOMMIT",  # `Database.transaction` sends its own BEGIN.
     "hide_parameters": True,
     "poolclass": sa.QueuePool,
     "pool_size": CONNECTIONS,
     "max_overflow": 2,
-    "pool_timeout": PATIENCE,
+    "pool_timeout": TIMEOUT,
 }
-_EXPECTED = "database_url must be like sqlite:///provider.db or postgresql://user@host/name"
+_EXPECTED = "must be like sqlite:///provider.db or postgresql://user@host/name"
+
+# One round trip. READ COMMITTED lets a read see all that was committed before its lock was granted.
+_BEGIN = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL statement_timeout = {timeout};
+SET LOCAL idle_in_transaction_session_timeout = {timeout};
+SELECT set_config('synchronous_commit', 'on', true)
+WHERE current_setting('synchronous_commit') = 'off';
+"""
 
 
-def parse_url(database_url: str) -> sa.URL:
+class StoreError(Exception):
+    """The provider's database can't be used. The message holds no password."""
+
+
+class Now(sa.FunctionElement[float]):
+    """Seconds since 1970 on the database's clock, which is the one that all processes share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now, "postgresql")
+def _now_on_postgresql(*args: Any, **kwargs: Any) -> str:
+    return "date_part('epoch', statement_timestamp())"
+
+
+@compiles(Now, "sqlite")
+def _now_on_sqlite(*args: Any, **kwargs: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400)"
+
+
+class Database:
+    """SQLite, where `file` is set, or else PostgreSQL. A file that is missing raises OSError."""
+
+    def __init__(self, database_url: str, *, create: bool) -> None:
+        url = _parse_url(database_url)
+        self.secrets = [url.password, *url.normalized_query.get("password", ())]
+        self._redact = Redactor(*self.secrets)
+        self.file = Path(url.database or "").absolute() if url.drivername == "sqlite" else None
+        self._engine = _sqlite(self.file, create=create) if self.file else _postgresql(url)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def connection(self, first: str = "") -> Iterator[sa.Connection]:
+        """Yield a connection that has run the SQL `first`. Any failure becomes a StoreError."""
+        try:
+            with self._engine.connect() as db:
+                if first:
+                    _run_on_a_live_connection(db, first)
+                yield db
+                db.commit()
+        except (sa.exc.SQLAlchemyError, OSError) as error:
+            cause = self._redact(str(getattr(error, "orig", error))).partition("\n")[0]
+            raise StoreError(f"the database can't be used: {cause}") from None
+
+    def transaction(self, lock: str = "") -> AbstractContextManager[sa.Connection]:
+        """Commit when the block ends, unless it raised. The database ends one that stalls.
+
+        `lock` is SQL that takes locks on PostgreSQL. SQLite takes its one write lock instead.
+        """
+        if self.file:
+            return self.connection("BEGIN IMMEDIATE" if lock else "")
+        return self.connection(_BEGIN.format(timeout=round(TIMEOUT * 1000)) + lock)
+
+
+def _run_on_a_live_connection(db: sa.Connection, sql: str) -> None:
+    """Replace a pooled connection that has died, without the round trip of a separate ping."""
+    try:
+        db.exec_driver_sql(sql)
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        db.rollback()
+        db.exec_driver_sql(sql)
+
+
+def _parse_url(database_url: str) -> sa.URL:
+    if not isinstance(database_url, str):
+        raise wrong_type("database_url", "a str", database_url)
     try:
         url = sa.make_url(database_url.strip())
     except (sa.exc.ArgumentError, ValueError):
-        raise ValueError(_EXPECTED) from None
+        raise BadValue("database_url", _EXPECTED) from None
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg") and url.database:
         if "@" in (url.host or ""):  # Part of the password would show as the host's name.
-            raise ValueError("database_url has an @ in its password: write it as %40")
+            raise BadValue("database_url", "has an @ in its password: write it as %40")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.host:
-        raise ValueError(_EXPECTED)
+        raise BadValue("database_url", _EXPECTED)
     if not url.database or ":memory:" in url.database or url.query:
-        raise ValueError(
-            "database_url must name a file, with no options: "
-            "a store in memory would forget which keys it accepted"
+        raise BadValue(
+            "database_url",
+            "must name a file, with no options: "
+            "a store in memory would forget which keys it accepted",
         )
-    return url
+    return url.set(drivername="sqlite")
 
 
-def engine_for(url: sa.URL, *, create: bool) -> sa.Engine:
-    if url.get_backend_name() == "sqlite":
-        return _sqlite(Path(url.database or "").absolute(), create=create)
-    timeouts = {"connect_timeout": PATIENCE, "tcp_user_timeout": PATIENCE * 1000}
-    with needs_extra("postgres"):
-        engine = sa.create_engine(url, pool_pre_ping=True, connect_args=timeouts, **_OPTIONS)
-
-    @sa.event.listens_for(engine, "connect")
-    def be_durable(connection: Any, record: Any) -> None:
-        connection.execute(
-            "SELECT set_config('synchronous_commit', 'on', false) "
-            "WHERE current_setting('synchronous_commit') = 'off'"
-        )
-        connection.commit()
-
-    return engine
+def _postgresql(url: sa.URL) -> sa.Engine:
+    options: dict[str, object] = {
+        "prepare_threshold": None,
+        "connect_timeout": TIMEOUT,
+        # Together, these end the wait for a host that has vanished.
+        "tcp_user_timeout": TIMEOUT * 1000,
+        "keepalives_idle": TIMEOUT,
+        "keepalives_interval": 1,
+    }
+    if "," in ",".join(url.normalized_query.get("host", [url.host or ""])):
+        options["target_session_attrs"] = "read-write"  # Of several hosts, find the primary.
+    try:
+        with needs_extra("postgres"):
+            return sa.create_engine(url, connect_args=options, **_OPTIONS)
+    except sa.exc.ArgumentError:
+        raise BadValue(
+            "database_url", "must give several hosts as ?host=a:5432&host=b:5432"
+        ) from None
 
 
 def _sqlite(path: Path, *, create: bool) -> sa.Engine:
@@ -68,7 +157,7 @@ def _sqlite(path: Path, *, create: bool) -> sa.Engine:
     def connect() -> sqlite3.Connection:
         # With mode=rw, a file that has gone is an error and not a new, empty store.
         uri = f"{path.as_uri()}?mode=rw"
-        return sqlite3.connect(uri, timeout=PATIENCE, uri=True, check_same_thread=False)
+        return sqlite3.connect(uri, timeout=TIMEOUT, uri=True, check_same_thread=False)
 
     engine = sa.create_engine("sqlite://", creator=connect, **_OPTIONS)
 

@@ -1,74 +1,68 @@
-"""The deposit gate as a provider, for ledgers in other languages."""
+"""Deposit decisions as a provider, for ledgers in other languages."""
 
 import functools
+import logging
 import threading
 from typing import Any
 
 from starlette.applications import Starlette
 
 from .._client import Client
-from .._decision import Cause
-from .._deposit import FIELDS
-from .._deposit_json import deposit_from_json
+from .._decision import Cause, Decision, NextStep
+from .._deposit import Deposit
+from .._deposit_json import UnknownField, deposit_from_json
+from .._errors import BadValue, hides_secrets
 from .._http.endpoint import check_credential
+from .._telemetry import emit
 from .app import app_for
 from .executor import Executor, Unfinished, logger
+from .finisher import keep_finishing
 from .outcomes import DefinedFailure
-from .store import Store, StoreError
+from .store import Store
 
-# A second past the client's timeout, so that a request under way is seldom repeated.
-FINISH_AFTER = 6.0
-_AFTER_AN_ALERT = 60.0
-
-# By the first word of the error, since an envelope has no room for a message.
-_ERROR_CODES = {name: f"INVALID_{name.upper()}" for name in (*FIELDS, "extra", "round")}
-_ERROR_CODES["unknown"] = "UNKNOWN_DEPOSIT_FIELD"
+LEASE = 12.0  # Half of it outlasts a decide() with the default timeout.
 
 
+@hides_secrets
 def deposit_app(client: Client, *, token: str, database_url: str, create: bool) -> Starlette:
     """Return the app of `foreshock serve`, and start finishing its unknown executions."""
     token = check_credential("token", token)
-    store = Store(database_url, create=create)
-    executor = Executor(functools.partial(_decide, client), store, token, FINISH_AFTER)
-    threading.Thread(target=_keep_finishing, args=[executor], daemon=True).start()
+    decide_first = functools.partial(_decide, client, is_first_run=True)
+    # Under the same key and round, which is safe only because decide() is idempotent.
+    decide_again = functools.partial(_decide, client, is_first_run=False)
+    executor = Executor(decide_first, Store(database_url, create=create), token, LEASE)
+    args = executor, decide_again, LEASE
+    threading.Thread(target=keep_finishing, args=args, daemon=True).start()
     return app_for(executor, token)
 
 
-def _decide(client: Client, payload: dict[str, Any], key: str) -> dict[str, Any]:
-    try:
-        deposit, round = deposit_from_json(payload)
-    except ValueError as error:
-        logger.warning("The payload of %r is no deposit: %s", key, error)
-        code = _ERROR_CODES.get(str(error).split()[0], "INVALID_DEPOSIT")
-        raise DefinedFailure(code, 422) from None
+def _decide(
+    client: Client, payload: dict[str, Any], key: str, *, is_first_run: bool
+) -> dict[str, Any]:
+    deposit, round = _read_deposit(payload, key)
     decision = client.decide(deposit, round=round)
     if decision.cause in (None, Cause.UNRECOGNIZED):
         return decision.to_dict()
-    if decision.cause is Cause.BAD_STATUS and decision.status_code in range(400, 500):
+    # An earlier request may have been screened, whatever the service says to this one.
+    if is_first_run and decision.attempts == 1 and _is_refusal(decision):
         raise DefinedFailure("SCREENING_REFUSED", 502)
     # An outage is neither billed nor passed off as a decision.
-    raise Unfinished(_AFTER_AN_ALERT if decision.retry_after is None else decision.retry_after)
+    raise Unfinished(decision.retry_after)
 
 
-def _keep_finishing(executor: Executor) -> None:
-    """Ask again under the same key and round: safe only because decide() is idempotent."""
-    pause = 0.0
-    while not executor.closed.wait(pause):
-        try:
-            pause = _finish_one(executor)
-        except StoreError as error:
-            logger.error("Unknown executions must wait, as %s", error)
-            pause = 2.0
+def _is_refusal(decision: Decision) -> bool:
+    return decision.next_step is NextStep.ALERT and decision.status_code in range(400, 500)
 
 
-def _finish_one(executor: Executor) -> float:
-    """Return the seconds to pause before the next."""
-    execution = executor.store.claim_due(lease=FINISH_AFTER)
-    if execution is None:
-        return 1.0
+def _read_deposit(payload: dict[str, Any], key: str) -> tuple[Deposit, int]:
     try:
-        executor.store.settle(execution.key, executor.run(execution), by="finisher")
-    except Unfinished as unfinished:
-        executor.store.postpone(execution.key, unfinished.retry_after)
-        return 0.2  # The service is likely still down: don't run the whole backlog against it.
-    return 0.0
+        return deposit_from_json(payload)
+    except ValueError as error:
+        emit(logger, logging.WARNING, "The payload of %r is no deposit: %s", key, error)
+        raise DefinedFailure(_error_code(error), 422) from None
+
+
+def _error_code(error: ValueError) -> str:
+    if isinstance(error, BadValue):
+        return f"INVALID_{error.name.upper()}"
+    return "UNKNOWN_DEPOSIT_FIELD" if isinstance(error, UnknownField) else "INVALID_DEPOSIT"

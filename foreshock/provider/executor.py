@@ -5,21 +5,26 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
 
 from .. import _strict_json
 from .._redact import Redactor
-from . import outcomes
-from .database import CONNECTIONS, PATIENCE
+from .._telemetry import emit
+from . import database, outcomes
+from .database import StoreError
 from .outcomes import DefinedFailure, Envelope
-from .store import Execution, Store, StoreError, fingerprint
+from .pending import PendingMarkers
+from .store import Execution, Store, fingerprint
 
 Handler = Callable[[dict[str, Any], str], dict[str, Any]]
 T = TypeVar("T")
 
 MAX_HANDLERS = 64
+# Where no time is named for the next run, it waits as long as the execution is old, within these.
+SHORTEST_WAIT, LONGEST_WAIT = 5.0, 60.0
 
 logger = logging.getLogger("foreshock.provider")
 
@@ -27,36 +32,38 @@ logger = logging.getLogger("foreshock.provider")
 class Unfinished(Exception):
     """The outcome is unknown for a foreseen reason, which has been logged."""
 
-    def __init__(self, retry_after: float) -> None:
+    def __init__(self, retry_after: float | None = None) -> None:
         self.retry_after = retry_after
 
 
 class Executor:
-    """Runs a handler against a store. `finish_after` marks its work as safe to repeat."""
+    """Runs a handler against a store.
+
+    With a `lease`, the work is safe to repeat, and a finisher claims what is left unknown. A run
+    must take less than half of the lease.
+    """
 
     def __init__(
-        self, handler: Handler, store: Store, token: str, finish_after: float | None = None
+        self, handler: Handler, store: Store, token: str, lease: float | None = None
     ) -> None:
         self.store = store
         self.closed = threading.Event()
         self._handler = handler
-        self._finish_after = finish_after
-        self._redact = Redactor(token, *store.secrets)
+        self._lease = lease
+        self._redact = Redactor(token, *store.database.secrets)
+        self._pending = PendingMarkers(store.database.file)
         # Separate, so that slow handlers can't keep reconciliation or readiness from the store.
         self._handler_threads = anyio.CapacityLimiter(MAX_HANDLERS)
-        self._store_threads = anyio.CapacityLimiter(CONNECTIONS)
+        self._store_threads = anyio.CapacityLimiter(database.CONNECTIONS)
 
     def close(self) -> None:
         self.closed.set()
         self.store.close()
 
     async def execute(self, key: str, payload: bytes) -> Envelope:
-        finish_at = None if self._finish_after is None else time.time() + self._finish_after
         try:
-            if accepted := await self._ask(self.store.accept, key, payload, finish_at):
-                return await anyio.to_thread.run_sync(
-                    self._run_for_request, accepted, limiter=self._handler_threads
-                )
+            if accepted := await self._accept(key, payload):
+                return await self._run_in_turn(accepted)
             earlier = await self._ask(self.store.find, key)
         except StoreError:
             return outcomes.unknown()  # Not retryable: this or an earlier marker may be committed.
@@ -67,11 +74,15 @@ class Executor:
         return earlier.envelope
 
     async def reconcile(self, key: str) -> Envelope:
+        was_pending = key in self._pending
         try:
-            execution = await self._ask(self.store.find, key)
+            if execution := await self._ask(self.store.find_for_certain, key):
+                return execution.envelope
         except StoreError:
             return outcomes.unknown()
-        return outcomes.never_accepted() if execution is None else execution.envelope
+        if was_pending or key in self._pending:
+            return outcomes.unknown()
+        return outcomes.NEVER_ACCEPTED
 
     async def is_ready(self) -> bool:
         try:
@@ -80,10 +91,52 @@ class Executor:
             return False
         return True
 
-    def run(self, execution: Execution) -> Envelope:
-        """Run the handler for an accepted execution. Return its outcome, or raise Unfinished."""
+    def run(self, handler: Handler, execution: Execution, by: str) -> Envelope:
+        """Run an execution that the caller holds, commit its outcome, and return what is stored."""
+        if self._lease and execution.held_until - time.monotonic() < self._lease / 2:
+            return execution.envelope  # A finisher could claim it before this run had ended.
         try:
-            result = self._handler(_strict_json.loads(execution.payload), execution.key)
+            outcome = self._outcome_of(handler, execution)
+        except Unfinished as unfinished:
+            self._leave_for_later(execution, unfinished.retry_after)
+            return execution.envelope
+        try:
+            return self._settle(execution, outcome, by)
+        except StoreError as error:
+            emit(
+                logger,
+                logging.ERROR,
+                "The outcome of %r waits in memory, as %s",
+                execution.key,
+                error,
+            )
+            args = execution, outcome, by
+            threading.Thread(target=self._settle_later, args=args, daemon=True).start()
+            return execution.envelope
+
+    async def _accept(self, key: str, payload: bytes) -> Execution | None:
+        given_up = threading.Event()
+        with self._pending.including(key):
+            try:
+                return await self._ask(self.store.accept, key, payload, self._lease, given_up)
+            finally:
+                given_up.set()
+
+    async def _run_in_turn(self, execution: Execution) -> Envelope:
+        """Wait for a handler's thread, and renew the lease meanwhile."""
+        while True:
+            # This can end only the wait: anyio never cancels a thread that has started.
+            with anyio.move_on_after(self._lease and self._lease / 3):
+                return await anyio.to_thread.run_sync(
+                    self.run, self._handler, execution, "handler", limiter=self._handler_threads
+                )
+            if not (renewed := await self._ask(self.store.postpone, execution, self._lease)):
+                return execution.envelope
+            execution = renewed
+
+    def _outcome_of(self, handler: Handler, execution: Execution) -> Envelope:
+        try:
+            result = handler(_strict_json.loads(execution.payload), execution.key)
             return outcomes.succeeded(result, execution.correlation_id)
         except DefinedFailure as failure:
             return outcomes.failed(failure, execution.correlation_id)
@@ -91,40 +144,39 @@ class Executor:
             raise
         except BaseException:  # noqa: BLE001 - a handler's sys.exit() must not end the server
             trace = self._redact(traceback.format_exc())
-            logger.error("The outcome of %r is unknown.\n%s", execution.key, trace)
-            raise Unfinished(retry_after=60) from None
+            emit(logger, logging.ERROR, "The outcome of %r is unknown.\n%s", execution.key, trace)
+            raise Unfinished from None
 
-    def _run_for_request(self, execution: Execution) -> Envelope:
-        try:
-            outcome = self.run(execution)
-            if self.store.settle(execution.key, outcome, by="handler"):
-                return outcome
-            return (self.store.find(execution.key) or execution).envelope
-        except Unfinished:
-            return execution.envelope
-        except StoreError as error:
-            logger.error("The outcome of %r waits in memory, as %s", execution.key, error)
-            threading.Thread(
-                target=self._settle_later, args=[execution, outcome], daemon=True
-            ).start()
-            return execution.envelope
-
-    def _settle_later(self, execution: Execution, outcome: Envelope) -> None:
-        # The handler can't run again, so this is the only copy of its outcome.
-        while not self.closed.wait(1):
-            try:
-                self.store.settle(execution.key, outcome, by="handler")
-            except StoreError:
-                continue
+    def _leave_for_later(self, execution: Execution, seconds: float | None) -> None:
+        if self._lease is None or execution.finish_at is None:
             return
+        if seconds is None:
+            age = execution.finish_at - self._lease - execution.accepted_at
+            seconds = min(max(age, SHORTEST_WAIT), LONGEST_WAIT)
+        with suppress(StoreError):  # It is then due when its lease ends.
+            self.store.postpone(execution, seconds)
+
+    def _settle(self, execution: Execution, outcome: Envelope, by: str) -> Envelope:
+        # A failure is true only if nobody has claimed the execution since, and done the work.
+        lease = None if outcome.status == 200 else execution.finish_at
+        if self.store.settle(execution.key, outcome, by, lease):
+            return outcome
+        return (self.store.find(execution.key) or execution).envelope
+
+    def _settle_later(self, execution: Execution, outcome: Envelope, by: str) -> None:
+        # Most handlers can't run again, so this is the only copy of the outcome.
+        while not self.closed.wait(1):
+            with suppress(StoreError):
+                self._settle(execution, outcome, by)
+                return
 
     async def _ask(self, method: Callable[..., T], *args: object) -> T:
         try:
-            with anyio.move_on_after(2 * PATIENCE):
+            with anyio.move_on_after(2 * database.TIMEOUT):
                 return await anyio.to_thread.run_sync(
                     method, *args, limiter=self._store_threads, abandon_on_cancel=True
                 )
             raise StoreError("the database did not answer")
         except StoreError as error:
-            logger.error("No answer from the store: %s", error)
+            emit(logger, logging.ERROR, "No answer from the store: %s", error)
             raise

@@ -4,6 +4,7 @@ import attrs
 import simplejson
 
 from .. import _strict_json
+from .._errors import BadValue
 
 MAX_RESULT_BYTES = 1024 * 1024
 
@@ -16,9 +17,9 @@ class DefinedFailure(Exception):
 
     def __init__(self, error_code: str, http_status: int) -> None:
         if not isinstance(error_code, str) or not 0 < len(error_code) <= 64:
-            raise ValueError("error_code must be a str of 1 to 64 characters")
+            raise BadValue("error_code", "must be a str of 1 to 64 characters")
         if not isinstance(http_status, int) or not 400 <= http_status <= 599:
-            raise ValueError("http_status must be from 400 to 599")
+            raise BadValue("http_status", "must be from 400 to 599")
         super().__init__(error_code, http_status)
         self.error_code = error_code
         self.http_status = int(http_status)
@@ -30,6 +31,9 @@ class Envelope:
 
     status: int
     body: bytes
+
+
+NEVER_ACCEPTED = Envelope(503, b'{"outcome":"RETRYABLE_BEFORE_ACCEPT"}')
 
 
 def succeeded(result: object, correlation_id: str) -> Envelope:
@@ -60,10 +64,6 @@ def unknown(correlation_id: str | None = None) -> Envelope:
 def refused(status: int, error_code: str) -> Envelope:
     """A refusal that says nothing of the work, which may well have been done."""
     return _envelope(status, outcome="UNKNOWN_OUTCOME", errorCode=error_code)
-
-
-def never_accepted() -> Envelope:
-    return _envelope(503, outcome="RETRYABLE_BEFORE_ACCEPT")
 
 
 def _envelope(status: int, **fields: object) -> Envelope:

@@ -1,16 +1,19 @@
-"""Reading the two request envelopes. Whatever is wrong with one raises DefinedFailure."""
+"""Reading the two request envelopes. Whatever is wrong in one raises DefinedFailure."""
 
 import re
 from typing import Any
 
+import anyio
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from .. import _strict_json
 from .._request_body import MAX_REQUEST_BYTES
 from .outcomes import DefinedFailure
 
+BODY_TIMEOUT = 10.0  # Seconds for the whole body, however slowly it drips.
+
 _KEY = re.compile(r"[ -~]{1,255}")
-_JSON_FAULTS = {"appears twice": "DUPLICATE_FIELD", "levels deep": "NESTED_TOO_DEEP"}
 
 
 async def read_execution(request: Request) -> tuple[str, bytes]:
@@ -25,6 +28,11 @@ async def read_execution(request: Request) -> tuple[str, bytes]:
         raise DefinedFailure("PAYLOAD_MUST_BE_A_NON_EMPTY_OBJECT", 400)
     # The envelope has this one field, so its value lies between the first colon and the last brace.
     return key, body[body.index(b":") + 1 : body.rindex(b"}")].strip()
+
+
+def named_keys(request: Request) -> set[str]:
+    """Return each key that could be stored among those that a refused execution names."""
+    return set(filter(_KEY.fullmatch, request.headers.getlist("idempotency-key")))
 
 
 async def read_reconciliation(request: Request) -> str:
@@ -46,10 +54,13 @@ async def _read_body(request: Request) -> bytes:
         raise too_large
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                raise too_large
+        with anyio.fail_after(BODY_TIMEOUT):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_REQUEST_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise HTTPException(408) from None  # No DefinedFailure: the same request may work again.
     except ClientDisconnect:
         raise DefinedFailure("BODY_CUT_SHORT", 400) from None
     return bytes(body)
@@ -58,9 +69,12 @@ async def _read_body(request: Request) -> bytes:
 def _only_field(body: bytes, name: str) -> Any:
     try:
         envelope = _strict_json.loads(body)
-    except ValueError as error:
-        codes = (code for ending, code in _JSON_FAULTS.items() if str(error).endswith(ending))
-        raise DefinedFailure(next(codes, "MALFORMED_JSON"), 400) from None
+    except _strict_json.DuplicateKey:
+        raise DefinedFailure("DUPLICATE_FIELD", 400) from None
+    except _strict_json.TooDeep:
+        raise DefinedFailure("NESTED_TOO_DEEP", 400) from None
+    except ValueError:
+        raise DefinedFailure("MALFORMED_JSON", 400) from None
     if not isinstance(envelope, dict):
         raise DefinedFailure("ENVELOPE_MUST_BE_AN_OBJECT", 400)
     if envelope.keys() - {name}:

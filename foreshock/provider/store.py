@@ -1,55 +1,38 @@
-"""The durable record of each key: first an accepted marker, then an outcome that never changes."""
+"""The durable record of each key: first an accepted marker, then an outcome that never changes.
+
+- A marker's transaction holds its key's lock, and commits only if its request still waits for it.
+  So whoever gets that lock on the primary, and then finds no row, knows that none can commit.
+- `finish_at` is a lease: the execution belongs to whoever set it last, until that time. Every claim
+  changes it, so a write that expects the old value fails if anyone else has had the execution.
+"""
 
 import hashlib
+import math
+import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any
 
 import attrs
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from .._redact import Redactor
 from . import outcomes
-from .database import engine_for, parse_url
+from .database import Database, Now, StoreError
 from .outcomes import Envelope
+from .pending import lock_number
+from .schema import CREATE_HINT, UNFINISHED, executions, open_schema
 
-SCHEMA_VERSION = 1
+_LATER = Now() + sa.bindparam("seconds", type_=sa.Double)
+_BY_KEY = executions.c.key == sa.bindparam("wanted")
+_SAME_LEASE = executions.c.finish_at == sa.bindparam("lease")
+_UPDATE = executions.update().where(_BY_KEY, UNFINISHED).returning(executions.c.finish_at)
 
-_metadata = sa.MetaData()
-_schema = sa.Table("foreshock_schema", _metadata, sa.Column("version", sa.Integer, nullable=False))
-_executions = sa.Table(
-    "foreshock_executions",
-    _metadata,
-    sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("fingerprint", sa.Text, nullable=False),
-    sa.Column("payload", sa.LargeBinary, nullable=False),
-    sa.Column("correlation_id", sa.Text, nullable=False),
-    sa.Column("accepted_at", sa.Double, nullable=False),
-    sa.Column("finish_at", sa.Double),  # Set only where asking again is safe: for deposits.
-    sa.Column("status", sa.Integer),  # Null until it is settled, as are the next three.
-    sa.Column("response", sa.LargeBinary),
-    sa.Column("settled_at", sa.Double),
-    sa.Column("settled_by", sa.Text),
-)
-_UNFINISHED = _executions.c.status.is_(None)
-sa.Index(
-    "foreshock_unfinished",
-    _executions.c.finish_at,
-    sqlite_where=_UNFINISHED,
-    postgresql_where=_UNFINISHED,
-)
-_BY_KEY = _executions.c.key == sa.bindparam("wanted")
-_FIND = _executions.select().where(_BY_KEY)
-_UPDATE_UNFINISHED = _executions.update().where(_BY_KEY, _UNFINISHED).returning(_executions.c.key)
-
-_CREATE_HINT = "check the URL, or create it with --create (create=True) if this is a first start"
-
-
-class StoreError(Exception):
-    """The provider's database can't be used. The message holds no password."""
+_FIND = executions.select().where(_BY_KEY)
+_SETTLE = _UPDATE.values(settled_at=Now())
+_POSTPONE = _UPDATE.where(_SAME_LEASE).values(finish_at=_LATER)
+_WRITE_NOTHING = executions.update().where(sa.false()).values(status=None)
 
 
 @attrs.frozen
@@ -61,6 +44,8 @@ class Execution:
     accepted_at: float
     finish_at: float | None
     outcome: Envelope | None = None
+    # For the lease's holder: a time on the monotonic clock that is no later than `finish_at`.
+    held_until: float = math.inf
 
     @property
     def envelope(self) -> Envelope:
@@ -75,108 +60,110 @@ class Store:
     """Each method has committed when it returns, or else raises StoreError."""
 
     def __init__(self, database_url: str, *, create: bool = False) -> None:
-        url = parse_url(database_url)
-        self.secrets = [url.password, *url.normalized_query.get("password", ())]
-        self._redact = Redactor(*self.secrets)
         try:
-            self._engine = engine_for(url, create=create)
+            self.database = Database(database_url, create=create)
         except OSError as error:
-            hint = "check the URL" if create else _CREATE_HINT
-            raise StoreError(f"can't open {url.database}: {error.strerror}: {hint}") from None
-        self._is_sqlite = self._engine.name == "sqlite"
-        insert = (sqlite if self._is_sqlite else postgresql).insert(_executions)
-        self._insert = insert.on_conflict_do_nothing().returning(_executions.c.key)
+            hint = "check the URL" if create else CREATE_HINT
+            raise StoreError(f"can't open {error.filename}: {error.strerror}: {hint}") from None
+        self._insert = (
+            (sqlite if self.database.file else postgresql)
+            .insert(executions)
+            .values(accepted_at=Now(), finish_at=_LATER)
+            .on_conflict_do_nothing()
+            .returning(executions.c.accepted_at, executions.c.finish_at)
+        )
         try:
-            self._open_schema(create)
+            open_schema(self.database, create=create)
             self.check()
         finally:
-            self._engine.dispose()  # The server may fork, and workers can't share a connection.
+            self.close()  # The server may fork, and workers can't share a connection.
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.database.close()
 
     def check(self) -> None:
-        """Raise unless a write would be taken. A read-only replica could miss a recent key."""
-        self._run(_executions.update().where(sa.false()).values(status=None))
+        """Raise unless a write would be taken."""
+        self._run(_WRITE_NOTHING)
 
-    def accept(self, key: str, payload: bytes, finish_at: float | None) -> Execution | None:
+    def accept(
+        self, key: str, payload: bytes, lease: float | None, given_up: threading.Event
+    ) -> Execution | None:
         """Commit the accepted marker. Only the one caller that gets it back may do the work."""
-        new = Execution(
-            key, fingerprint(payload), payload, str(uuid.uuid4()), time.time(), finish_at
-        )
-        marker = attrs.asdict(new, filter=attrs.filters.exclude("outcome"))
-        return new if self._run(self._insert, **marker) else None
+        held_until = time.monotonic() + (lease or math.inf)
+        marker: dict[str, Any] = {
+            "key": key,
+            "fingerprint": fingerprint(payload),
+            "payload": payload,
+            "correlation_id": str(uuid.uuid4()),
+        }
+        with self.database.transaction(f"SELECT pg_advisory_xact_lock({lock_number(key)})") as db:
+            times = db.execute(self._insert, marker | {"seconds": lease}).one_or_none()
+            if given_up.is_set():
+                raise StoreError("the request has been answered, so its marker must not commit")
+        if times is None:
+            return None
+        return Execution(**marker, **times._mapping, held_until=held_until)
 
     def find(self, key: str) -> Execution | None:
+        """Read a key. None proves nothing: a standby may lag, or a marker be about to commit."""
         return next(map(_execution, self._run(_FIND, wanted=key)), None)
 
-    def settle(self, key: str, outcome: Envelope, by: str) -> bool:
-        """Commit an outcome, unless the key has one. Return whether this one was taken."""
-        values = {"status": outcome.status, "response": outcome.body, "settled_at": time.time()}
-        return bool(self._run(_UPDATE_UNFINISHED, wanted=key, settled_by=by, **values))
+    def find_for_certain(self, key: str) -> Execution | None:
+        """As `find`, but None is proof. Where there can be none, raise StoreError."""
+        if execution := self.find(key):
+            return execution
+        # Waiting would be a race with the markers that are queued behind the same locks.
+        lock = (
+            f"SET LOCAL lock_timeout = 1; SELECT pg_advisory_xact_lock_shared({lock_number(key)})"
+        )
+        with self.database.transaction(lock) as db:
+            db.execute(_WRITE_NOTHING)  # Only a writable primary allows it.
+            return next(map(_execution, db.execute(_FIND, {"wanted": key}).all()), None)
+
+    def settle(self, key: str, outcome: Envelope, by: str, lease: float | None = None) -> bool:
+        """Commit an outcome, and return True, unless the key has one.
+
+        With a `lease`, commit it only if `finish_at` still has that value.
+        """
+        values = {"status": outcome.status, "response": outcome.body, "settled_by": by}
+        if lease is None:
+            return bool(self._run(_SETTLE, wanted=key, **values))
+        return bool(self._run(_SETTLE.where(_SAME_LEASE), wanted=key, lease=lease, **values))
 
     def unfinished(self) -> Iterator[Execution]:
         """Yield the keys with no outcome, oldest first, holding one payload at a time."""
-        keys = sa.select(_executions.c.key).where(_UNFINISHED).order_by(_executions.c.accepted_at)
+        keys = sa.select(executions.c.key).where(UNFINISHED).order_by(executions.c.accepted_at)
         for (key,) in self._run(keys):
             if (execution := self.find(key)) and execution.outcome is None:
                 yield execution
 
-    def claim_due(self, lease: float) -> Execution | None:
-        """Take the execution that is longest due to be finished, for `lease` seconds."""
-        now = time.time()
-        due = sa.select(_executions.c.key).where(_UNFINISHED, _executions.c.finish_at <= now)
-        due = due.order_by(_executions.c.finish_at).limit(1).with_for_update(skip_locked=True)
-        claim = _executions.update().where(_executions.c.key == due.scalar_subquery())
-        rows = self._run(claim.values(finish_at=now + lease).returning(_executions))
-        return next(map(_execution, rows), None)
+    def claim_due(self, limit: int, lease: float) -> list[Execution]:
+        """Take the executions that are longest due to be finished, for `lease` seconds."""
+        held_until = time.monotonic() + lease
+        due = sa.select(executions.c.key).where(UNFINISHED, executions.c.finish_at <= Now())
+        due = due.order_by(executions.c.finish_at).limit(limit).with_for_update(skip_locked=True)
+        # PostgreSQL runs a CTE once. It may run a subquery again, and claim past the limit.
+        claim = executions.update().where(executions.c.key.in_(due.cte().select()))
+        rows = self._run(claim.values(finish_at=_LATER).returning(executions), seconds=lease)
+        return [_execution(row, held_until) for row in rows]
 
-    def postpone(self, key: str, seconds: float) -> None:
-        self._run(_UPDATE_UNFINISHED, wanted=key, finish_at=time.time() + seconds)
-
-    def _open_schema(self, create: bool) -> None:
-        with self._connection() as db:
-            if create and not sa.inspect(db).has_table(_schema.name):
-                self._create_schema(db)
-            if not sa.inspect(db).has_table(_schema.name):
-                raise StoreError(f"the database holds no provider's store: {_CREATE_HINT}")
-            version = db.scalar(_schema.select())
-        if version != SCHEMA_VERSION:
-            raise StoreError(
-                f"the store has schema version {version}, and this release reads only "
-                f"{SCHEMA_VERSION}: upgrade foreshock"
-            )
-
-    def _create_schema(self, db: sa.Connection) -> None:
-        # Under a lock, since several processes may start at once.
-        if self._is_sqlite:
-            with suppress(sa.exc.OperationalError):  # Locked by a process that is doing the same.
-                db.exec_driver_sql("PRAGMA journal_mode = WAL")
-            db.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            db.exec_driver_sql("BEGIN")
-            db.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('foreshock_schema'))")
-        _metadata.create_all(db)
-        if db.scalar(_schema.select()) is None:
-            db.execute(_schema.insert().values(version=SCHEMA_VERSION))
-        db.exec_driver_sql("COMMIT")
+    def postpone(self, execution: Execution, seconds: float) -> Execution | None:
+        """Keep finishers off for `seconds` from now. None means that another has it already."""
+        held_until = time.monotonic() + seconds
+        rows = self._run(
+            _POSTPONE, wanted=execution.key, lease=execution.finish_at, seconds=seconds
+        )
+        if not rows:
+            return None
+        return attrs.evolve(execution, finish_at=rows[0].finish_at, held_until=held_until)
 
     def _run(self, statement: sa.Executable, **values: Any) -> list[sa.Row[Any]]:
-        with self._connection() as db:
+        with self.database.transaction() as db:
             result = db.execute(statement, values)
             return list(result) if result.returns_rows else []
 
-    @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as db:
-                yield db
-        except (sa.exc.SQLAlchemyError, OSError) as error:
-            cause = self._redact(str(getattr(error, "orig", error))).partition("\n")[0]
-            raise StoreError(f"the database can't be used: {cause}") from None
 
-
-def _execution(row: sa.Row[Any]) -> Execution:
+def _execution(row: sa.Row[Any], held_until: float = math.inf) -> Execution:
     outcome = None if row.status is None else Envelope(row.status, row.response)
     return Execution(
         row.key,
@@ -186,4 +173,5 @@ def _execution(row: sa.Row[Any]) -> Execution:
         row.accepted_at,
         row.finish_at,
         outcome,
+        held_until,
     )

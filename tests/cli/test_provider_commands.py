@@ -1,8 +1,9 @@
 import json
 
-from tests.support.provider import TOKEN, gist
+from tests.support.provider import TOKEN, gist, on_sqlite_only
 
 
+@on_sqlite_only
 def test_conformance_exits_0_only_if_all_nine_pass(foreshock, providers, monkeypatch):
     url = providers.start().url
     monkeypatch.setenv("FORESHOCK_PROVIDER_TOKEN", TOKEN)
@@ -56,6 +57,7 @@ def test_an_operator_lists_and_settles_each_unknown_key_once(foreshock, provider
     assert executions().stdout == ""
 
 
+@on_sqlite_only
 def test_no_deposit_is_credited_by_hand(foreshock, providers, sandbox):
     provider = providers.serve(sandbox)
     provider.execute("k", deposit_ref="unavailable:1")

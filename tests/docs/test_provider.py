@@ -14,7 +14,8 @@ def test_it():
 """
 
 
-def test_the_examples_run(run_python_blocks):
+def test_the_examples_run(run_python_blocks, monkeypatch):
+    monkeypatch.setenv("FIRST_START", "yes")
     run_python_blocks("docs/provider.md", BEFORE, AFTER)
 
 

@@ -1,15 +1,18 @@
+import http.client
 import socket
 import subprocess
 import sys
+import traceback
+from contextlib import closing
 
 import httpx
 import pytest
 import yaml
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from foreshock.provider import DefinedFailure, create_app
+from foreshock.provider import DefinedFailure, StoreError, create_app
 from tests.support import ROOT
-from tests.support.provider import AUTH, TOKEN, gist
+from tests.support.provider import AUTH, TOKEN, gist, on_sqlite_only
 
 SPEC = ROOT / "api/provider.openapi.yaml"
 HEADERS = AUTH | {"Content-Type": "application/json", "Idempotency-Key": "k"}
@@ -61,6 +64,31 @@ def test_each_bad_request_gets_a_clear_refusal_and_stores_nothing(providers):
     assert gist(largest) == "200 SUCCEEDED"
 
 
+def test_a_refusal_never_says_that_work_failed_which_may_have_been_done(providers):
+    def refusals(provider):
+        for changes, body, expected in EITHER + EXECUTIONS[2:]:
+            answer = provider.http.post("/v1/executions", content=body, headers=HEADERS | changes)
+            yield gist(answer), expected.replace(" ", " UNKNOWN_OUTCOME ")
+
+    with providers.fragile() as outage:
+        provider = providers.start()
+        assert gist(provider.execute("k")) == "200 SUCCEEDED"
+        seen = list(refusals(provider))
+        with outage():
+            seen += refusals(provider)
+
+    assert [answer for answer, _ in seen] == [expected for _, expected in seen]
+
+
+@on_sqlite_only
+def test_a_client_that_is_still_sending_gets_to_read_its_refusal(providers):
+    url = httpx.URL(providers.start().url)
+    with closing(http.client.HTTPConnection(url.host, url.port, timeout=20)) as connection:
+        connection.request("POST", "/v1/executions", GOOD.ljust(8 * 2**20), HEADERS)
+        assert connection.getresponse().status == 413
+
+
+@on_sqlite_only
 def test_a_wrong_token_or_length_is_refused_before_the_body_comes(providers):
     url = httpx.URL(providers.start().url)
     for token, status in (("wrong", b" 401 "), (TOKEN, b" 413 ")):
@@ -75,6 +103,7 @@ def test_the_contract_is_valid_openapi():
     assert list(OpenAPIV31SpecValidator(yaml.safe_load(SPEC.read_text())).iter_errors()) == []
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_500_and_no_disagreement(providers, tmp_path):
     provider = providers.start()
     # The protocol's 503 is an answer, so it is no server error and no refusal of good input.
@@ -108,6 +137,28 @@ def test_the_app_will_not_start_badly_configured(tmp_path, handler, token, error
     with pytest.raises(error, match=message):
         create_app(handler, token=token, database_url=f"sqlite:///{tmp_path}/p.db", create=True)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("handler", "token", "url"),
+    [
+        (None, "hunter2", "postgresql://u:hunter2@127.0.0.1/db"),
+        (max, "hunter2\0", "postgresql://u:hunter2@127.0.0.1/db"),
+        (max, "hunter2", "mysql://u:hunter2@127.0.0.1/db"),
+        (max, "hunter2", "postgresql://u@{refused}/db?password=hunter2"),
+        (max, "hunter2", "sqlite:///{tmp_path}/missing.db"),
+    ],
+)
+def test_a_failed_start_leaves_no_secret_in_a_frame(sandbox, tmp_path, handler, token, url):
+    refused = sandbox.url_for("refused").partition("//")[2]
+    with pytest.raises((TypeError, ValueError, StoreError)) as caught:
+        create_app(
+            handler, token=token, database_url=url.format(refused=refused, tmp_path=tmp_path)
+        )
+
+    below_the_test = caught.type, caught.value, caught.tb.tb_next
+    report = traceback.TracebackException(*below_the_test, capture_locals=True)
+    assert "hunter2" not in "".join(report.format())
 
 
 @pytest.mark.parametrize("arguments", [("", 400), ("X" * 65, 400), ("X", 399), ("X", "400")])

@@ -1,10 +1,8 @@
-from concurrent.futures import ThreadPoolExecutor
-
-import httpx
-
 from foreshock import idempotency_key
-from tests.support import eventually
-from tests.support.provider import AUTH, gist
+from tests.provider.service import screening, status
+from tests.support.provider import AUTH, SUCCEEDED, UNKNOWN, gist, on_sqlite_only
+
+pytestmark = on_sqlite_only
 
 
 def test_only_an_answer_of_the_service_is_a_success(providers, sandbox):
@@ -42,31 +40,49 @@ def test_a_payload_is_read_exactly_or_refused_by_its_field(providers, sandbox):
         "INVALID_AMOUNT": {"deposit_ref": "d", "amount": "-1"},
         "INVALID_ROUND": {"deposit_ref": "d", "round": -1},
         "UNKNOWN_DEPOSIT_FIELD": {"deposit_ref": "d", "ammount": "1"},
+        "INVALID_EXTRA": {"deposit_ref": "d", "extra": [1]},
     }.items():
         assert gist(provider.execute(code, **payload)) == f"422 DEFINED_FAILURE {code}"
     assert len(sandbox.requests) == 1
 
 
-def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(providers, sandbox):
-    doomed = providers.serve(sandbox)
-    sandbox.play("unavailable")
-    assert doomed.execute("outage", deposit_ref="a", round=2).status_code == 202
-    assert doomed.http.get("/health/ready").is_success
-    sandbox.play("hang")
-    with ThreadPoolExecutor(1) as thread:
-        call = thread.submit(doomed.execute, "kill", deposit_ref="b")
-        eventually(lambda: sandbox.requests[-1].deposit_ref == "b")
-        doomed.kill()
-    assert isinstance(call.exception(), httpx.TransportError)
-
-    sandbox.play("unavailable")
-    before = len(sandbox.requests)
+def test_an_error_code_comes_from_the_error_and_not_from_its_wording(providers, sandbox):
     provider = providers.serve(sandbox)
-    eventually(lambda: len(sandbox.requests) >= before + 2)  # The finisher meets the outage too.
-    sandbox.play("credit")
+    for key, (fields, code) in enumerate(
+        [
+            (b'"extra":{"n":0.12345678901234567890123}', "INVALID_EXTRA"),
+            (rb'"memo":"\ud800"', "INVALID_DEPOSIT"),
+        ]
+    ):
+        headers = AUTH | {"Idempotency-Key": str(key), "Content-Type": "application/json"}
+        body = b'{"payload":{"deposit_ref":"d",%s}}' % fields
 
-    for key in ("outage", "kill"):
-        result = eventually(lambda key=key: provider.reconcile(key).json().get("result"), 60)
-        assert result["verdict"] == "CREDIT"
-    keys = {request.idempotency_key for request in sandbox.requests}
-    assert keys == {idempotency_key("a", 2), idempotency_key("b")}
+        answer = provider.http.post("/v1/executions", content=body, headers=headers)
+
+        assert gist(answer) == f"422 DEFINED_FAILURE {code}"
+
+
+def test_only_an_alert_about_the_one_and_only_request_is_a_failure(providers):
+    refused = "502 DEFINED_FAILURE SCREENING_REFUSED"
+    close = {"Connection": "close"}  # So that no request is sent again for a stale connection.
+    cases = {
+        "lost, then 401": ([None, status(401, **close)], UNKNOWN),
+        "504, then 403": ([status(504, **close), status(403, **close)], UNKNOWN),
+        "409 in flight": ([status(409, Retry_After=600, **close)], UNKNOWN),
+        **{str(code): ([status(code, **close)], UNKNOWN) for code in (408, 421, 425)},
+        **{str(code): ([status(code, **close)], refused) for code in (400, 401, 404, 409)},
+    }
+    with screening(lambda ref: cases[ref][0][: service.refs.count(ref)][-1]) as service:
+        provider = providers.serve(service)
+
+        answers = {ref: gist(provider.execute(ref, deposit_ref=ref)) for ref in cases}
+
+    assert answers == {ref: expected for ref, (_, expected) in cases.items()}
+    assert service.refs[:4] == ["lost, then 401"] * 2 + ["504, then 403"] * 2
+
+
+def test_serve_sends_the_key_in_the_header_that_the_environment_names(providers, monkeypatch):
+    monkeypatch.setenv("FORESHOCK_AUTH_HEADER", "X-API-Key")
+    with screening() as service:
+        assert gist(providers.serve(service).execute("k", deposit_ref="d")) == SUCCEEDED
+    assert (service.headers["X-API-Key"], service.headers["Authorization"]) == ("key", None)

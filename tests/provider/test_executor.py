@@ -8,13 +8,11 @@ from contextlib import closing
 import httpx
 import pytest
 
+from foreshock.provider import StoreError
 from foreshock.provider.executor import MAX_HANDLERS, Executor
-from foreshock.provider.store import Store, StoreError
+from foreshock.provider.store import Store
 from tests.support import eventually
-from tests.support.provider import AUTH, TOKEN, gist
-
-UNKNOWN = "202 UNKNOWN_OUTCOME"
-NEVER = "503 RETRYABLE_BEFORE_ACCEPT"
+from tests.support.provider import AUTH, NEVER, TOKEN, UNKNOWN, gist
 
 
 def test_a_settled_outcome_is_replayed_byte_for_byte(providers):
@@ -131,11 +129,21 @@ def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
         raise StoreError("the connection dropped")
 
     monkeypatch.setattr(store, "accept", accept)
-    monkeypatch.setattr("foreshock.provider.executor.PATIENCE", 0.2)
+    monkeypatch.setattr("foreshock.provider.database.TIMEOUT", 1)
     with closing(Executor(lambda payload, key: runs.append(key), store, TOKEN)) as executor:
         envelope = asyncio.run(executor.execute("k", b'{"a":1}'))
         over.set()
         assert eventually(lambda: store.find("k")).outcome is None
+
+    assert (envelope.status, runs) == (202, [])
+
+
+def test_a_handler_does_not_start_on_a_lease_that_could_end_under_it(database_url):
+    runs, store = [], Store(database_url, create=True)
+    with closing(Executor(max, store, TOKEN, lease=600)) as executor:
+        nearly_over = store.accept("k", b"{}", 200, given_up=threading.Event())
+
+        envelope = executor.run(lambda payload, key: runs.append(key), nearly_over, "handler")
 
     assert (envelope.status, runs) == (202, [])
 

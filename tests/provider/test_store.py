@@ -1,4 +1,5 @@
 import shutil
+import threading
 import traceback
 from contextlib import closing
 from pathlib import Path
@@ -8,16 +9,16 @@ import sqlalchemy as sa
 
 from foreshock.provider import StoreError, outcomes
 from foreshock.provider.store import Store
-from tests.support import eventually
-from tests.support.provider import gist
+from tests.provider.service import credit, screening, status
+from tests.support.postgres import sql
+from tests.support.provider import SUCCEEDED, gist, limit
 
 # Written by `foreshock serve` 0.1.0. Never regenerate these: add one for each new schema.
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
-def run_sql(url, script):
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as db:
-        db.exec_driver_sql(script)
+def accept(store, key, lease):
+    return store.accept(key, b"{}", lease, given_up=threading.Event())
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,7 @@ def run_sql(url, script):
         "postgresql://u:hunter2@127.0.0.1",
         "postgresql://u:hunter2@127.0.0.1:port/db",
         "postgresql://u:a@hunter2@127.0.0.1/db",
+        "postgresql://u:hunter2@/db?host=127.0.0.1,127.0.0.1&port=1",
     ],
 )
 def test_the_database_is_always_named_and_never_in_memory(url):
@@ -49,7 +51,7 @@ def test_a_store_is_created_only_on_request(database_url, tmp_path):
 
 def test_a_newer_schema_is_refused(database_url):
     Store(database_url, create=True).close()
-    run_sql(database_url, "UPDATE foreshock_schema SET version = 2")
+    sql(database_url, "UPDATE foreshock_schema SET version = 2")
 
     with pytest.raises(StoreError, match=r"schema version 2.*upgrade foreshock"):
         Store(database_url, create=True)
@@ -65,7 +67,7 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
 def test_a_read_only_database_is_refused(postgres_url):
     Store(postgres_url, create=True).close()
     name = sa.make_url(postgres_url).database
-    run_sql(postgres_url, f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    sql(postgres_url, f"ALTER DATABASE {name} SET default_transaction_read_only = on")
 
     with pytest.raises(StoreError, match="read-only"):
         Store(postgres_url)
@@ -79,43 +81,60 @@ def test_an_error_shows_no_password(postgres_url):
 
 
 def test_a_new_store_has_no_connection_for_forked_workers_to_share(database_url):
-    assert Store(database_url, create=True)._engine.pool.checkedin() == 0
+    assert Store(database_url, create=True).database._engine.pool.checkedin() == 0
 
 
 def test_a_settled_outcome_never_changes(database_url):
     first, second = outcomes.succeeded({"n": 1}, "c"), outcomes.succeeded({"n": 2}, "c")
     with closing(Store(database_url, create=True)) as store:
-        store.accept("k", b"{}", finish_at=0)
+        accept(store, "k", lease=-1)
 
-        assert [store.settle("k", outcome, by="test") for outcome in (first, second)] == [
-            True,
-            False,
-        ]
+        assert store.settle("k", first, by="test")
+        assert not store.settle("k", second, by="test")
         assert store.find("k").outcome == first
-        assert store.claim_due(lease=1) is None
+        assert store.claim_due(5, lease=1) == []
 
 
 def test_only_work_that_is_safe_to_repeat_is_claimed_and_only_once(database_url):
     with closing(Store(database_url, create=True)) as store:
-        store.accept("another handler's", b"{}", finish_at=None)
-        store.accept("deposit", b"{}", finish_at=0)
+        accept(store, "another handler's", lease=None)
+        accept(store, "held", lease=600)
+        accept(store, "deposit", lease=-1)
 
-        assert store.claim_due(lease=600).key == "deposit"
-        assert store.claim_due(lease=600) is None
+        assert [due.key for due in store.claim_due(5, lease=600)] == ["deposit"]
+        assert store.claim_due(5, lease=600) == []
 
 
-def test_a_database_of_schema_1_opens_whole(providers, sandbox):
+def test_a_lease_that_was_lost_cannot_be_renewed(database_url):
+    with closing(Store(database_url, create=True)) as store:
+        lapsed = accept(store, "k", lease=-1)
+        (claimed,) = store.claim_due(5, lease=600)
+
+        assert store.postpone(lapsed, 0) is None
+        assert store.postpone(claimed, 900).finish_at > claimed.finish_at
+
+
+def test_a_store_shares_its_database_with_other_tables(database_url):
+    sql(database_url, "CREATE TABLE foreshock_gate_schema (version integer)")
+    sql(database_url, "INSERT INTO foreshock_gate_schema VALUES (7)")
+
+    with closing(Store(database_url, create=True)) as store:
+        assert accept(store, "k", lease=None)
+
+
+def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(providers):
     url = sa.make_url(providers.database_url)
     if url.get_backend_name() == "sqlite":
         shutil.copy(FIXTURES / "v1.sqlite3", url.database)
     else:
-        run_sql(url, (FIXTURES / "v1.postgres.sql").read_text())
+        sql(url, (FIXTURES / "v1.postgres.sql").read_text())
 
-    provider = providers.serve(sandbox)
+    with screening(lambda ref: credit(ref) if service.refs[1:] else status(401)) as service:
+        provider = providers.serve(service, limit("provider.executor.LONGEST_WAIT", 0.1))
+        assert provider.settled("unfinished") == SUCCEEDED
 
     replay = provider.execute("credited", deposit_ref="dep_1", amount="1.50")
     assert replay.json()["result"]["request_body"] == '{"amount":"1.5","deposit_ref":"dep_1"}'
     assert provider.execute("credited", deposit_ref="dep_9").status_code == 409
     assert gist(provider.reconcile("invalid")) == "422 DEFINED_FAILURE INVALID_AMOUNT"
-    eventually(lambda: gist(provider.reconcile("unfinished")) == "200 SUCCEEDED")
-    assert [request.deposit_ref for request in sandbox.requests] == ["dep_2"]
+    assert service.refs == ["dep_2", "dep_2"]

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 import sqlalchemy as sa
 
 from tests.support import FORESHOCK, ROOT, eventually
@@ -16,6 +17,18 @@ from tests.support.wire import relay, serve
 
 TOKEN = "tok_7d1c5e"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
+SUCCEEDED, UNKNOWN, NEVER = "200 SUCCEEDED", "202 UNKNOWN_OUTCOME", "503 RETRYABLE_BEFORE_ACCEPT"
+
+# For a test in which the database plays no part.
+on_sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+_RUN_SCRIPT = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+
+
+def limit(name, value):
+    """A line of setup that changes one of foreshock's limits, so that a test needn't wait."""
+    module, _, constant = name.rpartition(".")
+    return f"import importlib; importlib.import_module('foreshock.{module}').{constant} = {value}"
 
 
 class Provider:
@@ -45,28 +58,36 @@ class Provider:
         body = {"providerIdempotencyKey": key}
         return self.http.post("/v1/reconciliations", json=body, headers=AUTH)
 
+    def settled(self, key):
+        """Wait until the key has an outcome, and return its gist."""
+        eventually(lambda: gist(self.reconcile(key)) != UNKNOWN, 30)
+        return gist(self.reconcile(key))
+
     def kill(self):
         self.process.kill()
         self.process.wait()
 
 
 class Providers:
-    """Starts providers on one database, and kills them at the end."""
+    """Starts providers on one database, and kills them at the end.
+
+    `setup` is lines of Python that the process runs first.
+    """
 
     def __init__(self, database_url, folder):
         self.database_url, self.folder, self._started = database_url, folder, []
 
-    def launch(self):
+    def launch(self, *setup):
         script = ROOT / "tests/provider/specimen.py"
-        return self._launch([sys.executable, script, self.database_url, self.folder])
+        return self._launch([script, self.database_url, self.folder], setup)
 
-    def start(self):
-        return self.launch().connect()
+    def start(self, *setup):
+        return self.launch(*setup).connect()
 
-    def serve(self, sandbox):
+    def serve(self, service, *setup):
         command = [FORESHOCK, "serve", "--database", self.database_url, "--create", "--port", "0"]
-        service = {"FORESHOCK_BASE_URL": sandbox.url, "FORESHOCK_API_KEY": sandbox.api_key}
-        return self._launch(command, **service).connect()
+        env = {"FORESHOCK_BASE_URL": service.url, "FORESHOCK_API_KEY": service.api_key}
+        return self._launch(command, setup, **env).connect()
 
     def runs(self):
         """The key of each run of the specimen's handler."""
@@ -111,7 +132,8 @@ class Providers:
 
             yield cut
 
-    def _launch(self, command, **env):
+    def _launch(self, arguments, setup, **env):
+        command = [sys.executable, "-c", "\n".join([*setup, _RUN_SCRIPT]), *arguments]
         self._started.append(Provider(command, self.folder / f"{len(self._started)}.log", **env))
         return self._started[-1]
 
@@ -122,6 +144,21 @@ def _moved(path):
     yield
     assert not path.exists(), "the provider made a new, empty store"
     away.rename(path)
+
+
+def store_unknown(database_url, refs):
+    """Store an unknown deposit under each ref, due to be finished in this order."""
+    insert = sa.text("""
+        INSERT INTO foreshock_executions
+            (key, fingerprint, payload, correlation_id, accepted_at, finish_at)
+        VALUES (:ref, '', :payload, :ref, 0, :due)
+    """)
+    rows = [
+        {"ref": ref, "payload": b'{"deposit_ref":"%s"}' % ref.encode(), "due": due}
+        for due, ref in enumerate(refs)
+    ]
+    with sa.create_engine(database_url, poolclass=sa.NullPool).begin() as db:
+        db.execute(insert, rows)
 
 
 def gist(response):

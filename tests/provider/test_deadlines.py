@@ -1,0 +1,77 @@
+"""A client that stalls holds neither a connection nor the process for long."""
+
+import select
+import socket
+import time
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.provider.service import screening
+from tests.support.provider import NEVER, TOKEN, gist, limit, on_sqlite_only
+
+pytestmark = on_sqlite_only
+
+
+@contextmanager
+def stalled(provider, path="/v1/executions", token=TOKEN):
+    """Yield a connection that has sent the start of a request."""
+    head = [f"POST {path} HTTP/1.1", "Host: x", f"Authorization: Bearer {token}"]
+    head += ["Idempotency-Key: k", "Content-Type: application/json", "Content-Length: 9999"]
+    with socket.create_connection(("127.0.0.1", urlsplit(provider.url).port)) as connection:
+        connection.sendall("\r\n".join([*head, "", "{"]).encode())
+        yield connection
+
+
+def drip_until_closed(connection, seconds=10):
+    received, deadline = b"", time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if not select.select([connection], [], [], 0.1)[0]:
+                connection.send(b" ")
+            elif data := connection.recv(65536):
+                received += data
+            else:
+                return received
+        except ConnectionError:
+            return received
+    pytest.fail(f"the connection is still open, after {received}")
+
+
+@pytest.mark.parametrize(
+    ("path", "token", "status", "code"),
+    [
+        ("/v1/executions", TOKEN, b"408", b"REQUEST_TIMEOUT"),
+        ("/v1/reconciliations", TOKEN, b"408", b"REQUEST_TIMEOUT"),
+        ("/v1/executions", "wrong", b"401", b"UNAUTHORIZED"),
+    ],
+)
+def test_a_body_that_drips_is_refused_and_cut_off(providers, path, token, status, code):
+    provider = providers.start(
+        limit("provider.requests.BODY_TIMEOUT", 0.5), limit("provider.app.LINGER", 0.2)
+    )
+
+    with stalled(provider, path, token) as connection:
+        answer = drip_until_closed(connection)
+
+    assert answer.split()[1] == status
+    assert answer.endswith(b'{"outcome":"UNKNOWN_OUTCOME","errorCode":"%s"}' % code)
+    assert gist(provider.reconcile("k")) == NEVER
+
+
+@pytest.mark.parametrize(
+    ("limits", "seconds"),
+    [
+        pytest.param([limit("cli.serve.SHUTDOWN_TIMEOUT", 1)], 7, id="before the body's deadline"),
+        pytest.param([], 25, marks=pytest.mark.slow, id="by default"),
+    ],
+)
+def test_sigterm_ends_the_process_while_a_body_stalls(providers, limits, seconds):
+    with screening() as service:
+        provider = providers.serve(service, *limits)
+    with stalled(provider):
+        provider.reconcile("k")  # By its answer, the stalled request has arrived too.
+        provider.process.terminate()
+
+        assert provider.process.wait(seconds) in (0, -15)
