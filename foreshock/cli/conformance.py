@@ -24,7 +24,7 @@ def conformance(url: str, as_json: bool) -> None:
     URL is the provider's base URL: https, or http on loopback. The token comes from
     FORESHOCK_PROVIDER_TOKEN. The checks make one real execution, of a junk payload.
 
-    A skipped check had no evidence: mend the failures first. Exits 0 only if all nine pass.
+    A skipped check had no evidence: fix the failures first. Exits 0 only if all nine pass.
     """
     from ..provider.conformance import run_checks
 

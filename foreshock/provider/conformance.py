@@ -9,6 +9,7 @@ import attrs
 import httpx
 
 from .. import _strict_json
+from .._errors import hides_secrets
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
 from .._http.messages import Failure, Response
@@ -31,7 +32,10 @@ MEANINGS = {
     "known_key": "An accepted key can't be reconciled, so the platform may send it again.",
     "unknown_key": "You claim work that never happened, and the caller would be charged for it.",
 }
-_NO_BASELINE: Finding = "skipped", "No execution settled, so there is nothing to compare with."
+_NO_BASELINE: Finding = "skipped", "No execution was accepted, so there is nothing to compare with."
+_ACCEPTED = ("SUCCEEDED", "DEFINED_FAILURE", "UNKNOWN_OUTCOME")
+# These say nothing of the request: no response at all, or "not now".
+_NOT_NOW = (0, 408, 421, 425, 429)
 
 
 @attrs.frozen
@@ -56,6 +60,7 @@ class _Answer:
         return self.fields.get("outcome"), self.fields.get("errorCode") or None
 
 
+@hides_secrets
 def run_checks(url: str, token: str) -> list[Check]:
     """Run the nine checks. A provider that conforms does one real execution, of junk."""
     probe = _Probe(url, token)
@@ -78,22 +83,13 @@ def _findings(probe: "_Probe") -> dict[str, Finding]:
     key = _new_key()
     first = probe.execute(key)
     findings["envelope"] = _judge(first.outcome is not None, first)
-    if first.outcome in ("SUCCEEDED", "DEFINED_FAILURE"):
-        again = probe.execute(key)
-        findings["replay"] = _judge_if_answered(_same(first, again), again)
-        other = probe.execute(key, value=2)
-        conflicts = (other.status, other.outcome) == (409, "DEFINED_FAILURE")
-        findings["conflict"] = _judge_if_answered(conflicts, other)
-        findings["unknown_field"] = _unknown_field(probe, first)
-        found = probe.reconcile(key)
-        findings["known_key"] = _judge(
-            found.outcome is not None and found.gist == first.gist, found
-        )
-    else:
-        findings |= dict.fromkeys(
-            ["replay", "conflict", "unknown_field", "known_key"], _NO_BASELINE
-        )
-    findings["unknown_key"] = _unknown_key(probe.reconcile(_new_key()))
+    accepted = first.outcome in _ACCEPTED
+    findings["replay"] = _replay(first, probe.execute(key)) if accepted else _NO_BASELINE
+    findings["conflict"] = _conflict(probe.execute(key, value=2)) if accepted else _NO_BASELINE
+    findings["unknown_field"] = _unknown_field(probe, first)
+    findings["known_key"] = _known_key(first, probe.reconcile(key)) if accepted else _NO_BASELINE
+    reconciles = findings["known_key"][0] == "passed"
+    findings["unknown_key"] = _unknown_key(probe.reconcile(_new_key()), reconciles=reconciles)
     return findings
 
 
@@ -102,7 +98,9 @@ def _judge(passed: bool, answer: _Answer) -> Finding:
 
 
 def _judge_if_answered(passed: bool, answer: _Answer) -> Finding:
-    return _judge(passed, answer) if answer.status else ("skipped", answer.summary)
+    if not passed and answer.status in _NOT_NOW:
+        return "skipped", answer.summary
+    return _judge(passed, answer)
 
 
 def _healthy(answer: _Answer) -> Finding:
@@ -110,11 +108,25 @@ def _healthy(answer: _Answer) -> Finding:
     return "passed" if 200 <= answer.status < 300 else "failed", observed
 
 
-def _same(one: _Answer, other: _Answer) -> bool:
-    compared = ("outcome", "correlationId", "result", "errorCode")
-    return other.outcome is not None and all(
-        one.fields.get(f) == other.fields.get(f) for f in compared
-    )
+def _replay(first: _Answer, again: _Answer) -> Finding:
+    if first.outcome == "UNKNOWN_OUTCOME":  # It may have settled since, but as the same job.
+        jobs = [answer.fields.get("correlationId") for answer in (first, again)]
+        same = not all(jobs) or jobs[0] == jobs[1]
+    else:
+        compared = ("outcome", "correlationId", "result", "errorCode")
+        same = all(first.fields.get(name) == again.fields.get(name) for name in compared)
+    return _judge_if_answered(again.outcome in _ACCEPTED and same, again)
+
+
+def _conflict(answer: _Answer) -> Finding:
+    return _judge_if_answered((answer.status, answer.outcome) == (409, "DEFINED_FAILURE"), answer)
+
+
+def _known_key(first: _Answer, found: _Answer) -> Finding:
+    agrees = first.outcome == "UNKNOWN_OUTCOME" or found.gist == first.gist
+    passed = found.outcome in _ACCEPTED and agrees
+    # Unlike an execution, a reconciliation that gets no response is a failure.
+    return _judge_if_answered(passed, found) if found.status else _judge(False, found)
 
 
 def _credential(probe: "_Probe") -> Finding:
@@ -131,17 +143,23 @@ def _credential(probe: "_Probe") -> Finding:
 def _unknown_field(probe: "_Probe", baseline: _Answer) -> Finding:
     key = _new_key()
     answer = probe.execute(key, more={"conformanceProbe": True})
+    # Neither a refusal of the token nor an error that every execution gets is about the field.
+    always_fails = baseline.outcome not in _ACCEPTED and answer.status == baseline.status >= 300
+    if always_fails or answer.status in (401, 403, *_NOT_NOW):
+        return "skipped", answer.summary
     rejected = 400 <= answer.status < 500
     # The same failure as before may be the handler's own, on the junk payload.
     if rejected and answer.gist == baseline.gist and probe.reconcile(key).gist == baseline.gist:
         return "failed", f"{answer.summary}, and the key was stored"
-    return _judge_if_answered(rejected, answer)
+    return _judge(rejected, answer)
 
 
-def _unknown_key(answer: _Answer) -> Finding:
+def _unknown_key(answer: _Answer, *, reconciles: bool) -> Finding:
     if answer.fields.get("outcome") == "SUCCEEDED":
         return "failed", answer.summary
-    return "passed" if answer.outcome else "skipped", answer.summary
+    # A plain 404 claims no success either, once a known key has shown that the endpoint works.
+    answered = answer.outcome or (reconciles and answer.status not in _NOT_NOW)
+    return "passed" if answered else "skipped", answer.summary
 
 
 def _new_key() -> str:

@@ -1,10 +1,12 @@
+import json
+
 import pytest
 
 from foreshock.provider.conformance import MEANINGS, run_checks
-from tests.support.provider import TOKEN
+from tests.support.provider import TOKEN, on_sqlite_only
 from tests.support.wire import always, response, serve
 
-DEPENDENT = dict.fromkeys(["replay", "conflict", "unknown_field", "known_key"], "skipped")
+DEPENDENT = dict.fromkeys(["replay", "conflict", "known_key"], "skipped")
 
 
 def not_passed(url, token=TOKEN):
@@ -20,16 +22,97 @@ def test_our_providers_pass_with_one_real_call(providers, sandbox):
     assert sandbox.requests == []
 
 
+@on_sqlite_only
 def test_a_provider_broken_in_one_way_fails_just_that_check(providers):
     url = providers.start().url
     expected = {how: {how: "failed"} for how in MEANINGS}
     expected["envelope"] |= DEPENDENT
     expected["dead"] = {"credential": "skipped", "envelope": "failed", **DEPENDENT}
+    expected["dead"]["unknown_field"] = "skipped"
     expected["unknown_field_junk"] = {"unknown_field": "failed"}
 
     assert {how: not_passed(f"{url}/broken/{how}") for how in expected} == expected
-    refused = {"envelope": "failed", **DEPENDENT, "unknown_key": "skipped"}
+    refused = {
+        "envelope": "failed",
+        **DEPENDENT,
+        "unknown_field": "skipped",
+        "unknown_key": "skipped",
+    }
     assert not_passed(url, "not our token") == refused
+
+
+UNKNOWN = response({"outcome": "UNKNOWN_OUTCOME", "correlationId": "1"}, 202)
+NEVER = response({"outcome": "RETRYABLE_BEFORE_ACCEPT"}, 503)
+BUSY = response(b"", 429)
+
+
+def succeeded(job):
+    return response({"outcome": "SUCCEEDED", "correlationId": job, "result": {}})
+
+
+def failure(status):
+    return response({"outcome": "DEFINED_FAILURE", "errorCode": "X", "httpStatus": status}, status)
+
+
+def scripted(**replies):
+    """Run the checks on a provider that is still at work, but for the probes that are named."""
+    usual = {"first": UNKNOWN, "replay": UNKNOWN, "conflict": failure(409), "known_key": UNKNOWN}
+    replies = usual | {"unknown_field": failure(400), "unknown_key": NEVER} | replies
+    keys, probes = set(), []
+
+    def name_of(peer):
+        body = json.loads(peer.body)
+        if "providerIdempotencyKey" in body:
+            return "known_key" if body["providerIdempotencyKey"] in keys else "unknown_key"
+        if len(body) > 1:
+            return "unknown_field"
+        if peer.headers["Idempotency-Key"] in keys:
+            return "replay" if body["payload"] == {"conformance": 1} else "conflict"
+        keys.add(peer.headers["Idempotency-Key"])
+        return "first"
+
+    def script(peer):
+        while peer.request():
+            probes.append(peer.line)
+            if peer.line.startswith("GET"):
+                peer.send(response({}))
+            elif peer.headers["Authorization"] != f"Bearer {TOKEN}":
+                peer.send(response({}, 401))
+            else:
+                peer.send(replies[name_of(peer)])
+
+    with serve(script) as server:
+        findings = not_passed(server.url)
+    assert server.accepted == len(probes), "a connection was used twice"
+    return findings
+
+
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        ({}, {}),
+        ({"replay": succeeded("1"), "known_key": succeeded("1")}, {}),
+        ({"known_key": NEVER}, {"known_key": "failed"}),
+        ({"known_key": response({}, 404)}, {"known_key": "failed"}),
+        ({"replay": NEVER}, {"replay": "failed"}),
+        ({"replay": succeeded("2")}, {"replay": "failed"}),
+        ({"conflict": UNKNOWN}, {"conflict": "failed"}),
+        ({"unknown_field": UNKNOWN}, {"unknown_field": "failed"}),
+        ({"first": NEVER}, DEPENDENT),
+        ({"first": NEVER, "unknown_field": NEVER}, DEPENDENT | {"unknown_field": "skipped"}),
+        ({"first": NEVER, "unknown_field": UNKNOWN}, DEPENDENT | {"unknown_field": "failed"}),
+        ({"unknown_key": response({}, 404)}, {}),
+    ],
+    ids=lambda value: "-".join(value),
+)
+def test_a_check_is_skipped_only_where_there_is_no_evidence(replies, expected):
+    assert scripted(**replies) == expected
+
+
+@pytest.mark.parametrize("check", [*DEPENDENT, "unknown_field", "unknown_key"])
+def test_a_rate_limit_neither_passes_nor_fails_a_check(check):
+    settled = dict.fromkeys(["first", "replay", "known_key"], succeeded("1"))
+    assert scripted(**settled | {check: BUSY}) == {check: "skipped"}
 
 
 def test_nothing_passes_where_nothing_listens(sandbox):
