@@ -1,55 +1,93 @@
-"""Executions a second on each database, and reconciliation as the store grows."""
+"""The provider on each database: executions a second, a backlog, and a store that grows.
 
+`--against PYTHON` names the interpreter of another release's virtual environment. The two then
+take turns, so that both meet the same noise.
+"""
+
+import argparse
 import http.client
 import json
-import multiprocessing
+import os
 import random
 import socket
+import subprocess
+import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from statistics import median
 
 import sqlalchemy as sa
-import uvicorn
 
-from foreshock.provider import create_app
 from foreshock.provider.store import Store
-from tests.support.postgres import scratch_database
+from foreshock.testing import Sandbox
+from tests.support import eventually
+from tests.support.postgres import scratch_database, sql
+from tests.support.provider import store_unknown
 
 HEADERS = {"Authorization": "Bearer token", "Content-Type": "application/json"}
+BACKLOG, HANGING, LATENCY, WATCHED_SECONDS = 5000, 4, 0.4, 15
 
-
-def _serve(database: str, listener: socket.socket) -> None:
-    app = create_app(lambda payload, key: payload, token="token", database_url=database)
-    uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_keep_alive=60)).run([listener])
+# Programs that any release can run. Each takes the arguments of `foreshock serve`.
+SERVE = "from foreshock.cli import main; main()"
+ECHO = """
+import sys, uvicorn
+from foreshock.provider import create_app
+app = create_app(lambda payload, key: payload, token="token", database_url=sys.argv[3])
+uvicorn.run(app, port=int(sys.argv[5]), log_level="error", timeout_keep_alive=60)
+"""
 
 
 @contextmanager
-def provider(database: str, stored: int) -> Iterator[int]:
-    """Yield the port of a provider whose store has keys from key-1 to key-`stored`."""
-    Store(database, create=True).close()
-    with sa.create_engine(database, poolclass=sa.NullPool).begin() as db:
-        fill = sa.text("""
-            INSERT INTO foreshock_executions
-                (key, fingerprint, payload, correlation_id, accepted_at, status, response)
-            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :stored)
-            SELECT 'key-' || i, :digest, :body, 'c', 0, 200, :body FROM n
-        """)
-        db.execute(fill, {"stored": stored, "digest": "f" * 64, "body": b"{}".ljust(150)})
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        spawn = multiprocessing.get_context("spawn")
-        process = spawn.Process(target=_serve, args=[database, listener], daemon=True)
-        process.start()
+def running(python: str, program: str, database: str, **env: str) -> Iterator[int]:
+    """Yield the port of a provider's process."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def is_listening() -> bool:
+        assert process.poll() is None, "the provider did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    # With -P, each interpreter imports its own release, and not the working directory's.
+    command = [python, "-P", "-c", program, "serve", "--database", database, "--port", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | env, **quiet) as process:
         try:
-            yield listener.getsockname()[1]
+            eventually(is_listening, 60)
+            yield port
         finally:
             process.kill()
-            process.join()
+
+
+def with_settled(database: str, stored: int) -> str:
+    """Make a store whose keys run from key-1 to key-`stored`."""
+    Store(database, create=True).close()
+    fill = sa.text("""
+        INSERT INTO foreshock_executions
+            (key, fingerprint, payload, correlation_id, accepted_at, status, response)
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :stored)
+        SELECT 'key-' || i, :digest, :body, 'c', 0, 200, :body FROM n
+    """)
+    with sa.create_engine(database, poolclass=sa.NullPool).begin() as db:
+        db.execute(fill, {"stored": stored, "digest": "f" * 64, "body": b"{}".ljust(150)})
+    return database
+
+
+def drained_per_second(python: str, database: str) -> float:
+    """Watch `foreshock serve` finish a backlog. The executions that are due first always hang."""
+    Store(database, create=True).close()
+    store_unknown(database, [f"hang:{n}" if n < HANGING else f"d{n}" for n in range(BACKLOG)])
+    with Sandbox(latency=LATENCY) as sandbox:
+        env = {"FORESHOCK_BASE_URL": sandbox.url, "FORESHOCK_API_KEY": sandbox.api_key}
+        with running(python, SERVE, database, FORESHOCK_PROVIDER_TOKEN="token", **env):
+            started = time.monotonic()
+            time.sleep(WATCHED_SECONDS)
+            finished = sql(database, "SELECT count(*) FROM foreshock_executions WHERE status = 200")
+            return finished / (time.monotonic() - started)
 
 
 def post_each(port: int, path: str, bodies: list[dict]) -> float:
@@ -78,20 +116,55 @@ def reconciliation(port: int, stored: int) -> float:
     return post_each(port, "/v1/reconciliations", [{"providerIdempotencyKey": key} for key in keys])
 
 
-def report(name: str, small_url: str, large_url: str) -> None:
-    with provider(small_url, 10_000) as small, provider(large_url, 1_000_000) as large:
+def report_executions(pythons: list[str], new_database: Callable[[], str]) -> None:
+    with ExitStack() as stack:
+        ports = [
+            stack.enter_context(running(python, ECHO, with_settled(new_database(), 10_000)))
+            for python in pythons
+        ]
+        turns = [[executions_per_second(port) for port in ports] for _ in range(7)]
+    print(f"  {median(turn[0] for turn in turns):,.0f} executions a second, from 8 callers")
+    if pythons[1:]:
+        print(f"    The other release: {median(other for _, other in turns):,.0f}", end="")
+        print(f" (this one is {median(this / other for this, other in turns):.2f}x)")
+
+
+def report_backlog(pythons: list[str], new_database: Callable[[], str]) -> None:
+    this, *others = (drained_per_second(python, new_database()) for python in pythons)
+    print(f"  {this:.1f} finished a second, of {BACKLOG:,} unknown executions", end="")
+    print(f" behind a {LATENCY * 1000:.0f} ms service, with {HANGING} that hang")
+    for other in others:
+        print(f"    The other release: {other:.1f}")
+
+
+def report_growth(new_database: Callable[[], str]) -> None:
+    with (
+        running(sys.executable, ECHO, with_settled(new_database(), 10_000)) as small,
+        running(sys.executable, ECHO, with_settled(new_database(), 1_000_000)) as large,
+    ):
         turns = [
             (reconciliation(small, 10_000), reconciliation(large, 1_000_000)) for _ in range(9)
         ]
-        rate = median(executions_per_second(small) for _ in range(5))
     few, many = (median(times) * 1000 for times in zip(*turns, strict=True))
-    print(f"\n{name}: {rate:,.0f} executions a second, from 8 callers to one process")
     print(f"  Reconciliation: {few:.2f} ms at 10,000 keys, {many:.2f} ms at 1,000,000", end="")
     print(f" ({median(many / few for few, many in turns):.2f}x)")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", metavar="PYTHON")
+    against = parser.parse_args().against
+    pythons = [sys.executable, against] if against else [sys.executable]
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        for name, new_database in {
+            "SQLite": lambda: f"sqlite:///{folder}/{uuid.uuid4().hex}.db",
+            "PostgreSQL": lambda: stack.enter_context(scratch_database()),
+        }.items():
+            print(f"\n{name}, one process")
+            report_executions(pythons, new_database)
+            report_backlog(pythons, new_database)
+            report_growth(new_database)
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        report("SQLite", f"sqlite:///{folder}/small.db", f"sqlite:///{folder}/large.db")
-    with ExitStack() as stack:
-        report("PostgreSQL", *(stack.enter_context(scratch_database()) for _ in range(2)))
+    main()
