@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 import attrs
@@ -27,32 +26,42 @@ _CAVEATS = {
 
 @attrs.define
 class Entry:
-    """One line of the history. It stands for `times` events in a row that read the same."""
+    """One line of the history. It stands for `times` events that read the same."""
 
-    at: datetime
     title: str
     text: str
-    reason: str | None
-    answer: str | None  # The service's own text, where a reviewer has to read it.
-    record: str  # That of the last event.
-    last_at: datetime
+    first: Event
+    last: Event
     times: int = 1
+
+    @property
+    def reason(self) -> str | None:
+        return self.last.record.get("reason")
+
+    @property
+    def answer(self) -> str | None:
+        """The service's own text, where a reviewer has to read it."""
+        record = self.last.record
+        return record["response_excerpt"] if record.get("cause") == "UNRECOGNIZED" else None
+
+    @property
+    def record(self) -> str:
+        return json.dumps(self.last.record, indent=2)
 
 
 def told(events: Iterable[Event]) -> list[Entry]:
+    """Tell each event. An outage can leave thousands, so repeats are folded until a person acts."""
     entries: list[Entry] = []
+    seen: dict[tuple[str, str], Entry] = {}
     for event in events:
-        title, text = _sentences(event.kind, event.record)
-        record = json.dumps(event.record, indent=2)
-        is_unclear = event.record.get("cause") == "UNRECOGNIZED"
-        answer = event.record["response_excerpt"] if is_unclear else None
-        entry = Entry(event.at, title, text, event.record.get("reason"), answer, record, event.at)
-        # An outage can leave hundreds of equal events. Nobody's own words are ever folded away.
-        last = entries[-1] if entries else None
-        if last and not (entry.reason or answer) and (last.title, last.text) == (title, text):
-            last.times, last.last_at, last.record = last.times + 1, event.at, record
-        else:
+        sentences = _sentences(event.kind, event.record)
+        entry = Entry(*sentences, event, event)
+        if entry.reason or entry.answer:
+            seen.clear()
+        if (earlier := seen.setdefault(sentences, entry)) is entry:
             entries.append(entry)
+        else:
+            earlier.last, earlier.times = event, earlier.times + 1
     return entries
 
 

@@ -119,7 +119,7 @@ def test_a_case_shows_its_whole_deposit(deliver, ann):
 
 def test_the_history_is_told_in_words(deliver, make_gate, gate, service, ann):
     deliver(503)
-    for service.answer in (503, 503, 400):
+    for service.answer in (b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", 503, 503, 400):
         gate.sweep(early=True)
     gate.requeue("a", **ANN)
     for service.answer in (DEGRADED, {"verdict": "MAYBE"}):
@@ -133,6 +133,7 @@ def test_the_history_is_told_in_words(deliver, make_gate, gate, service, ann):
     for sentence in [
         "Received",
         "No verdict The screening service failed, and gave no verdict. This happened 3 times",
+        "No verdict What came back was no verdict on this deposit.",
         "No verdict The service did not accept this deposit's details.",
         "Requeued by ann checked the source of funds",
         "The screening could not be completed A list that must be checked was out of date.",
@@ -158,6 +159,13 @@ def test_a_rejection_after_the_credit_stands_out(gate, service, ann):
     text = ann.open().text
     assert "rejected this deposit after it had been credited" in text
     assert "Rejected by screening Risk level: severe. This answer came late" in text
+
+
+def test_the_desk_works_in_an_admin_site_of_the_projects_own(deliver, ann):
+    deliver(REVIEW)
+    link = ann.url().replace("/admin/", "/staff/")
+    assert f'href="{link}"' in ann.browser.get("/staff/foreshock_gate/case/").text
+    assert "Voided." in ann.post(link, action="void", version=ann.open().version).text
 
 
 def test_an_adopted_hold_says_where_it_came_from(gate, ann):

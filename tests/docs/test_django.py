@@ -1,0 +1,45 @@
+import subprocess
+import sys
+
+from tests.support.docs import blocks
+
+PAGE = "docs/django.md"
+
+INTAKE = """
+import pytest
+from django.urls import path
+
+from .models import Entry
+from .tasks import sweep, take_deposit
+from .views import receive
+
+urlpatterns = [path("", receive)]
+
+
+@pytest.mark.urls(__name__)
+def test_the_tasks_and_the_view_credit(transactional_db, client):
+    fields = {"amount": "250", "customer_ref": "cus_1"}
+    take_deposit.apply([fields | {"deposit_ref": "task"}]).get()
+    sweep.apply().get()
+    client.post("/", fields | {"deposit_ref": "view"}, "application/json")
+    assert [entry.deposit_ref for entry in Entry.objects.all()] == ["task", "view"]
+"""
+
+
+def test_the_page_makes_a_working_project(tmp_path, run_console_blocks):
+    def python(*arguments):
+        command = [sys.executable, "-m", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    python("django", "startproject", "mysite", ".")
+    python("django", "startapp", "ledger")
+    atomic = '# mysite/settings.py\nDATABASES["default"]["ATOMIC_REQUESTS"] = True\n'
+    for block in [*blocks(PAGE, "python"), atomic, f"# ledger/test_intake.py\n{INTAKE}"]:
+        with (tmp_path / block.partition("\n")[0].removeprefix("# ")).open("a") as file:
+            file.write(block)
+
+    run_console_blocks(PAGE)
+    (tmp_path / "foreshock").unlink()  # That link would shadow the installed package.
+    some = "not drill or three_rounds or two_workers or exact_amounts"
+    python("pytest", "--ds", "mysite.settings", "-k", some)
