@@ -75,6 +75,19 @@ def test_a_429_pauses_the_client_for_a_minute_at_most(service, skip_ahead, asked
     assert not service.sent("during")
 
 
+def test_a_429_stops_the_calls_that_were_waiting_for_a_lane(service, limit_threads):
+    async def main():
+        async with AsyncClient(service.url, KEY) as client:
+            return await asyncio.gather(*map(client.decide, deposits(50)))
+
+    service.answer = failing(429, Retry_After=30)
+    limit_threads(2)
+    results = Counter(rows(asyncio.run(main())))
+
+    assert set(results) == {"HOLD RATE_LIMITED RETRY", BACKING_OFF}
+    assert len(service.requests) <= 4
+
+
 def test_in_a_storm_of_500s_each_deposit_sends_about_one_request(service):
     service.answer = failing(500)
     with Client(service.url, KEY) as client:

@@ -119,7 +119,7 @@ SHORT_OF_DESCRIPTORS = """
 
 
 @pytest.mark.parametrize("spare", [8, 9])
-@pytest.mark.parametrize("host", ["127.0.0.1"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 def test_calls_share_the_descriptors_that_the_system_allows(service, host, spare):
     service.answer, url = taking(0.05), f"http://{host}:{service.port}"
     printed = run_python(SHORT_OF_DESCRIPTORS, url, str(spare), "30", "20", "true")
