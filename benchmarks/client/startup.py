@@ -40,8 +40,10 @@ def first_answer(service: Service) -> Iterator[str]:
 
 
 def _install(name: str, target: Path, ca_file: str) -> None:
-    package = ROOT if name == "foreshock" else f"{name}=={version(name)}"
-    pip = [sys.executable, "-m", "pip", "install", "-qq", "--target", target, package]
+    # The versions that the other measures use.
+    peer = "httpx" if name == "foreshock" else name
+    packages = [f"{peer}=={version(peer)}", *([ROOT] if name == "foreshock" else [])]
+    pip = [sys.executable, "-m", "pip", "install", "-qq", "--target", target, *packages]
     subprocess.run(pip, check=True)
     # Each loads its own bundle of public CAs, as it would in production, with the server's added.
     for bundle in (target / "certifi/cacert.pem", target / "stripe/data/ca-certificates.crt"):
