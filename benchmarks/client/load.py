@@ -100,13 +100,16 @@ async def _rate_of_tasks(call: Callable[[], Awaitable[None]]) -> float:
 def overload(service: Service) -> Iterator[str]:
     capacity = MAX_LANES / DELAYS["2s"]
     credits = asyncio.run(_offer(service, per_second=capacity * 1.3))
-    # Windows slide by 0.1 s. They leave out the start, when no answer can have come yet.
-    starts = [tenths / 10 for tenths in range(30, (OVERLOAD_SECONDS - 5) * 10 + 1)]
-    worst = min(sum(start <= at < start + 5 for at in credits) for start in starts) / 5
-    yield line(
-        f"Credits a second in the worst 5 s, 2 s service, at 130% of the {capacity:.0f} that fit",
-        {"foreshock": f"{worst:.0f} ({worst / capacity:.0%})"},
-    )
+
+    def rate(start: float, seconds: float) -> float:
+        return sum(start <= at < start + seconds for at in credits) / seconds
+
+    # No answer can have come at first. After that they come in waves, 2 s apart, so a 5 s
+    # window can fall short of capacity even though no lane was idle.
+    worst = min(rate(tenths / 10, 5) for tenths in range(40, (OVERLOAD_SECONDS - 5) * 10 + 1))
+    title = f"Credits a second from a 2 s service, at 130% of the {capacity:.0f} that fit"
+    for row, value in ((title, rate(4, OVERLOAD_SECONDS - 4)), ("The same, worst 5 s", worst)):
+        yield line(row, {"foreshock": f"{value:.0f} ({value / capacity:.0%})"})
 
 
 async def _offer(service: Service, per_second: float) -> list[float]:
