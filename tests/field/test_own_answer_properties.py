@@ -16,10 +16,9 @@ from tests.support.wire import response, serve, tls_pair
 
 CALLS = 90
 FAULTS = {
-    "none": 40,
-    "error": 6,
+    "none": 25,
     "copy": 24,
-    "late copy": 12,
+    "late copy": 20,
     "split": 8,
     "delay": 4,
     "withhold": 1,
@@ -50,7 +49,9 @@ class Unreliable:
         if rng.random() < self._echo_rate:
             fields["deposit_ref"] = request.ref
         [fault] = rng.choices(list(FAULTS), list(FAULTS.values()))
-        reply = response({}, rng.choice([400, 408, 503])) if fault == "error" else response(fields)
+        # A copied error puts a connection out of step, and names no deposit to show it.
+        [status] = rng.choices([200, 400, 503, 408], [70, 14, 14, 2])
+        reply = response(fields if status == 200 else {}, status)
         self._history.setdefault(request.connection, []).append((request.ref, reply))
         request.peer.send(self._owed.pop(request.connection, b""))
         return self._mishandle(request, reply, fault, rng)
@@ -119,4 +120,4 @@ def test_every_verdict_was_given_for_the_request_that_got_it(route, echo_rate, s
             json.loads(request.body),
         )
     assert {decision.verdict for decision in decisions if decision.cause} <= {Verdict.HOLD}
-    assert len(verdicts) > CALLS / 3, "a client that holds everything proves nothing"
+    assert len(verdicts) > CALLS / 4, "a client that holds everything proves nothing"

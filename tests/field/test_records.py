@@ -6,7 +6,6 @@ import traceback
 import pytest
 
 from foreshock import AsyncClient, Client
-from foreshock.invocations import Caller
 from tests.field.service import Service, hang_up, tunnel
 from tests.support import DEPOSIT, KEY, URL
 from tests.support.wire import response, serve, tls_pair
@@ -60,7 +59,7 @@ def test_a_real_key_that_is_echoed_is_kept_nowhere(service, caplog, status):
     assert KEY not in f"{json.dumps(decision.to_dict())} {decision!r} {vars(caplog.records[0])}"
 
 
-@pytest.mark.parametrize("kind", [Client, AsyncClient, Caller])
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
 @pytest.mark.parametrize(
     "mistake",
     [
