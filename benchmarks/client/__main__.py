@@ -1,4 +1,4 @@
-"""What decide() costs beside its peers, as a Markdown table. A whole run takes under four minutes."""
+"""What decide() costs beside its peers, as a Markdown table. It takes under four minutes."""
 
 import argparse
 import logging
