@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.provider import TOKEN, gist, on_sqlite_only
 
 
@@ -32,6 +34,7 @@ def test_serve_needs_a_token_and_an_existing_store(foreshock, service, tmp_path,
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_an_operator_lists_and_settles_each_unknown_key_once(foreshock, providers):
     def executions(*args):
         return foreshock("executions", "--database", providers.database_url, *args)
@@ -47,6 +50,7 @@ def test_an_operator_lists_and_settles_each_unknown_key_once(foreshock, provider
     ]
     assert "exactly one of" in executions("--settle", "one").stderr
     assert "JSON object" in executions("--settle", "one", "--result", "[]").stderr
+    assert "CODE must be" in executions("--settle", "one", "--failure", "", "500").stderr
     assert "never accepted" in executions("--settle", "three", "--result", "{}").stderr
     assert executions("--settle", "one", "--result", '{"n": 1}').returncode == 0
     assert executions("--settle", "two", "--failure", "LOST", "500").returncode == 0

@@ -115,7 +115,7 @@ def test_with_the_database_down_nothing_runs_and_nothing_is_claimed(providers):
         assert providers.runs() == ["before", "under way", "new"]
 
 
-@pytest.mark.parametrize("fate", ["lost", "late"])
+@pytest.mark.parametrize("fate", ["lost", pytest.param("late", marks=pytest.mark.slow)])
 def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
     database_url, monkeypatch, fate
 ):
@@ -148,6 +148,7 @@ def test_a_handler_does_not_start_on_a_lease_that_could_end_under_it(database_ur
     assert (envelope.status, runs) == (202, [])
 
 
+@pytest.mark.slow
 def test_slow_handlers_stall_neither_health_nor_reconciliation(providers):
     provider = providers.start()
     with ThreadPoolExecutor(MAX_HANDLERS + 5) as threads:

@@ -104,6 +104,7 @@ def test_a_request_that_lost_its_lease_while_it_waited_runs_nothing(providers):
     assert service.refs == ["running"]
 
 
+@pytest.mark.slow
 def test_a_process_whose_clock_is_wrong_neither_takes_nor_gives_away_an_execution(providers):
     clock = "import time; real = time.time; time.time = lambda: real() + %d"
     with screening(lambda ref: credit(ref, after=1.5)) as service:
@@ -116,6 +117,7 @@ def test_a_process_whose_clock_is_wrong_neither_takes_nor_gives_away_an_executio
     assert 1.5 <= row.settled_at - row.accepted_at < 60
 
 
+@pytest.mark.slow
 def test_a_backlog_drains_at_a_capped_rate_past_those_that_hang(providers):
     over = threading.Event()
 
@@ -169,6 +171,7 @@ def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(pr
     assert keys == {idempotency_key("a", 2), idempotency_key("b")}
 
 
+@pytest.mark.slow
 def test_the_finisher_outlives_a_lost_database_and_broken_logging(providers):
     broken_logging = "import logging; logging.setLogRecordFactory(lambda name, *args, **kwargs: %s)"
     factory = "1 / 0 if name.startswith('foreshock') else logging.LogRecord(name, *args, **kwargs)"

@@ -115,6 +115,7 @@ def test_a_key_is_unknown_to_other_processes_while_its_commit_is_on_the_way(post
         assert gist(call.result()) == SUCCEEDED
 
 
+@pytest.mark.slow
 def test_a_standby_that_lags_proves_nothing_until_it_is_promoted(postgres_cluster, tmp_path):
     primary = postgres_cluster
     with (
@@ -133,6 +134,7 @@ def test_a_standby_that_lags_proves_nothing_until_it_is_promoted(postgres_cluste
         assert [gist(provider.reconcile(key)) for key in ("k", "new")] == [SUCCEEDED, NEVER]
 
 
+@pytest.mark.slow
 def test_of_several_hosts_the_primary_is_used(postgres_cluster, tmp_path):
     with (
         postgres_cluster.standby() as standby,
@@ -141,6 +143,7 @@ def test_of_several_hosts_the_primary_is_used(postgres_cluster, tmp_path):
         assert gist(providers.start().execute("k")) == SUCCEEDED
 
 
+@pytest.mark.slow
 def test_one_address_that_comes_to_reach_a_standby_proves_nothing(postgres_cluster, tmp_path):
     primary = postgres_cluster
     with primary.standby() as standby, closing(Providers(primary.url, tmp_path)) as providers:
