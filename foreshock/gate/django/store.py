@@ -61,7 +61,7 @@ class DjangoStore:
 
     @contextmanager
     def _atomic(self) -> Iterator[None]:
-        """As `atomic()`, but it raises if, and only if, nothing was committed."""
+        """As `atomic(durable=True)`, but it never raises once it has committed."""
         connection = connections[self.using]
         inside = RuntimeError(_INSIDE.format(self.using, self.using))
         if not connection.in_atomic_block and not connection.get_autocommit():
@@ -75,11 +75,6 @@ class DjangoStore:
                     raise inside from None
                 connection.on_commit(lambda: committed.append(True))
                 yield
-                if connection.needs_rollback:  # atomic() would roll back, and say nothing.
-                    raise transaction.TransactionManagementError(
-                        "The transaction was marked for rollback: a callback must not roll back, "
-                        "or catch a database error outside an atomic() block of its own."
-                    )
         except Exception as error:
             if not committed:
                 raise
