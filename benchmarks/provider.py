@@ -52,8 +52,8 @@ def running(python: str, program: str, database: str, **env: str) -> Iterator[in
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    # With -P, each interpreter imports its own release, and not the working directory's.
-    command = [python, "-P", "-c", program, "serve", "--database", database, "--port", str(port)]
+    # With -I, each interpreter imports its own release, and not the working directory's.
+    command = [python, "-I", "-c", program, "serve", "--database", database, "--port", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=os.environ | env, **quiet) as process:
         try:
@@ -104,7 +104,7 @@ def post_each(port: int, path: str, bodies: list[dict]) -> float:
     return median(times)
 
 
-def executions_per_second(port: int, callers: int = 8, each: int = 100) -> float:
+def executions_per_second(port: int, callers: int = 8, each: int = 40) -> float:
     bodies, started = [{"payload": {"a": 1}}] * each, time.monotonic()
     with ThreadPoolExecutor(callers) as pool:
         list(pool.map(lambda _: post_each(port, "/v1/executions", bodies), range(callers)))
@@ -122,7 +122,7 @@ def report_executions(pythons: list[str], new_database: Callable[[], str]) -> No
             stack.enter_context(running(python, ECHO, with_settled(new_database(), 10_000)))
             for python in pythons
         ]
-        turns = [[executions_per_second(port) for port in ports] for _ in range(7)]
+        turns = [[executions_per_second(port) for port in ports] for _ in range(15)]
     print(f"  {median(turn[0] for turn in turns):,.0f} executions a second, from 8 callers")
     if pythons[1:]:
         print(f"    The other release: {median(other for _, other in turns):,.0f}", end="")

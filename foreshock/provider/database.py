@@ -6,7 +6,7 @@ one another session: there are no prepared statements, session settings or sessi
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,7 @@ _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = {timeout};
 SET LOCAL idle_in_transaction_session_timeout = {timeout};
-SELECT set_config('synchronous_commit', 'on', true)
-WHERE current_setting('synchronous_commit') = 'off';
+SET LOCAL synchronous_commit = on;
 """
 
 
@@ -74,37 +73,40 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def connection(self, first: str = "") -> Iterator[sa.Connection]:
-        """Yield a connection that has run the SQL `first`. Any failure becomes a StoreError."""
+    def transaction(self, lock: str = "") -> Iterator[sa.Connection]:
+        """Commit when the block ends, unless it raised. Any failure becomes a StoreError.
+
+        `lock` is SQL that takes locks on PostgreSQL. SQLite takes its one write lock instead, and
+        without it commits each statement by itself.
+        """
         try:
             with self._engine.connect() as db:
-                if first:
-                    _run_on_a_live_connection(db, first)
+                if not self.file:
+                    _begin(db, _BEGIN.format(timeout=TIMEOUT * 1000) + lock)
+                elif lock:
+                    db.exec_driver_sql("BEGIN IMMEDIATE")
                 yield db
                 db.commit()
         except (sa.exc.SQLAlchemyError, OSError) as error:
             cause = self._redact(str(getattr(error, "orig", error))).partition("\n")[0]
             raise StoreError(f"the database can't be used: {cause}") from None
 
-    def transaction(self, lock: str = "") -> AbstractContextManager[sa.Connection]:
-        """Commit when the block ends, unless it raised. The database ends one that stalls.
 
-        `lock` is SQL that takes locks on PostgreSQL. SQLite takes its one write lock instead.
-        """
-        if self.file:
-            return self.connection("BEGIN IMMEDIATE" if lock else "")
-        return self.connection(_BEGIN.format(timeout=round(TIMEOUT * 1000)) + lock)
-
-
-def _run_on_a_live_connection(db: sa.Connection, sql: str) -> None:
-    """Replace a pooled connection that has died, without the round trip of a separate ping."""
-    try:
-        db.exec_driver_sql(sql)
-    except sa.exc.DBAPIError as error:
-        if not error.connection_invalidated:
-            raise
-        db.rollback()
-        db.exec_driver_sql(sql)
+def _begin(db: sa.Connection, sql: str) -> None:
+    """Begin on PostgreSQL. This is also the ping that finds a pooled connection dead."""
+    driver: Any = db.connection.driver_connection
+    with suppress(driver.OperationalError):
+        # Straight to libpq: a cursor would add a tenth to the CPU time of a whole execution.
+        result = driver.pgconn.exec_(sql.encode())
+        if not driver.closed:
+            if result.error_message:
+                raise sa.exc.SQLAlchemyError(result.get_error_message())
+            return
+    # On this failure SQLAlchemy drops its pooled connections, which have likely all died.
+    with suppress(sa.exc.OperationalError):
+        db.exec_driver_sql("SELECT 1")
+    db.rollback()
+    db.exec_driver_sql(sql)
 
 
 def _parse_url(database_url: str) -> sa.URL:

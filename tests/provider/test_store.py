@@ -84,6 +84,15 @@ def test_a_new_store_has_no_connection_for_forked_workers_to_share(database_url)
     assert Store(database_url, create=True).database._engine.pool.checkedin() == 0
 
 
+def test_a_restart_of_the_database_costs_no_request(postgres_cluster):
+    with closing(Store(postgres_cluster.url, create=True)) as store:
+        with store.database.transaction(), store.database.transaction():
+            pass  # The pool now has two connections.
+        postgres_cluster.restart()
+
+        assert accept(store, "k", lease=None)
+
+
 def test_a_settled_outcome_never_changes(database_url):
     first, second = outcomes.succeeded({"n": 1}, "c"), outcomes.succeeded({"n": 2}, "c")
     with closing(Store(database_url, create=True)) as store:
