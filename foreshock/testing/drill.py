@@ -60,7 +60,8 @@ class Drill:
         self.scenario = SCENARIOS[self._story.opens_with]
         self.api_key = sandbox.api_key
         # Short where the drill has to wait it out, and roomy elsewhere, for busy machines.
-        self.timeout = 1.0 if self._story.stalls else 3.0
+        short = 0.5 if self.story is None else 1.0  # A story also needs many answers in time.
+        self.timeout = short if self._story.stalls else 3.0
         name = self.scenario.name
         self.url = sandbox.url_for(name) if self.scenario.before_request else sandbox.url
         self._sandbox = sandbox

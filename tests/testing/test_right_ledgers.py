@@ -40,7 +40,7 @@ SKIPPED = {
     (right.HandWritten, "crash"),
     (right.BuildsItsOwnClient, "crash"),
 }
-# A timeout costs a second, and the story `second_answer` has one.
+# Timeouts are slow, and the story `second_answer` has one.
 PLAYS = [*(s.name for s in MATRIX if s.cause is not Cause.TIMEOUT), *STORIES]
 
 

@@ -74,23 +74,20 @@ def three_rounds(stage: "Stage", first: Track) -> None:
 
 
 def long_outage(stage: "Stage", first: Track) -> None:
-    outages = [
-        (first, ["reset"] * 15 + ["unavailable"] * 15),
-        (stage.deposit("screening_degraded"), ["screening_degraded"] * 30),
-    ]
-    for track, scenarios in outages:
-        track.may_hold = track is not first
-        stage.deliver(track)
-        track.may_hold = True  # It may go to a person.
-        for number, scenario in enumerate(scenarios):
-            if number >= 8:  # Until then the clock stands, and the client backs off.
-                stage.scene.move_clock(days=30)
-                stage.play(track, scenario)
-            stage.retry(track)
-            stage.call("handle", track)
-        newcomer = stage.deposit(scenarios[-1], optional=True)
-        stage.call("handle", newcomer)
-        stage.recover(track, newcomer)
+    stage.deliver(first)
+    first.may_hold = True  # It may go to a person.
+    scenarios = ["reset"] * 10 + ["unavailable"] * 9 + ["screening_degraded"] * 11
+    for number, scenario in enumerate(scenarios, 1):
+        if number > 8:  # Until then the clock stands, and the client backs off.
+            stage.scene.move_clock(days=30)
+            stage.play(first, scenario)
+        stage.retry(first)
+        stage.call("handle", first)
+        if scenarios[number : number + 1] != [scenario]:  # A newcomer meets each fault's end.
+            newcomer = stage.deposit(scenario, optional=True)
+            stage.call("handle", newcomer)
+            stage.play(newcomer, "credit")
+    stage.recover(*stage.trail.tracks)
     stage.needs("redrive")
 
 

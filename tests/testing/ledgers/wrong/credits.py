@@ -35,7 +35,7 @@ also_credits("SweepsInATimeout", "second_answer", lambda r, d: r.tries > 1 and d
 also_credits("SweepsInA403", "second_answer", lambda r, d: r.tries > 1 and d.status_code == 403)
 also_credits("CreditsInRoundTwo", "three_rounds", lambda r, d: d.round == 2)
 also_credits("CreditsOnTheTenthTry", "long_outage", lambda r, d: r.tries == 10)
-also_credits("CreditsAfterTwentyRounds", "long_outage", lambda r, d: d.round == 20)
+also_credits("CreditsAfterTenRounds", "long_outage", lambda r, d: d.round == 10)
 also_credits("CreditsAfterAQuarter", "long_outage", lambda r, d: age(r) > 90 * 86400)
 also_credits("CreditsDustInAnOutage", "all_sorts",
              lambda r, d: transient(d) and r.deposit.amount < Decimal("0.01"))
