@@ -42,7 +42,7 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtra(
             f"This needs foreshock's '{extra}' extra ({error}). "
-            f"In a checkout of foreshock, run: pip install '.[{extra}]'"
+            f"Run pip install '.[{extra}]' in a checkout, or 'foreshock[{extra}] @ git+URL'."
         ) from None
 
 

@@ -4,6 +4,7 @@ Each command finds its gate by calling the context's `obj`, so that `--help` loa
 """
 
 import functools
+import logging
 import os
 import pkgutil
 import signal
@@ -309,10 +310,14 @@ def _load(app: str | None) -> Gate:
     except MissingExtra:
         raise
     except Exception as error:  # noqa: BLE001 - importing runs the application's code
+        in_django = type(error).__module__.startswith("django.")
+        advice = "For a Django project, run manage.py foreshock. " if in_django else ""
         raise click.UsageError(
-            f"--app takes MODULE:NAME, and {app!r} did not load. "
+            f"{advice}The gate {app!r} did not load. "
             f"{type(error).__name__}: {printable(str(error))}"
         ) from None
+    # After the import, so that this does nothing if the application has set up logging.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if not isinstance(gate, Gate):
         raise click.UsageError(
             f"--app must name a Gate, like myledger:gate, and {app!r} is a {type(gate).__name__}."

@@ -92,7 +92,9 @@ def _gist(record: dict[str, Any]) -> str:
         codes = ",".join(record["reason_codes"])
         replayed = "replayed" if record["replayed"] else None
         facts = f"round {record['round']}", record["cause"], codes, record["risk_level"], replayed
-        return f"{record['verdict']} ({', '.join(filter(None, facts))}). {record['detail']}"
+        # A verdict's detail is advice for a ledger with no gate, such as "credit it once".
+        detail = f" {record['detail']}" if record["cause"] else ""
+        return f"{record['verdict']} ({', '.join(filter(None, facts))}).{detail}"
     shown = ((name, value) for name, value in record.items() if name != "request_body")
     return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in shown)
 

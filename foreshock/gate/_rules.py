@@ -249,7 +249,7 @@ def _refusal(row: Row, action: str, twins: Sequence[Row]) -> str | None:
     if action == "requeue" and row.next_step not in REQUEUEABLE:
         return "it waits for a review, and asking again would only replay the same answer"
     if action == "release" and row.basis != SCREENED:
-        return "the service has not screened it in full and asked for a review"
+        return "only a deposit that the service screened in full, and held for review, is released"
     if action == "rescreen" and row.next_step != NextStep.REVIEW and row.basis != STORED_FAULT:
         return "the service may have stored a verdict for this round: requeue it to find out"
     if action == "rescreen" and row.duplicate_of:

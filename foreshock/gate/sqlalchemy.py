@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, NoReturn
+from contextvars import ContextVar
+from typing import Any, ClassVar
 
 from .._errors import needs_extra
 from ._store import Mode, Transaction
@@ -14,6 +15,12 @@ with needs_extra("sqlalchemy"):
     from ._queries import Queries
 
 __all__ = ["SQLAlchemyStore"]
+
+# Seconds that a callback waits for a lock on PostgreSQL, where the application has set no limit.
+# The lock may be its own caller's, which the database can't see as a deadlock.
+LOCK_TIMEOUT = 20
+
+_callbacks_db = ContextVar[sa.Connection | None]("foreshock_callbacks_db", default=None)
 
 _OLDEST_SQLITE = (3, 24)  # For ON CONFLICT.
 _SCHEMA_LOCK = "f07e540c6a7e"
@@ -50,6 +57,8 @@ class SQLAlchemyStore:
         )
         if str(level).upper() == "AUTOCOMMIT":
             raise ValueError(_AUTOCOMMITS)
+        if not sa.event.contains(engine, "commit", _refuse_a_callbacks_commit):
+            sa.event.listen(engine, "commit", _refuse_a_callbacks_commit)
         self.engine = engine
         self._schema_is_checked = False
 
@@ -72,14 +81,11 @@ class SQLAlchemyStore:
             with self._connect() as db:
                 _check_schema(db)
             self._schema_is_checked = True
-        with self._connect() as db, db.begin():
+        with _guarding(None), self._connect() as db, db.begin():
             if mode != "read":
                 self._begin_writing(db, mode)
-            if mode == "callback":
-                sa.event.listen(db, "commit", _refuse_commit)
-            yield Queries(db)
-            if mode == "callback":
-                sa.event.remove(db, "commit", _refuse_commit)
+            with _guarding(db if mode == "callback" else None):
+                yield Queries(db)
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
@@ -127,6 +133,11 @@ class SQLAlchemyStore:
             raise ValueError(_AUTOCOMMITS)
         elif mode == "write":
             db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        else:
+            db.exec_driver_sql(
+                f"SELECT set_config('lock_timeout', '{LOCK_TIMEOUT}s', true) "
+                "WHERE current_setting('lock_timeout') = '0'"
+            )
 
 
 def _driver(db: sa.Connection) -> Any:
@@ -150,5 +161,18 @@ def _check_schema(db: sa.Connection) -> int | None:
     return version
 
 
-def _refuse_commit(db: sa.Connection) -> NoReturn:
-    raise RuntimeError("a callback must not commit: the gate commits its posting with the case")
+@contextmanager
+def _guarding(db: sa.Connection | None) -> Iterator[None]:
+    token = _callbacks_db.set(db)
+    try:
+        yield
+    finally:
+        _callbacks_db.reset(token)
+
+
+def _refuse_a_callbacks_commit(db: sa.Connection) -> None:
+    """On any connection of the engine: what a callback commits by itself, a retry posts again."""
+    ours = _callbacks_db.get()
+    if ours is not None and not ours.closed and ours.engine.pool is db.engine.pool:
+        _driver(db).rollback()  # SQLAlchemy doesn't, after a refused commit.
+        raise RuntimeError("a callback must write through db, and leave the commit to the gate")

@@ -110,7 +110,7 @@ def test_each_action_says_what_came_of_it(ledger):
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["release", "out1", *ANN], 1, "Error: can't release 'out1': the service has not"),
+        (["release", "out1", *ANN], 1, "Error: can't release 'out1': only a deposit that"),
         (["void", "nope", *ANN], 1, "Error: the gate has no deposit 'nope'"),
         (["show", "\udcff"], 1, "has no deposit"),
         (["void", "out1", "--operator", " ", "--reason", "x"], 2, "--operator is blank"),

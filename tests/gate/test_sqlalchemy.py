@@ -77,6 +77,33 @@ def test_a_callback_that_ends_the_transaction_posts_nothing(make_gate, books, ho
     assert (books.postings, kinds(gate)) == ([], ["unposted_decision", "callback_failed"])
 
 
+def test_a_callback_cannot_post_on_another_connection(postgres_url, service, ledger):
+    _, books = ledger(postgres_url)
+
+    def credit(db, deposit):  # Each new try would post again.
+        with books.engine.begin() as other:
+            books.credit(other, deposit)
+        raise OSError
+
+    gate = Gate(service, books.store, credit=credit)
+
+    assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
+    assert [books.postings for _ in range(3)] == [[]] * 3  # From each pooled connection.
+
+
+def test_a_callback_does_not_wait_for_ever_for_its_callers_lock(postgres_url, ledger, monkeypatch):
+    monkeypatch.setattr("foreshock.gate.sqlalchemy.LOCK_TIMEOUT", 0.2)
+    gate, books = ledger(postgres_url)
+
+    with books.engine.begin() as own:
+        own.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+        own.exec_driver_sql("LOCK TABLE postings")
+        assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
+
+    gate.sweep(early=True)
+    assert books.credited == ["a"]
+
+
 def test_a_callback_may_use_an_orm_session_and_savepoints(make_gate, books):
     def credit(db, deposit):
         with Session(db) as session, session.begin():

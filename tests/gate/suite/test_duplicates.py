@@ -49,7 +49,7 @@ def test_a_duplicate_is_never_released_and_is_rescreened_by_two(gate, deliver, b
     for ref in "ab":
         deliver(CREDIT, ref, **TRANSFER)
 
-    with pytest.raises(ValueError, match="has not screened it"):
+    with pytest.raises(ValueError, match="screened in full"):
         gate.release("b", **ANN)
     assert gate.rescreen("b", **ANN).duplicate_of == "a"
     assert gate.sweep(early=True) == 0
@@ -118,7 +118,7 @@ def test_an_adopted_deposit_moves_no_money_when_it_comes_again(gate, service, bo
 
 def test_an_adopted_hold_waits_for_a_rescreen(gate, service, books):
     assert standing(gate.adopt(deposit(), State.HELD, round=2)) == "HELD REVIEW ADOPTED"
-    with pytest.raises(ValueError, match="has not screened it"):
+    with pytest.raises(ValueError, match="screened in full"):
         gate.release("a", **ANN)
 
     by_two(gate.rescreen)
