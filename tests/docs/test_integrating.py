@@ -31,6 +31,17 @@ def test_the_task_and_the_endpoint():
     receive(fields | {"deposit_ref": "b"})
     receive(fields | {"deposit_ref": "c", "customer_ref": ""})
     assert [gate.get(ref).state for ref in "abc"] == ["CREDITED", "CREDITED", "HELD"]
+
+def test_the_orm_posts_in_the_gates_transaction():
+    def then_fail(db, deposit):
+        credit_with_orm(db, deposit)
+        raise OSError
+
+    for ref, callback in (("orm_kept", credit_with_orm), ("orm_undone", then_fail)):
+        one = Deposit(ref, asset="ETH", amount="1", customer_ref="c")
+        Gate(client, store, credit=callback).handle(one)
+    with engine.connect() as db:
+        assert [row.ref for row in db.execute(entries.select()) if "orm" in row.ref] == ["orm_kept"]
 """
 
 
@@ -46,7 +57,8 @@ def write_files(folder):
     ["not fails_closed or lost_response or crash", pytest.param("", marks=pytest.mark.slow)],
     ids=["part of the drill", "the whole drill"],
 )
-def test_the_examples_run(run_python_blocks, pytester, tests):
+def test_the_examples_run(run_python_blocks, pytester, monkeypatch, tests):
+    monkeypatch.setenv("DATABASE_URL", "sqlite:///ledger.db")
     write_files(pytester.path)
     subprocess.run([sys.executable, "myledger.py"], check=True)
     run_python_blocks(PAGE, "", AFTER, "-k", tests)

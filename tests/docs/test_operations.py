@@ -15,6 +15,7 @@ from foreshock import Deposit
 from foreshock.cli.app import app
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
+from tests.support import run_python
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/operations.md"
@@ -25,7 +26,7 @@ MONEY = {"asset": "USDC", "amount": "250", "customer_ref": "cus_17"}
 @pytest.fixture
 def ledger(docs_environment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("DATABASE_URL", raising=False)
+    monkeypatch.setenv("DATABASE_URL", "sqlite:///ledger.db")
     monkeypatch.setenv("FORESHOCK_GATE", "myledger:gate")
     monkeypatch.setattr(sys, "path", sys.path[:])  # The command adds to it.
     module = ModuleType("__main__")
@@ -74,6 +75,17 @@ class Procedure:
 def deliver(gate, count=3):
     for number in range(count):
         gate.handle(Deposit(f"dep_{number}", **MONEY))
+
+
+def test_the_logging_setup_names_the_level_and_the_logger(docs_environment):
+    program = f"""
+import os, sys
+from foreshock import Client, Deposit
+sys.stderr = sys.stdout
+{blocks(PAGE, "python")[0]}
+Client(os.environ["FORESHOCK_BASE_URL"], "expired").decide(Deposit("dep_1"))
+"""
+    assert " ERROR foreshock HOLD for 'dep_1'" in run_python(program)
 
 
 def test_an_outage(ledger, sandbox, pass_time):
@@ -153,7 +165,7 @@ def test_an_auditor_asks_for_last_month(ledger, capsys):
 
     with Procedure("An auditor asks for last month", up_to_now) as run:
         run("export")
-    exec("\n".join(blocks(PAGE, "python")), {})
+    exec("\n".join(blocks(PAGE, "python")[1:]), {})
 
     assert capsys.readouterr().out.splitlines() == [
         "degraded_credit:2 had a blind spot, and got CREDIT",
