@@ -7,6 +7,7 @@ PAGE = "docs/django.md"
 
 INTAKE = """
 import pytest
+from django.test import Client
 from django.urls import path
 
 from .models import Entry
@@ -17,11 +18,17 @@ urlpatterns = [path("", receive)]
 
 
 @pytest.mark.urls(__name__)
-def test_the_tasks_and_the_view_credit(transactional_db, client):
+def test_the_tasks_and_the_view_credit(transactional_db):
+    def post(fields):
+        sender = Client(enforce_csrf_checks=True)
+        return sender.post("/", fields, "application/json").status_code
+
     fields = {"amount": "250", "customer_ref": "cus_1"}
     take_deposit.apply([fields | {"deposit_ref": "task"}]).get()
     sweep.apply().get()
-    client.post("/", fields | {"deposit_ref": "view"}, "application/json")
+    fields["deposit_ref"] = "view"
+    deliveries = fields, fields, fields | {"amount": "251"}, fields | {"amount": 2.5}, "{"
+    assert [post(each) for each in deliveries] == [202, 202, 422, 422, 422]
     assert [entry.deposit_ref for entry in Entry.objects.all()] == ["task", "view"]
 """
 

@@ -1,6 +1,7 @@
 """The gate's store on a Django database: when a transaction begins, and how it ends."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -11,6 +12,7 @@ from .._store import Mode, Transaction
 
 logger = logging.getLogger("foreshock.gate")
 
+_NO_TABLE = re.compile(r'no such table: foreshock_gate_|relation "foreshock_gate_\w+" does not')
 _INSIDE = (
     "The gate must commit its own work, but a transaction is open on the database {!r}. "
     "Call it outside atomic(), or from transaction.on_commit(). With ATOMIC_REQUESTS, "
@@ -53,7 +55,12 @@ class DjangoStore:
                 with self._atomic():
                     queries.begin(read_committed=mode == "write" and outermost)
                     yield queries
-        except Error:
+        except Error as error:
+            if _NO_TABLE.search(str(error)):
+                raise RuntimeError(
+                    f"The database {self.using!r} lacks the gate's tables. "
+                    f"Run: manage.py migrate --database {self.using}"
+                ) from error
             # Django replaces a dead connection only between requests, and a sweeper has none.
             if not connection.in_atomic_block:
                 connection.close_if_unusable_or_obsolete()

@@ -9,6 +9,7 @@ from django.db import IntegrityError, connections, transaction
 from foreshock.gate import Gate
 from foreshock.gate.django import DjangoStore
 from foreshock.gate.django.models import Case
+from tests.gate.django.books import books_at
 from tests.gate.django.project.models import Officer
 from tests.gate.service import ANN, BOB, CREDIT, REVIEW, Service, deposit, kinds, standing
 
@@ -46,6 +47,14 @@ def test_with_autocommit_turned_off_nothing_is_screened(gate, service, alias):
         transaction.rollback(alias)
         transaction.set_autocommit(True, alias)
     assert service.requests == []
+
+
+def test_a_forgotten_migration_is_named(database_url, django_db_blocker, service):
+    with django_db_blocker.unblock(), books_at(database_url) as books:
+        gate = Gate(service, books.store, credit=books.credit)
+        for call in (gate.summary, lambda: gate.handle(deposit())):
+            with pytest.raises(RuntimeError, match=r"Run: manage\.py migrate --database other"):
+                call()
 
 
 def swallow_an_error(db):

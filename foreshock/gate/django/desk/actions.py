@@ -74,7 +74,8 @@ def act(gate: Gate, request: HttpRequest, action: str, ref: str) -> bool:
     try:
         result = getattr(gate, action)(ref, **_signed(request, form))
     except Refused as refused:
-        messages.error(request, printable(f"Nothing was changed, because {refused.reason}."))
+        why = _why(gate, ref, form.cleaned_data["version"], refused)
+        messages.error(request, f"Nothing was done, because {why}. Here is the case as it stands.")
         return False
     except Exception as error:  # noqa: BLE001 - a release runs the application's callback
         emit(logger, logging.ERROR, "%s of %r raised %s", action, ref, describe_error(error))
@@ -92,22 +93,28 @@ def requeue_all(gate: Gate, request: HttpRequest, selection: list[tuple[str, int
     """Requeue each `(ref, version)` that is still as the queue showed it."""
     form, count = ReasonForm(request.POST), 0
     if not selection:
-        messages.error(request, "Nothing was changed. Tick the deposits to requeue.")
+        messages.error(request, "Nothing was done. Tick the deposits to requeue.")
     elif _is_valid(request, form):
         for ref, version in selection:
             try:
                 count += gate.requeue(ref, version=version, **_signed(request, form))
             except Refused as refused:
-                message = f"“{ref}” was not requeued, because {refused.reason}."
-                messages.error(request, printable(message))
+                why = _why(gate, ref, version, refused)
+                messages.error(request, f"“{printable(ref)}” was not requeued, because {why}.")
     if count:
         messages.success(request, f"Requeued {count} deposit{'s' * (count > 1)}.")
+
+
+def _why(gate: Gate, ref: str, version: int, refused: Refused) -> str:
+    if (case := gate.get(ref)) is not None and case.version != version:
+        return "someone acted on it, or the screening service answered, while your page was open"
+    return printable(refused.reason)
 
 
 def _is_valid(request: HttpRequest, form: forms.Form) -> bool:
     problems = " ".join(str(error) for errors in form.errors.values() for error in errors)
     if problems:
-        messages.error(request, f"Nothing was changed. {problems}")
+        messages.error(request, f"Nothing was done. {problems}")
     return not problems
 
 

@@ -24,7 +24,7 @@ def test_a_release_takes_two_people_and_credits_once(deliver, gate, books, ann, 
 
     version = bob.open().version
     assert "The customer has been credited" in bob.act("release", version=version).text
-    assert "Nothing was changed" in bob.act("release", version=version).text  # A double click.
+    assert "Nothing was done" in bob.act("release", version=version).text  # A double click.
 
     assert books.credited == ["a"]
     assert gate.history("a")[1].record["reason"] == "source of funds is on file"
@@ -68,7 +68,7 @@ def test_a_page_offers_only_what_the_case_allows(deliver, books, ann, answer, of
     before = everything(books)
     assert ann.open().offered == offered
     for action in set(ACTIONS) - offered:
-        assert "Nothing was changed, because " in ann.act(action, pool="returns").text
+        assert "Nothing was done, because " in ann.act(action, pool="returns").text
     assert everything(books) == before
 
 
@@ -135,7 +135,7 @@ def test_a_form_left_open_while_the_case_changed_is_refused(deliver, gate, books
 
     page = bob.act("release", version=version, reason="a long explanation")
 
-    assert "it has changed since you read it" in page.text
+    assert "Nothing was done, because someone acted on it" in page.text
     assert ">a long explanation</textarea>" in page.html
     assert everything(books) == before
     bob.act("release", version=page.version)
@@ -195,7 +195,7 @@ def test_a_selection_is_requeued_as_far_as_it_is_unchanged(deliver, gate, ann):
     page = ann.post(ann.QUEUE, action="requeue", selected=[a, b])
 
     assert "Requeued 1 deposit." in page.text
-    assert "“b” was not requeued, because it has changed" in page.text
+    assert "“b” was not requeued, because someone acted on it" in page.text
     assert [kinds(gate, ref)[-1] for ref in "abc"] == ["requeue", "void", "decision"]
 
 

@@ -79,7 +79,7 @@ def test_two_reviewers_work_through_the_demo(chromium, demo):
     act(alice, "release", "Your approval is recorded", reason="<b>on file</b>")
     expect(alice.locator("blockquote")).to_have_text("<b>on file</b>")
     expect(alice.locator("#release")).to_have_count(0)
-    act(other_tab, "release", "Nothing was changed")
+    act(other_tab, "release", "Nothing was done")
     assert accounts("dep_1002") == []
 
     open_case(bob, "dep_1002")
