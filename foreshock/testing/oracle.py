@@ -57,8 +57,8 @@ class Oracle:
                 track,
                 "did not credit a deposit that had a CREDIT",
                 "Credit on every Verdict.CREDIT, also a replayed one, one with degraded coverage, "
-                "and a second transfer of one transaction. Let a unique constraint on deposit_ref "
-                "stop a second credit.",
+                "and a second transfer of one transaction. Check that the posting is flushed and "
+                "committed. Let a unique constraint on deposit_ref stop a second credit.",
             )
         if "redrive" in self._hooks:
             self._fail(

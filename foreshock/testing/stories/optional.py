@@ -9,7 +9,11 @@ if TYPE_CHECKING:
 
 
 def due_times(stage: "Stage", first: Track) -> None:
-    stage.needs("sweep")
+    if "sweep" not in stage.hooks:
+        stage.skip(
+            "if due times are on the database's clock, as the gate's are, leave this skipped; "
+            "otherwise give run() the hook `sweep`"
+        )
     stage.deliver(first)
     # For a spent budget, the SDK names a wait of about an hour. A hand-written client chooses.
     not_yet, at_last = (10, 120) if stage.scene.clients else (0, 24 * 60)
