@@ -33,10 +33,12 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 soak: $(VENV)/.test
-	.ci/with-postgres $(BIN)/python -m tests.soak $(ARGS)
+	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: $(VENV)/.test $(VENV)/.bench
-	$(BIN)/python -m benchmarks.client $(ARGS)
+	$(BIN)/python -m benchmarks.client
+	.ci/with-postgres $(BIN)/python -m benchmarks.gate
+	.ci/with-postgres $(BIN)/python -m benchmarks.desk
 	.ci/with-postgres $(BIN)/python -m benchmarks.provider
 
 mutants: $(VENV)/.test $(VENV)/.mutants

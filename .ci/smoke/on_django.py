@@ -4,10 +4,10 @@ import os
 
 from django.contrib.auth.models import User
 from django.test import Client as Browser
-from foreshock.gate.django import DjangoStore
 
 from foreshock import Client, Deposit
 from foreshock.gate import Gate
+from foreshock.gate.django import DjangoStore
 
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
 gate = Gate(client, DjangoStore(), credit=lambda db, deposit: None)

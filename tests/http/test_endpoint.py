@@ -159,3 +159,13 @@ def test_a_proxys_refusal_holds_and_shows_no_password(credentials):
     assert row(decision) == "HOLD CONNECTION RETRY"
     assert "407" in decision.detail
     assert decision.detail.count("[redacted]") == (2 if credentials else 0)
+
+
+def test_a_context_from_before_gevents_patch_is_named_in_the_detail(monkeypatch):
+    with Client("https://127.0.0.1:1", KEY, ssl_context=tls_pair()[1]) as client:
+        patched = type("SSLContext", (ssl.SSLContext,), {"__module__": "gevent.ssl"})
+        monkeypatch.setattr(ssl, "SSLContext", patched)
+        decision = client.decide(DEPOSIT)
+
+    assert row(decision) == "HOLD INTERNAL ALERT"
+    assert "made before gevent patched ssl" in decision.detail

@@ -1,6 +1,7 @@
 """The deadline, and the isolation of one call from every other."""
 
 import asyncio
+import errno
 import gzip
 import json
 import signal
@@ -301,6 +302,24 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
             assert row(client.decide(DEPOSIT)) == "HOLD CONNECTION RETRY"
 
     assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
+
+
+def test_a_call_that_has_timed_out_is_not_queued_again_for_a_descriptor(sandbox, monkeypatch):
+    timed_out = threading.Event()
+
+    def refuse_late(*args):
+        timed_out.wait(20)
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    client = sandbox.client(timeout=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", refuse_late)
+        assert row(client.decide(Deposit("late"))) == TIMEOUT
+        timed_out.set()
+        eventually(lambda: not client._lanes.pool._lanes)
+
+    assert client.decide(Deposit("next")).verdict is Verdict.CREDIT
+    assert [request.deposit_ref for request in sandbox.requests] == ["next"]
 
 
 def test_a_transport_that_cannot_be_made_holds(sandbox, monkeypatch):
