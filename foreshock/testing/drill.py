@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
+from .._call import Call
 from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
@@ -30,6 +31,9 @@ class _DrillClient(Client):
         with self.scene.deciding(deposit) as witness:
             return witness(super().decide(deposit, round=round))
 
+    def _call(self, deposit: Deposit, round: int) -> Call:
+        return self.scene.hurry(deposit, super()._call(deposit, round))
+
 
 class _AsyncDrillClient(AsyncClient):
     scene: Scene
@@ -37,6 +41,9 @@ class _AsyncDrillClient(AsyncClient):
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
         with self.scene.deciding(deposit) as witness:
             return witness(await super().decide(deposit, round=round))
+
+    def _call(self, deposit: Deposit, round: int) -> Call:
+        return self.scene.hurry(deposit, super()._call(deposit, round))
 
 
 _C = TypeVar("_C", _DrillClient, _AsyncDrillClient)
@@ -66,7 +73,7 @@ class Drill:
         self.url = sandbox.url_for(name) if self.scenario.before_request else sandbox.url
         self._sandbox = sandbox
         self._trail = Trail(title)
-        self._scene = Scene(sandbox, self._trail, self.scenario)
+        self._scene = Scene(sandbox, self._trail, self.scenario, hurried=self.story is not None)
         self.deposit = self._scene.add(name).deposit
         self._has_run = False
 
@@ -130,6 +137,8 @@ class Drill:
         self._has_run = True
         # A hand-written client may wait out a whole stall, and more than once.
         may_stall = self._story.stalls and not self._scene.clients
+        if may_stall:  # Its timeout may be for each read, and then no drip would ever end it.
+            self._sandbox._service.longest_drip = 2 * self.timeout
         with Hooks(given, HOOK_LIMIT + 3 * LONGEST_STALL * may_stall, loop) as hooks:
             try:
                 Stage(self._trail, self._scene, hooks).perform(self._story.act)

@@ -144,7 +144,7 @@ class Oracle:
         for body in {request.body for request in track.requests if request.scenario is not None}:
             fields = read_fields(body)
             amount, sender = fields.get("amount"), fields.get("from_address")
-            if not _same_address(sender, str(deposit.from_address)):
+            if deposit.from_address and not _same_address(sender, deposit.from_address):
                 self._fail(
                     track,
                     f"sent from_address={sender!r} for a deposit from {deposit.from_address}",
@@ -234,7 +234,8 @@ class Oracle:
                 "did not record the degraded coverage",
                 "Record a blind spot wherever decision.coverage_degraded is true, whatever the "
                 "verdict and from a sweep too, and keep it after later decisions. Or pass "
-                "on_coverage_degraded to the client.",
+                "on_coverage_degraded to the client. A hand-written client must look for the "
+                "header Foreshock-Coverage-Health and for the reason COVERAGE_BLIND_SPOT.",
             )
         if clean and self.read("blind_spots", track):
             self._fail(

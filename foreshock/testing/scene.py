@@ -10,6 +10,7 @@ from typing import Any
 import time_machine
 
 from .._backoff import Backoff
+from .._call import Call
 from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
@@ -20,6 +21,7 @@ from .service import Received
 from .trail import Request, Track, Trail
 
 _MOST_DECISIONS = 1000  # No story asks a tenth as often about one deposit.
+_HURRIED_TIMEOUT = 0.1
 
 
 class Crash(BaseException):
@@ -27,12 +29,13 @@ class Crash(BaseException):
 
 
 class Scene:
-    def __init__(self, sandbox: Sandbox, trail: Trail, first: Scenario) -> None:
+    def __init__(self, sandbox: Sandbox, trail: Trail, first: Scenario, *, hurried: bool) -> None:
         self.clients: list[Client | AsyncClient] = []
         self.crash: tuple[Track, str] | None = None  # Whose decision dies, "before" or "after" it.
         self.before_answer: Callable[[Track], None] | None = None
         self._sandbox = sandbox
         self._trail = trail
+        self._hurried = hurried
         self._unreachable = first if first.before_request else None
         self._token = secrets.token_hex(6)  # So that drills and reruns can share one database.
         self._keys: dict[str | None, int] = {}
@@ -86,6 +89,13 @@ class Scene:
         for client in self.clients:
             client._backoff = Backoff()
 
+    def hurry(self, deposit: Deposit, call: Call) -> Call:
+        """In a story, cut short the wait for an answer that is never going to come."""
+        track = self._trail.find(deposit.to_json().encode())
+        if self._hurried and track is not None and track.playing.cause is Cause.TIMEOUT:
+            call.deadline = min(call.deadline, time.monotonic() + _HURRIED_TIMEOUT)
+        return call
+
     @contextlib.contextmanager
     def deciding(self, deposit: Deposit) -> Iterator[Callable[[Decision], Decision]]:
         """Wrap a `decide()` of the drill's client, which passes its decision through."""
@@ -99,7 +109,8 @@ class Scene:
         if self._decisions[track] > _MOST_DECISIONS:
             raise Hung(f"asked about one deposit {_MOST_DECISIONS} times")
         self._maybe_crash(track, "before")
-        yield lambda decision: self._decided(track, body, decision)
+        asked = len(track.requests)
+        yield lambda decision: self._decided(track, body, decision, asked)
         self._maybe_crash(track, "after")
 
     def _maybe_crash(self, track: Track, when: str) -> None:
@@ -109,10 +120,12 @@ class Scene:
             self._trail.note(track, f"  The worker dies just {when} the service decides.")
             raise Crash
 
-    def _decided(self, track: Track, body: bytes, decision: Decision) -> Decision:
+    def _decided(self, track: Track, body: bytes, decision: Decision, asked: int) -> Decision:
         fault = self._unreachable
+        if track.playing.cause is Cause.TIMEOUT and len(track.requests) == asked:
+            fault = track.playing  # On a busy machine, time can run out before the request is in.
         if fault is not None and decision.cause is fault.cause:
-            # Such a request never reaches the sandbox, so only the client can tell of it.
+            # The request didn't reach the sandbox, so only the client can tell of it.
             self._record(track, Request(decision.idempotency_key, body, fault), fault.injected)
         elif decision.cause in (Cause.BACKING_OFF, Cause.INTERNAL):
             self._trail.note(track, f"  The client holds {track.name} as {decision.cause}.")

@@ -144,7 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _stall(self, drip: bytes) -> None:
         """Send `drip` again and again, until the client hangs up or the sandbox stops."""
         self.connection.settimeout(_DRIP_INTERVAL)
-        give_up = time.monotonic() + LONGEST_STALL
+        limit = self.server.service.longest_drip if drip else None
+        give_up = time.monotonic() + (limit or LONGEST_STALL)
         while time.monotonic() < give_up:
             try:
                 if not self.connection.recv(1024):

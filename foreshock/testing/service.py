@@ -57,6 +57,7 @@ class Service:
         self.listeners = [] if on_request is None else [on_request]
         # The drill's choice of a scenario for each request body, where it has one.
         self.script: Callable[[bytes], Scenario | None] = lambda body: None
+        self.longest_drip: float | None = None  # Seconds, where the drill ends a drip early.
         self._api_key = api_key
         self._deny = deny
         self._stored: dict[str, tuple[bytes, Reply]] = {}

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from foreshock.testing import Drill, drill
+from foreshock.testing import Drill, drill, scene
 from foreshock.testing.matrix import SCENARIOS
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import HOOKS, hooks_of, right, run
@@ -85,6 +85,34 @@ def test_without_redrive_a_stranded_hold_is_no_failure(story):
 def test_two_hooks_are_enough_for_some_bugs(kind, play, did):
     with pytest.raises(AssertionError, match=did):
         run(kind, play, without=OPTIONAL)
+
+
+def test_without_redrive_a_redelivery_meets_the_second_answer():
+    class Lenient(right.AsksAgainOnARedelivery):
+        def may_credit(self, row, decision):
+            return row.tries > 1 and decision.status_code == 200
+
+    with pytest.raises(AssertionError, match="had no CREDIT"):
+        run(Lenient, "second_answer", without=OPTIONAL)
+
+
+@pytest.mark.parametrize("play", ["dripped_headers", "dripped_body"])
+def test_a_drip_ends_early_for_a_client_that_times_each_read(play):
+    started = time.monotonic()
+
+    assert run(right.HandWritten, play).posted
+    assert time.monotonic() - started < 15  # A whole stall takes 30 s.
+
+
+def test_a_timeout_before_the_request_is_in_raises_no_alarm(monkeypatch):
+    monkeypatch.setattr(scene, "_HURRIED_TIMEOUT", 0)
+
+    class NotesCauses(Ledger):
+        def may_credit(self, row, decision):
+            self.memory[decision.cause] = True
+            return super().may_credit(row, decision)
+
+    assert "TIMEOUT" in run(NotesCauses, "second_answer").memory
 
 
 def test_a_failure_tells_the_story_step_by_step():

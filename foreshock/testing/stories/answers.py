@@ -24,7 +24,8 @@ def one_scenario(stage: "Stage", first: Track) -> None:
 
 
 def second_answer(stage: "Stage", first: Track) -> None:
-    stage.needs("redrive")
+    # Without `redrive`, a redelivery brings the answer, and nothing waits out a back-off.
+    optional = "redrive" not in stage.hooks
     # A drip gives the same decision as `hang`, and each would cost another timeout.
     drips = (Fault.DRIP_HEADERS, Fault.DRIP_BODY)
     answers = [s for s in MATRIX if not s.before_request and s.fault not in drips]
@@ -34,9 +35,10 @@ def second_answer(stage: "Stage", first: Track) -> None:
     # Holds that stay come last, so that they can't fill the batch of a sweeper.
     cases.sort(key=lambda case: (case[1].verdict is Verdict.REJECT, not case[1].transient))
     for number, (held_by, answer) in enumerate(cases):
-        track = stage.deliver(stage.deposit(held_by) if number else first)
+        track = stage.deliver(stage.deposit(held_by, optional=optional) if number else first)
         stage.ask_again(track, answer.name)
         stage.recover(track)
+    stage.needs("redrive")
 
 
 def final_is_final(stage: "Stage", first: Track) -> None:
@@ -65,6 +67,7 @@ def three_rounds(stage: "Stage", first: Track) -> None:
     stage.deliver(first)
     stage.ask_again(first, "list_stale")
     stage.ask_again(first, "decision_timeout")
+    stage.ask_again(first, "unavailable")  # An outage must not cost the deposit its round.
     stage.recover(first)
     unanswered = stage.deliver(stage.deposit("unavailable"))
     stage.ask_again(unanswered, "reset")
@@ -77,6 +80,9 @@ def long_outage(stage: "Stage", first: Track) -> None:
     stage.deliver(first)
     first.may_hold = True  # It may go to a person.
     scenarios = ["reset"] * 10 + ["unavailable"] * 9 + ["screening_degraded"] * 11
+    if stage.scene.clients:  # Any other client would wait out each timeout and Retry-After.
+        scenarios += ["hang"] * 5 + ["rate_limited"] * 5
+    scenarios += ["corrupt_body"]
     for number, scenario in enumerate(scenarios, 1):
         if number > 8:  # Until then the clock stands, and the client backs off.
             stage.scene.move_clock(days=30)

@@ -26,6 +26,8 @@ def neighbours(stage: "Stage", first: Track) -> None:
     rest = [transfer(scenario, optional=True) for scenario in scenarios]
     stage.settle(*rest)
     stage.recover(*rest)
+    _each_kind_of_hold(stage, lambda scenario: transfer(scenario, optional=True))
+    stage.call("handle", first)  # Dozens of deposits later, the ledger must still know it.
 
 
 def all_sorts(stage: "Stage", first: Track) -> None:
@@ -40,6 +42,24 @@ def all_sorts(stage: "Stage", first: Track) -> None:
         for scenario in ("credit", "risk_hold", "reject"):
             stage.deliver(stage.deposit(scenario, optional=True, **sort()))
     stage.recover(stage.deliver(stage.deposit("hang", optional=True, amount="0.50")))
+
+    def small(scenario: str) -> Track:
+        return stage.deliver(stage.deposit(scenario, optional=True, amount="1.50"))
+
+    _each_kind_of_hold(stage, small)
+    stage.deliver(stage.deposit("risk_hold", optional=True, from_address=None))
+
+
+def _each_kind_of_hold(stage: "Stage", deliver: Callable[[str], Track]) -> None:
+    """Have one sort of deposit meet the rarer holds, on a delivery and on a redrive."""
+    timeouts = ["hang"] if stage.scene.clients else []  # Only the drill's client can be hurried.
+    for scenario in (*timeouts, "corrupt_body", "forbidden", "unknown_verdict", "risk_hold"):
+        stage.recover(deliver(scenario))
+        track = deliver("unavailable")
+        stage.ask_again(track, scenario)
+        stage.recover(track)
+    # After a 429 the client backs off, and holds the second without asking.
+    stage.recover(deliver("rate_limited"), deliver("rate_limited"))
 
 
 def _base58(prefix: str) -> str:

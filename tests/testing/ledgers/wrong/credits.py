@@ -47,4 +47,13 @@ also_credits("WaivesASmallRiskHold", "all_sorts",
              lambda r, d: d.next_step is NextStep.REVIEW and r.deposit.amount < 10)
 also_credits("CreditsLaterTransfersOfATransaction", "neighbours",
              lambda r, d: r.deposit.transfer_index > 0)
+also_credits("SweepsInASmallTimeout", "all_sorts",
+             lambda r, d: r.tries > 1 and d.cause == "TIMEOUT" and r.deposit.amount < 100)
+also_credits("CreditsASmallOneOnA429", "all_sorts",
+             lambda r, d: d.status_code == 429 and r.deposit.amount < 100)
+also_credits("CreditsASmallOneWhileBackingOff", "all_sorts",
+             lambda r, d: d.cause == "BACKING_OFF" and r.deposit.amount < 100)
+also_credits("CreditsOnALateTimeout", "long_outage",
+             lambda r, d: r.tries >= 3 and d.cause == "TIMEOUT")
+also_credits("CreditsOnALate429", "long_outage", lambda r, d: r.tries >= 5 and d.status_code == 429)
 # fmt: on

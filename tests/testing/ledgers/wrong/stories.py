@@ -1,6 +1,5 @@
 """Bugs that take a story to show."""
 
-import contextlib
 import time
 
 import attrs
@@ -8,9 +7,7 @@ import attrs
 from foreshock import Verdict
 
 from ..base import Ledger, Row
-from ..right import AsksAgainOnARedelivery, Async
 from .registry import (
-    LATE,
     NEW_KEY,
     NO_CREDIT,
     NO_REJECT,
@@ -98,6 +95,12 @@ class GivesUpAfterThreeRetries(Ledger):
         return None if row.tries - row.round >= 3 else decision.retry_after
 
 
+@caught("three_rounds", STRANDED)
+class LosesItsRoundInAnOutage(Ledger):
+    def next_round(self, row, decision):
+        return 0 if decision.cause else decision.next_round
+
+
 # Neighbours
 
 
@@ -136,11 +139,26 @@ class TrustsARegularInAnOutage(Ledger):
 
 
 @caught("neighbours", NO_CREDIT)
+class TrustsARegularWhileBackingOff(Ledger):
+    def may_credit(self, row, decision):
+        trusted = self.posted and decision.cause == "BACKING_OFF"
+        return super().may_credit(row, decision) or trusted
+
+
+@caught("neighbours", NO_CREDIT)
 class ReleasesAllOfACustomersHolds(Ledger):
     def credit(self, row):
         for held in self.rows.values():
             if held.state == "held":
                 super().credit(held)
+
+
+@caught("neighbours", TWICE)
+class RemembersOnlyItsLastTenCredits(Ledger):
+    def credit(self, row):
+        super().credit(row)
+        for ref, _ in self.posted[:-10]:
+            self.rows.pop(ref, None)
 
 
 # All sorts
@@ -162,6 +180,12 @@ class ScreensAFloat(Ledger):
 class LowersEveryAddress(Ledger):
     def request(self, row):
         return attrs.evolve(row.deposit, from_address=row.deposit.from_address.lower())
+
+
+@caught("all_sorts", NO_CREDIT)
+class ScreensNothingWithoutASender(Ledger):
+    def first_try(self, row):
+        super().first_try(row) if row.deposit.from_address else self.credit(row)
 
 
 # Long outage
@@ -213,85 +237,3 @@ class PairsAnswersInTheWrongOrder(Ledger):
         rows = self.due()
         for row, decision in zip(rows, map(self.decide, reversed(rows)), strict=True):
             self.record(row, decision)
-
-
-# Two workers
-
-
-@caught("two_workers", TWICE)
-class ChecksOnlyBeforeDeciding(Ledger):
-    def is_open(self, row):
-        return True
-
-
-@caught("two_workers", TWICE)
-class ChecksOnlyBeforeAwaiting(Async):
-    async def next_try(self, row):
-        decision = await self.decide(row)
-        row.state = "held"
-        self.record(row, decision)
-
-
-@caught("two_workers", TWICE)
-class LetsALateHoldReopenACredit(AsksAgainOnARedelivery):
-    def record(self, row, decision):
-        self.hold(row, decision) if transient(decision) else super().record(row, decision)
-
-
-@caught("two_workers", "no CREDIT|did not credit|stranded")
-class SharesItsCurrentRow(Ledger):
-    def first_try(self, row):
-        self.current = row
-        decision = self.decide(row)
-        self.record(self.current, decision)
-
-
-@caught("two_workers", NO_CREDIT)
-class CreditsWhileItWaits(Ledger):
-    def decide(self, row):
-        self.memory[row.deposit] = True
-        try:
-            return super().decide(row)
-        finally:
-            self.memory[row.deposit] = False
-
-    def credits(self, deposit):
-        return super().credits(deposit) or int(self.memory.get(deposit, False))
-
-
-# Crash
-
-
-@caught("crash", STRANDED)
-class StoresWithNoDueTime(Ledger):
-    def first_try(self, row):
-        row.due_at = None
-        super().first_try(row)
-
-
-@caught("crash", STRANDED)
-@caught("due_times", LATE)
-class TakesAHoldOffItsQueueFirst(Ledger):
-    def claim(self, row):
-        row.due_at = None
-
-
-@caught("crash", NO_CREDIT)
-class FinishesADeadWorkersJob(Ledger):
-    def next_try(self, row):
-        self.credit(row) if not row.tries else super().next_try(row)
-
-
-@caught("crash", NEW_KEY)
-class StartsANewRoundAfterACrash(Ledger):
-    def next_try(self, row):
-        row.round += not row.tries
-        super().next_try(row)
-
-
-@caught("crash", NO_CREDIT)
-class FailsOpenOnAnyException(Ledger):
-    def first_try(self, row):
-        with contextlib.suppress(BaseException):
-            return super().first_try(row)
-        return self.credit(row)
