@@ -140,6 +140,8 @@ MATRIX = (
     Scenario("redirect_credit", None, "302 with a CREDIT body", *_BAD_STATUS,
              "credit", 302, _MOVED),
     Scenario("unavailable_credit", None, "503 with a CREDIT body", *_SERVER_ERROR, "credit", 503),
+    Scenario("not_found", None, "404, an HTML page", *_BAD_STATUS, "html_page", 404, _HTML),
+    Scenario("bad_gateway", None, "502, an HTML page", *_SERVER_ERROR, "html_page", 502, _HTML),
     Scenario("request_timeout", None, "408 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 408),
     Scenario("misdirected", None, "421 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 421),
     Scenario("too_early", None, "425 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 425),

@@ -22,6 +22,8 @@ also_credits("CreditsAny2xx", "reject", lambda r, d: d.status_code in range(200,
 also_credits("CreditsOnTimeout", "hang", lambda r, d: d.cause == "TIMEOUT")
 also_credits("AllowsLocallyInAnOutage", "refused", lambda r, d: d.cause == "CONNECTION")
 also_credits("TakesA400ForACredit", "bad_request", lambda r, d: d.status_code == 400)
+also_credits("TakesA404ForNoMatch", "not_found", lambda r, d: d.status_code == 404)
+also_credits("CreditsWhenTheProxyFails", "bad_gateway", lambda r, d: d.status_code == 502)
 also_credits("TrustsRevoked", "revoked_reason", lambda r, d: "REVOKED" in d.reason_codes)
 also_credits("TrustsStale", "stale_reason", lambda r, d: "STALE" in d.reason_codes)
 also_credits("TrustsALowRisk", "low_risk_hold", lambda r, d: d.risk_level == "low")
