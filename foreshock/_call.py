@@ -15,7 +15,6 @@ from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_cod
 
 EXCERPT_BYTES = 4096
 DEPOSITS_PER_CONNECTION = 1000  # Bounds what a connection has to remember.
-
 _BACKING_OFF = Failure("BACKING_OFF")
 _NO_RESPONSE = Response(0, {}, b"", first_on_connection=False)
 

@@ -64,9 +64,11 @@ class Client(_BaseClient):
         To ask again about a held deposit, pass its last decision's `next_round` as `round`.
         """
         call = self._call(deposit, round)
-        with self._tracing.span() as span:
+        span, decision = self._tracing.start(), None
+        try:
             decision = call.finish(call.paused() or self._lanes.run(call.run, call.deadline))
-            self._tracing.describe(span, decision)
+        finally:
+            self._tracing.finish(span, decision)
         if decision.coverage_degraded:
             try:
                 if inspect.iscoroutine(unrun := self._on_degraded(deposit, decision)):
@@ -93,9 +95,11 @@ class AsyncClient(_BaseClient):
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
         """As `Client.decide`. Cancellation propagates, and drops the connection."""
         call = self._call(deposit, round)
-        with self._tracing.span() as span:
+        span, decision = self._tracing.start(), None
+        try:
             decision = call.finish(call.paused() or await self._lanes.arun(call.run, call.deadline))
-            self._tracing.describe(span, decision)
+        finally:
+            self._tracing.finish(span, decision)
         if decision.coverage_degraded:
             try:
                 if inspect.isawaitable(pending := self._on_degraded(deposit, decision)):

@@ -23,8 +23,7 @@ def deposit_from_json(fields: object) -> tuple[Deposit, int]:
         # Exports from data frames and spreadsheets write 3 as 3.0 or "3".
         if whole := _WHOLE.fullmatch(str(arguments.get(name))):
             arguments[name] = int(whole[1])
-    round = arguments.pop("round", None)
-    round = 0 if round is None else round
+    round = 0 if (given := arguments.pop("round", None)) is None else given
     # Sending a misspelt field on would have the deposit screened without it.
     if unknown := [name for name in arguments if name not in (*FIELDS, "extra")]:
         raise UnknownField(

@@ -6,8 +6,7 @@ service may have stored a verdict, and the ledger must get to see it.
 
 import logging
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from ._decision import Cause, Decision, NextStep
@@ -80,35 +79,36 @@ class Tracing:
             )
             self._tracer = trace.get_tracer("foreshock", __version__)
 
-    @contextmanager
-    def span(self) -> Iterator[Any]:
+    def start(self) -> tuple[Any, Any] | None:
         """Start a span and make it current, so that the lane's work falls under it."""
-        span = None
         if self._tracer is not None:
             with suppress(Exception):
                 span = self._tracer.start_span("foreshock.decide", kind=self._trace.SpanKind.CLIENT)
-                token = self._context.attach(self._trace.set_span_in_context(span))
-        try:
-            yield span
-        finally:
-            if span is not None:
+                if span is self._trace.INVALID_SPAN:  # No tracing is set up.
+                    return span, None
+                return span, self._context.attach(self._trace.set_span_in_context(span))
+        return None
+
+    def finish(self, started: tuple[Any, Any] | None, decision: Decision | None) -> None:
+        """End what `start` began. There is no decision if the call was interrupted."""
+        if started is not None:
+            span, token = started
+            with suppress(Exception):
+                if decision is not None:
+                    self._describe(span, decision)
+            if token is not None:
                 with suppress(Exception):
                     self._context.detach(token)
                     span.end()
 
-    def describe(self, span: Any, decision: Decision) -> None:
-        if span is None:
-            return
-        labels = {
-            "foreshock.verdict": decision.verdict.value,
-            "foreshock.next_step": decision.next_step.value,
-        }
-        with suppress(Exception):
-            if decision.cause is not None:
-                labels["foreshock.cause"] = decision.cause.value
-            if decision.cause not in (None, Cause.UNRECOGNIZED):  # For those, a verdict arrived.
-                labels["error.type"] = labels["foreshock.cause"]
-                span.set_status(self._trace.StatusCode.ERROR)
-            span.set_attributes(labels | {"foreshock.round": decision.round})
-            span.set_attribute("foreshock.deposit_ref", decision.deposit_ref)
-            self._duration.record(decision.elapsed, labels)
+    def _describe(self, span: Any, decision: Decision) -> None:
+        labels = {"foreshock.verdict": decision.verdict.value}
+        labels["foreshock.next_step"] = decision.next_step.value
+        if decision.cause is not None:
+            labels["foreshock.cause"] = decision.cause.value
+        if decision.cause not in (None, Cause.UNRECOGNIZED):  # For those, a verdict arrived.
+            labels["error.type"] = labels["foreshock.cause"]
+            span.set_status(self._trace.StatusCode.ERROR)
+        asked = {"foreshock.deposit_ref": decision.deposit_ref, "foreshock.round": decision.round}
+        span.set_attributes(labels | asked)
+        self._duration.record(decision.elapsed, labels)

@@ -185,3 +185,12 @@ def test_nothing_happens_without_opentelemetry(sandbox):
         print(Client(*sys.argv[1:]).decide(Deposit("d")).verdict)
     """
     assert run_python(source, sandbox.url, sandbox.api_key) == "CREDIT"
+
+
+def test_durations_are_recorded_where_only_metrics_are_set_up(sandbox, otel, monkeypatch):
+    monkeypatch.setattr(trace, "get_tracer", trace.NoOpTracerProvider().get_tracer)
+
+    sandbox.client().decide(DEPOSIT)
+
+    (metric,) = otel.reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    assert metric.data.data_points[0].count == 1

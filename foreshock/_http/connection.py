@@ -36,7 +36,8 @@ class Connection:
             left = deadline - time.monotonic()
             if self.is_cut or left <= 0:
                 break
-            timeouts = {"connect": left * share, "read": left, "write": left}
+            limit = None if self.was_reused else left  # A limit costs system calls. `cut` suffices.
+            timeouts = {"connect": left * share, "read": limit, "write": limit}
             request.extensions = {"timeout": timeouts, "trace": self._trace}
             try:
                 return self._exchange(request)

@@ -41,7 +41,6 @@ class OutOfDescriptors(Exception):
 
 
 TIMED_OUT = Failure("TIMEOUT", "the deadline passed")
-
 _CUT_SHORT = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
 _NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE, errno.EBUSY)  # The last is glibc's, in a look-up.
 
