@@ -11,11 +11,12 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from foreshock import AsyncClient, Client, Deposit, Verdict
-from foreshock._http import pool
+from foreshock._http import connection, pool
 from tests.support import DEPOSIT, KEY, eventually, row, run_python
 from tests.support.wire import Peer, always, response, serve, tls_pair
 
@@ -216,6 +217,19 @@ def test_parent_and_child_each_get_their_own_verdicts_on_their_own_connections()
         run_python(source, server.url, ca)
 
     assert server.accepted == 101
+
+
+def test_a_response_that_is_read_in_a_forked_child_does_not_count(monkeypatch):
+    def script(peer):
+        peer.request()
+        monkeypatch.setattr(connection, "os", SimpleNamespace(getpid=lambda: -1))
+        peer.send(response())
+
+    with serve(script) as server, Client(server.url, KEY, max_attempts=1) as client:
+        decision = client.decide(DEPOSIT)
+
+    assert row(decision) == "HOLD CONNECTION RETRY"
+    assert "forked" in decision.detail
 
 
 def test_a_thousand_timeouts_leave_no_thread_or_socket():
