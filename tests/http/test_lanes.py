@@ -318,21 +318,31 @@ def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
     assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
 
 
-def test_a_call_that_has_timed_out_is_not_queued_again_for_a_descriptor(sandbox, monkeypatch):
-    timed_out = threading.Event()
+def test_a_cancelled_call_is_not_queued_again_for_a_descriptor(sandbox, monkeypatch):
+    looking, cancelled = threading.Event(), threading.Event()
 
     def refuse_late(*args):
-        timed_out.wait(20)
+        looking.set()
+        cancelled.wait(20)
         raise OSError(errno.EMFILE, "Too many open files")
 
-    client = sandbox.client(timeout=1)
-    with monkeypatch.context() as patch:
-        patch.setattr(socket, "getaddrinfo", refuse_late)
-        assert row(client.decide(Deposit("late"))) == TIMEOUT
-        timed_out.set()
-        eventually(lambda: not client._lanes.pool._lanes)
+    async def main(client):
+        with monkeypatch.context() as patch:
+            patch.setattr(socket, "getaddrinfo", refuse_late)
+            call = asyncio.create_task(client.decide(Deposit("cancelled")))
+            await asyncio.to_thread(looking.wait, 20)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
+        return await client.decide(Deposit("next"))  # Its lane could then take the other.
 
-    assert client.decide(Deposit("next")).verdict is Verdict.CREDIT
+    client = sandbox.async_client(timeout=60)
+    assert asyncio.run(main(client)).verdict is Verdict.CREDIT
+    cancelled.set()
+
+    eventually(lambda: len(client._lanes.pool._lanes) == len(client._lanes.pool._idle) == 1)
+    client._lanes.close()
+    eventually(lambda: not client._lanes.pool._lanes)
     assert [request.deposit_ref for request in sandbox.requests] == ["next"]
 
 
