@@ -15,8 +15,9 @@ from ._store import Row
 MAX_CALLS = 64
 RETRIES_TO_STOP = 20
 
-# Lost time is made up for only this far back, so that no burst follows a stall.
-_CATCH_UP = 0.025
+# Turns that were missed in the last so many seconds are claimed together. That keeps the pace on a
+# slow database, and is short enough that no burst follows a stall.
+_CATCH_UP = 0.125
 # A freed thread waits for at most this many results to be recorded before it has new work.
 _RESULTS_PER_CLAIM = 4
 _LONGEST_WAIT = 0.25  # Seconds between two looks at `go_on`.

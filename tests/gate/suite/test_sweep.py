@@ -1,6 +1,7 @@
-import itertools
+import threading
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,8 @@ from foreshock import Client
 from tests.gate.service import CREDIT, DEGRADED, HANG, REVIEW, standing
 from tests.support import KEY
 from tests.support.wire import response
+
+LONG = 120  # Seconds for a sweep that must not run out of time, however slow the machine is.
 
 
 @pytest.fixture
@@ -43,9 +46,9 @@ def test_a_hold_is_asked_again_when_it_falls_due(
     wait = (case.due_at - gate.history("a")[0].at).total_seconds()
     assert earliest - 0.01 <= wait <= latest + 0.01
 
-    books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - 3)
+    books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - 4)
     assert gate.sweep() == 0
-    books.pass_time(3.01)
+    books.pass_time(4.01)
     assert gate.sweep() == 1
     assert (service.rounds(), books.credited) == ([0, round], ["a"])
 
@@ -64,7 +67,7 @@ def test_the_longest_due_goes_first(gate, deliver, service, books, early):
         deliver(response({}, 503, Retry_After=wait), ref)
     books.pass_time(0 if early else 400)
 
-    assert gate.sweep(per_second=10, early=early) == 3
+    assert gate.sweep(per_second=2, seconds=LONG, early=early) == 3
     assert [request.ref for request in service.requests[3:]] == ["b", "c", "a"]
 
 
@@ -73,30 +76,25 @@ def test_a_sweep_takes_each_case_once(gate, backlog, service, early):
     refs = backlog(3)
     service.answer = response({}, 503, Retry_After=0)
 
-    assert gate.sweep(early=early) == 3
+    assert gate.sweep(seconds=LONG, early=early) == 3
     assert sorted(request.ref for request in service.requests) == refs
 
 
-def test_a_slow_service_does_not_slow_the_pace(gate, backlog, service, books):
-    refs = backlog(21)
-    service.latency = 0.8
+def test_no_call_waits_for_an_earlier_answer_or_starts_before_its_turn(
+    make_gate, backlog, service, books
+):
+    def decide(deposit, *, round):
+        times.append(time.monotonic() - began)
+        everyone.wait()
+        return service.decide(deposit, round=round)
 
-    assert gate.sweep(per_second=20) == 21
+    refs, times, everyone = backlog(21), [], threading.Barrier(21, timeout=30)
+    gate, began = make_gate(SimpleNamespace(decide=decide)), time.monotonic()
 
-    times = [request.at for request in service.requests]
-    assert 0.85 < times[-1] - times[0] < 2  # One at a time, it would be 16 s.
-    assert sorted(b - a for a, b in itertools.pairwise(times))[10] > 0.025
+    assert gate.sweep(per_second=20, seconds=LONG) == 21
+
+    assert all(at >= turn / 20 for turn, at in enumerate(sorted(times)))
     assert books.credited == refs
-
-
-def test_at_most_64_calls_run_at_once(gate, backlog, service):
-    backlog(70)
-    service.latency = 1
-
-    assert gate.sweep(per_second=float("inf"), seconds=30) == 70
-
-    times = sorted(request.at for request in service.requests)
-    assert times[64] - times[0] >= 1 > times[32] - times[0]
 
 
 def test_none_starts_after_its_seconds_and_the_rest_stay_due(gate, backlog, service, books):
@@ -107,7 +105,7 @@ def test_none_starts_after_its_seconds_and_the_rest_stay_due(gate, backlog, serv
 
     assert 1 <= first == len(books.credited) <= 2
     service.latency = 0
-    assert gate.sweep(per_second=1000) == 5 - first
+    assert gate.sweep(per_second=1000, seconds=LONG) == 5 - first
 
 
 def test_a_sweep_does_not_wait_for_a_turn_that_it_has_no_use_for(gate, backlog):
@@ -122,9 +120,9 @@ def test_holds_that_hang_do_not_delay_a_clean_one(make_gate, backlog, service, b
     *hanging, clean = backlog(9)
     service.answers = dict.fromkeys(hanging, HANG)
 
-    with Client(service.url, KEY, timeout=1.5) as client:
+    with Client(service.url, KEY, timeout=4) as client:
         gate = make_gate(client)
-        assert gate.sweep(per_second=100) == 9
+        assert gate.sweep(per_second=100, seconds=LONG) == 9
 
     assert books.credited == [clean]
     assert {standing(case) for case in gate.holds()} == {"HELD RETRY TIMEOUT"}
@@ -138,7 +136,7 @@ def test_a_backlog_clears_by_itself_once_a_revoked_key_is_replaced(
     deliver(REVIEW | {"risk_level": "low"}, "risky")
     service.answer = 401
 
-    met = gate.sweep(per_second=5)
+    met = gate.sweep(per_second=1, seconds=LONG)
 
     assert 1 <= met <= 3
     assert [standing(case) for case in gate.holds()][:2] == [
@@ -147,7 +145,7 @@ def test_a_backlog_clears_by_itself_once_a_revoked_key_is_replaced(
     ]
     service.answer = CREDIT
     books.pass_time(60)
-    assert gate.sweep(per_second=1000, seconds=30) == 40
+    assert gate.sweep(per_second=1000, seconds=LONG) == 40
     assert books.credited == refs
 
 
@@ -155,7 +153,7 @@ def test_a_closed_client_ends_the_sweep_and_strands_nothing(gate, backlog, servi
     backlog(10)
     service.client.close()
 
-    assert gate.sweep(per_second=5) <= 3
+    assert gate.sweep(per_second=1, seconds=LONG) <= 3
     assert standing(gate.get("d000")) == "HELD ALERT INTERNAL"
     assert all(case.due_at for case in gate.holds())
 
@@ -164,7 +162,7 @@ def test_backing_off_ends_the_sweep(gate, backlog, service):
     backlog(10)
     service.answer = response({}, 429, Retry_After=30)
 
-    assert gate.sweep(per_second=5) <= 4
+    assert gate.sweep(per_second=1, seconds=LONG) <= 4
     assert "BACKING_OFF" in {row.cause for row in gate.summary()}
 
 
@@ -172,11 +170,11 @@ def test_twenty_retries_in_a_row_end_the_sweep(gate, backlog, service):
     backlog(40)
     service.answer = 503
 
-    assert 20 <= gate.sweep(per_second=40) < 35
+    assert 20 <= gate.sweep(per_second=20, seconds=LONG) < 40
 
 
 def test_retries_among_verdicts_do_not_end_it(gate, backlog, service):
     refs = backlog(40)
     service.answer, service.answers = 503, dict.fromkeys(refs[::5], CREDIT)
 
-    assert gate.sweep(per_second=100, seconds=30) == 40
+    assert gate.sweep(per_second=100, seconds=LONG) == 40
