@@ -24,7 +24,7 @@ test: $(VENV)/.test
 	$(BIN)/coverage report
 
 test-all: $(VENV)/.test $(VENV)/.servers $(VENV)/.browser
-	.ci/with-postgres $(MAKE) test QUICK=
+	.ci/with-postgres --no-sync $(MAKE) test QUICK=
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
