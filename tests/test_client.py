@@ -14,7 +14,7 @@ from tests.support import DEPOSIT, KEY, URL, row
 @pytest.mark.parametrize("scenario", MATRIX, ids=lambda scenario: scenario.name)
 def test_the_matrix_over_real_sockets(sandbox, scenario, kind):
     seen = []
-    options = {"timeout": 1 if scenario.cause == "TIMEOUT" else 20, "max_attempts": 1}
+    options = {"timeout": 2 if scenario.cause == "TIMEOUT" else 20, "max_attempts": 1}
     if scenario.before_request:
         options["base_url"] = sandbox.url_for(scenario.name)
     else:

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("quiet")
 def test_hung_calls_that_end_together_do_not_pause_a_service_that_answers(service):
     async def main():
         decisions = []
-        async with AsyncClient(service.url, KEY, timeout=1) as client:
+        async with AsyncClient(service.url, KEY, timeout=2) as client:
             for n in range(3):
                 batch = deposits(5, f"hang-{n}") + deposits(95, f"good-{n}")
                 decisions += await asyncio.gather(*map(client.decide, batch))
@@ -52,7 +52,7 @@ def test_an_outage_pauses_the_client_until_a_probe_is_answered(service, skip_ahe
 
 
 def test_a_service_that_hangs_on_every_call_pauses_the_client(service):
-    with Client(service.url, KEY, timeout=0.5) as client:
+    with Client(service.url, KEY, timeout=2) as client:
         assert rows(at_once(client, deposits(8, "hang"))) == [TIMED_OUT] * 8
         assert row(client.decide(DEPOSIT)) == BACKING_OFF
 

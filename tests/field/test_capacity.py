@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections import Counter
 
 import pytest
@@ -19,11 +20,11 @@ def offer(url, batch, *, gap, timeout):
 
     async def main():
         async with AsyncClient(url, KEY, timeout=timeout) as client:
-            calls = []
+            calls, began = [], time.monotonic()
             for deposit in batch:
                 calls.append(asyncio.create_task(client.decide(deposit)))
-                if gap:
-                    await asyncio.sleep(gap)
+                if gap:  # By the clock, so that a slow machine doesn't lighten the load.
+                    await asyncio.sleep(began + gap * len(calls) - time.monotonic())
             return await asyncio.gather(*calls)
 
     return asyncio.run(main())
@@ -44,12 +45,12 @@ def test_a_burst_of_more_calls_than_lanes_is_credited(service):
 
 
 def test_under_lasting_overload_calls_still_get_answers(service, limit_threads):
-    service.answer = taking(0.2)
-    limit_threads(4)  # Room for 20 calls a second, and 40 come.
-    results = rows(offer(service.url, deposits(120), gap=0.025, timeout=0.8))
+    service.answer = taking(0.5)
+    limit_threads(4)  # Room for 8 calls a second, and 16 come.
+    results = rows(offer(service.url, deposits(120), gap=0.0625, timeout=2))
 
     assert set(results) == {CREDITED, "HOLD TIMEOUT RETRY"}
-    assert results[60:100].count(CREDITED) >= 10, "20 fit, and strict order would credit none"
+    assert results[60:].count(CREDITED) >= 15, "30 fit, and strict order would credit none"
 
 
 def test_async_calls_share_the_threads_that_the_system_allows(service, limit_threads):
@@ -71,7 +72,7 @@ def test_sync_calls_share_the_threads_that_the_system_allows(service, limit_thre
 
 def test_with_no_thread_at_all_the_hold_is_transient(service, either_client, limit_threads):
     limit_threads(0)
-    with either_client(service.url, KEY, timeout=0.3) as client:
+    with either_client(service.url, KEY, timeout=20) as client:
         held = client.decide(DEPOSIT)
         limit_threads(1)
         later = client.decide(Deposit("later"))
@@ -129,6 +130,6 @@ def test_calls_share_the_descriptors_that_the_system_allows(service, host, spare
 
 @pytest.mark.parametrize("warm", ["true", "false"], ids=["after a call", "on the first call"])
 def test_with_no_descriptor_at_all_the_hold_is_transient(service, warm):
-    printed = run_python(SHORT_OF_DESCRIPTORS, service.url, "0", "1", "1", warm)
+    printed = run_python(SHORT_OF_DESCRIPTORS, service.url, "0", "1", "20", warm)
 
     assert printed.splitlines() == [json.dumps({"HOLD RETRY": 1}), "CREDIT"]

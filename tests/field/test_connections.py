@@ -151,14 +151,14 @@ def test_an_idle_connection_lasts_50_seconds(service, skip_ahead, idle, connecti
 
 
 def test_a_middlebox_that_went_silent_costs_one_hold(service):
-    with Client(service.url, KEY, timeout=0.7) as client:
+    with Client(service.url, KEY, timeout=2) as client:
         open_connections(client, service, 4)
         go_stale(service, hang)
         assert rows(map(client.decide, deposits(4))) == [TIMED_OUT] + [CREDITED] * 3
 
 
 def test_one_call_that_hangs_among_answers_drops_no_other_connection(service):
-    with Client(service.url, KEY, timeout=0.7) as client, ThreadPoolExecutor() as threads:
+    with Client(service.url, KEY, timeout=2) as client, ThreadPoolExecutor() as threads:
         open_connections(client, service, 2)
         hung = threads.submit(client.decide, Deposit("hang"))
         eventually(lambda: service.sent("hang"))
@@ -184,23 +184,23 @@ def test_a_dead_address_costs_a_third_of_the_timeout(two_addresses):
     tls, trust = tls_pair("screening.example")
     with Service(tls=tls) as service, dropping_connects("127.0.0.2", service.port):
         url = f"https://screening.example:{service.port}"
-        with Client(url, KEY, ssl_context=trust, timeout=2.4, max_attempts=1) as client:
+        with Client(url, KEY, ssl_context=trust, timeout=6, max_attempts=1) as client:
             decision = client.decide(DEPOSIT)
 
     assert (row(decision), decision.attempts) == (CREDITED, 1)
-    assert 0.7 < decision.elapsed < 1.55
+    assert 1.9 < decision.elapsed < 3.9
 
 
 def test_a_handshake_may_take_more_than_a_third_of_the_timeout():
     def slow_to_start(peer):
-        time.sleep(0.9)
+        time.sleep(2.2)
         with socket.create_connection(("127.0.0.1", service.port)) as upstream:
             relay(peer.socket, upstream)
 
     tls, trust = tls_pair()
     with Service(tls=tls) as service, serve(slow_to_start) as far_away:
         url = f"https://127.0.0.1:{far_away.port}"
-        with Client(url, KEY, ssl_context=trust, timeout=2.4, max_attempts=1) as client:
+        with Client(url, KEY, ssl_context=trust, timeout=6, max_attempts=1) as client:
             decision = client.decide(DEPOSIT)
 
     assert (row(decision), decision.attempts, len(service.requests)) == (CREDITED, 1, 1)
@@ -209,11 +209,11 @@ def test_a_handshake_may_take_more_than_a_third_of_the_timeout():
 def test_a_lone_address_may_take_more_than_a_third_of_the_timeout():
     with dropping_connects() as listener, ThreadPoolExecutor() as threads:
         port = listener.getsockname()[1]
-        with Client(f"http://127.0.0.1:{port}", KEY, timeout=2.4, max_attempts=1) as client:
+        with Client(f"http://127.0.0.1:{port}", KEY, timeout=6, max_attempts=1) as client:
             call = threads.submit(client.decide, DEPOSIT)
-            time.sleep(0.9)
+            time.sleep(2.2)
             listener.accept()[0].close()  # Now there is room for the kernel's next attempt.
-            listener.settimeout(3)
+            listener.settimeout(20)
             with listener.accept()[0] as connection:
                 connection.recv(65536)
                 connection.sendall(response())

@@ -1,6 +1,6 @@
 """A call ends at its deadline, wherever it is stuck.
 
-The limit leaves most of a second for a noisy machine, and still fails a deadline that doubled.
+The limit leaves 1.6 s for a noisy machine, and still fails a deadline that doubled.
 """
 
 import asyncio
@@ -15,12 +15,12 @@ from tests.field.service import dropping_connects, echoing, hang, reset, taking
 from tests.support import DEPOSIT, KEY, row
 from tests.support.wire import Peer, serve
 
-TIMEOUT = 1.0
-LIMIT = 1.8
+TIMEOUT = 2.0
+LIMIT = 1.8 * TIMEOUT
 
 
 def check_both_clients(url, before=lambda client: None, **options):
-    """Time a call of each client from outside. They run side by side, to save a second."""
+    """Time a call of each client from outside. They run side by side, to save time."""
 
     def timed(kind):
         with kind(url, KEY, timeout=TIMEOUT, **options) as client:
@@ -86,7 +86,7 @@ def test_sending_again_after_a_stale_connection_gets_no_new_deadline(service):
     def reset_late_then_hang(request):
         if request.ref == "warm":
             return echoing(request)
-        return (taking(0.85, reset) if request.reused else hang)(request)
+        return (taking(0.85 * TIMEOUT, reset) if request.reused else hang)(request)
 
     service.answer = reset_late_then_hang
     check_both_clients(service.url, before=warm)

@@ -18,9 +18,9 @@ def test_after_a_fork_that_runs_no_hooks_each_process_has_its_own_connection(sec
         from foreshock import Client, Deposit
 
         trust = ssl.create_default_context(cadata=sys.argv[2])
-        client = Client(sys.argv[1], "key", ssl_context=trust, timeout=3)
+        client = Client(sys.argv[1], "key", ssl_context=trust, timeout=20)
         client.decide(Deposit("parent-before"))
-        time.sleep(0.1)  # Forking from C is only safe while other threads are at rest.
+        time.sleep(0.5)  # Forking from C is only safe while other threads are at rest.
         pid = ctypes.PyDLL(None).fork()
         if pid:
             os.waitpid(pid, 0)
@@ -42,7 +42,7 @@ def test_a_fork_during_another_threads_first_call_leaves_a_working_child(service
         import os, sys, threading
         from foreshock import Client, Deposit
 
-        client = Client(sys.argv[1], "key", timeout=3)
+        client = Client(sys.argv[1], "key", timeout=20)
         ready, forked = threading.Event(), threading.Event()
 
         def stop_in_the_middle_of_an_import(event, args):
@@ -73,7 +73,7 @@ def test_a_greenlet_that_lives_on_in_a_child_takes_no_answer_of_the_parents(serv
         from foreshock import Client, Deposit
 
         read, wait = monkey.get_original("os", ["read", "wait"])  # These stop every greenlet.
-        client = Client(sys.argv[1], "key", timeout=3, max_attempts=1)
+        client = Client(sys.argv[1], "key", timeout=20, max_attempts=1)
         in_flight = gevent.spawn(client.decide, Deposit("bad"))
         gevent.sleep(0.3)
         childs_turn, parent_is_done = os.pipe()

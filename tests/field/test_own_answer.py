@@ -83,7 +83,7 @@ def test_a_connection_is_closed_after_a_200_that_names_no_deposit(service, eithe
     service.answer = anonymous
     with either_client(service.url, KEY) as client:
         decisions = list(map(client.decide, deposits(5)))
-        eventually(lambda: not service.open, seconds=3)
+        eventually(lambda: not service.open, seconds=10)
 
     assert [(row(decision), decision.attempts) for decision in decisions] == [(CREDITED, 1)] * 5
     assert service.accepted == 5

@@ -100,7 +100,10 @@ def connected(route, answer):
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
 @pytest.mark.parametrize("echo_rate", [0, 0.8, 1], ids=["no echo", "some echo", "echo"])
 @pytest.mark.parametrize("route", ["http", "https", "http proxy", "https proxy"])
-def test_every_verdict_was_given_for_the_request_that_got_it(route, echo_rate, seed, quiet):
+def test_every_verdict_was_given_for_the_request_that_got_it(
+    route, echo_rate, seed, quiet, monkeypatch
+):
+    monkeypatch.setattr("foreshock._backoff.PAUSE", 0)  # A pause would hold the rest unsent.
     seed = f"{route} {echo_rate} {seed}"
     server = Unreliable(seed, echo_rate)
     with connected(route, server) as client, ThreadPoolExecutor(3) as threads:

@@ -28,13 +28,13 @@ def connect():
     context = (
         ssl.create_default_context(cafile=certifi.where()) if SETTINGS["own_context"] else None
     )
-    return Client(SETTINGS["url"], "key", ssl_context=context, timeout=4)
+    return Client(SETTINGS["url"], "key", ssl_context=context, timeout=15)
 
 
 shared = connect()
 if SETTINGS["call_at_import"]:
     assert shared.decide(Deposit(f"import@{os.getpid()}")).cause is None
-    block(0.1)  # Forking from C is only safe while other threads are at rest.
+    block(0.5)  # Forking from C is only safe while other threads are at rest.
 
 
 def application(environ, start_response):

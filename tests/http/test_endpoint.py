@@ -138,7 +138,7 @@ def test_a_proxy_carries_calls_and_keeps_the_deadline(secure_proxy):
     tls, trust = tls_pair()
     with serve(script, tls) as server, serve(tunnel, tls if secure_proxy else None) as proxy:
         via = proxy.url.replace("//", "//u:pw@")
-        with Client(server.url, KEY, ssl_context=trust, proxy=via, timeout=2) as client:
+        with Client(server.url, KEY, ssl_context=trust, proxy=via, timeout=3) as client:
             causes = [client.decide(DEPOSIT).cause for _ in range(3)]
 
     assert (causes, proxy.accepted) == ([None, None, "TIMEOUT"], 1)

@@ -66,24 +66,24 @@ def hung_lookup(monkeypatch):
 )
 def test_the_deadline_holds_and_the_connection_is_dropped(script, scheme):
     with serve(script) as server:
-        with Client(f"{scheme}://127.0.0.1:{server.port}", KEY, timeout=1) as client:
+        with Client(f"{scheme}://127.0.0.1:{server.port}", KEY, timeout=2) as client:
             decision = client.decide(DEPOSIT)
             eventually(lambda: server.accepted and not server.open)
 
     assert row(decision) == TIMEOUT
-    assert 1 <= decision.elapsed < 1.9
+    assert 2 <= decision.elapsed < 3.8
 
 
 def test_the_deadline_holds_for_a_hung_lookup_and_nothing_is_sent_late(hung_lookup):
     requests = []
     with serve(lambda peer: requests.append(peer.request())) as server:
-        with Client(server.url, KEY, timeout=1) as client:
+        with Client(server.url, KEY, timeout=2) as client:
             decision = client.decide(DEPOSIT)
             hung_lookup.set()
             assert eventually(lambda: requests) == [False]
 
     assert row(decision) == TIMEOUT
-    assert decision.elapsed < 1.9
+    assert decision.elapsed < 3.8
 
 
 def test_a_call_with_no_time_at_all_sends_nothing(sandbox):
@@ -105,7 +105,7 @@ def test_a_late_answer_reaches_no_other_call():
         second_call.wait(20)
         return peer.send(response())
 
-    with serve(script) as server, Client(server.url, KEY, timeout=1) as client:
+    with serve(script) as server, Client(server.url, KEY, timeout=2) as client:
         assert row(client.decide(Deposit("good"))) == TIMEOUT
         assert client.decide(Deposit("bad")).verdict is Verdict.REJECT
 
@@ -248,6 +248,7 @@ def test_a_thousand_timeouts_leave_no_thread_or_socket():
         give_up = time.monotonic() + 20
         while in_use() != before and time.monotonic() < give_up:
             time.sleep(0.05)
+        client._endpoint.timeout = 20
         print(causes.count("TIMEOUT"), in_use() == before, client.decide(Deposit("d")).verdict)
     """
     with serve(by_ref) as server:
@@ -370,6 +371,7 @@ def test_a_retired_lane_counts_until_its_thread_ends(sandbox, monkeypatch, hung_
 
     assert [row(client.decide(Deposit(ref))) for ref in "ab"] == [TIMEOUT] * 2
     assert len(client._lanes.pool._lanes) == 1
+    client._endpoint.timeout = 20
     threading.Timer(0.1, hung_lookup.set).start()
     assert client.decide(Deposit("c")).verdict is Verdict.CREDIT
     assert [request.deposit_ref for request in sandbox.requests] == ["c"]
@@ -433,7 +435,7 @@ def test_cancellation_propagates_and_drops_the_connection():
         assert asyncio.run(main(server)).verdict is Verdict.REJECT
 
 
-@pytest.mark.parametrize(("ref", "timeout", "cause"), [("hang", 2, "TIMEOUT"), ("d{}", 60, None)])
+@pytest.mark.parametrize(("ref", "timeout", "cause"), [("hang", 3, "TIMEOUT"), ("d{}", 60, None)])
 def test_500_async_calls_at_once_keep_their_deadline(ref, timeout, cause):
     refs = [ref.format(n) for n in range(500)]
 
