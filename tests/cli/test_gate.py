@@ -1,5 +1,6 @@
 import json
 import sys
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -24,6 +25,7 @@ def ledger(tmp_path, monkeypatch):
         for ref, answer in {"out1": 503, "risky": REVIEW, "out2": 503, "clean": CREDIT}.items():
             service.answer = answer
             gate.handle(deposit(ref, asset="USDC"))
+            time.sleep(0.001)  # SQLite's clock counts milliseconds.
         module = SimpleNamespace(gate=gate, books=books, service=service, __spec__=None)
         monkeypatch.setitem(sys.modules, "myledger", module)
         monkeypatch.setattr(sys, "path", list(sys.path))

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -19,6 +20,7 @@ from celery import Celery
 from foreshock import Deposit
 from foreshock.testing import Sandbox
 from tests.gate.copies import copy_case
+from tests.gate.service import LONG
 from tests.support import eventually, require
 from tests.support.docs import blocks
 from tests.support.postgres import sql
@@ -46,10 +48,10 @@ def test_the_orm_posts_in_the_gates_transaction():
 
 
 def write_files(folder):
-    """Save each example that starts with a file's name."""
+    """Save each example that starts with a file's name. Its client gets time for a slow machine."""
     for block in blocks(PAGE, "python"):
         if named := re.match(r"# (\w+\.py)\n", block):
-            (folder / named[1]).write_text(block)
+            (folder / named[1]).write_text(block.replace('API_KEY"])', 'API_KEY"], timeout=50)'))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +71,9 @@ class Site:
 
     def __init__(self, folder, server, sandbox, cleanup):
         self.server, self.sandbox, self._folder, self._cleanup = server, sandbox, folder, cleanup
+        self._log = folder / "servers.log"
+        self._log.touch()
+        cleanup.callback(lambda: print(self._log.read_text()))  # For a test that fails.
         write_files(folder)
         ledger = runpy.run_path(str(folder / "myledger.py"), run_name="__main__")
         self.gate, self.engine = ledger["gate"], ledger["engine"]
@@ -76,9 +81,15 @@ class Site:
         cleanup.callback(ledger["client"].close)
 
     def start(self, *command):
-        process = subprocess.Popen(command, cwd=self._folder, start_new_session=True)
+        with self._log.open("a") as log:
+            options = {"cwd": self._folder, "stdout": log, "stderr": log}
+            process = subprocess.Popen(command, start_new_session=True, **options)
         self._cleanup.enter_context(process)
         self._cleanup.callback(os.killpg, process.pid, signal.SIGKILL)  # With its own workers.
+
+    def logs(self, pattern):
+        """Wait until a server has logged this, and return the match."""
+        return eventually(lambda: re.search(pattern, self._log.read_text(errors="replace")), LONG)
 
     def entries(self, pattern):
         return sql(self.server.url, f"SELECT count(*) FROM entries WHERE ref LIKE '{pattern}'")
@@ -97,11 +108,6 @@ def fields(ref):
     return {"deposit_ref": ref, "asset": "ETH", "amount": "1.5", "customer_ref": "c"}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def listens(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
         return True
@@ -111,14 +117,14 @@ def listens(port):
 def send_task(site, monkeypatch):
     """Starts Redis, a worker with four slots, and beat. Returns a function that sends a deposit."""
     redis = require(shutil.which("redis-server"), "no Redis: install the redis-server package")
-    port = free_port()
-    site.start(redis, "--bind", "127.0.0.1", "--port", str(port), "--save", "")
-    eventually(lambda: listens(port))
-    monkeypatch.setenv("CELERY_BROKER_URL", f"redis://127.0.0.1:{port}")
-    site.start(sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c", "4")
-    site.start(sys.executable, "-m", "celery", "-A", "tasks", "beat")
-    with closing(Celery(set_as_current=False)) as sender:
-        yield lambda ref: sender.send_task("take_deposit", [fields(ref)])
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own path is too long for a socket.
+        site.start(redis, "--port", "0", "--unixsocket", f"{folder}/redis", "--save", "")
+        site.logs("(?i)ready to accept connections")
+        monkeypatch.setenv("CELERY_BROKER_URL", f"redis+socket://{folder}/redis")
+        site.start(sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c", "4", "-l", "info")
+        site.start(sys.executable, "-m", "celery", "-A", "tasks", "beat")
+        with closing(Celery(set_as_current=False)) as sender:
+            yield lambda ref: sender.send_task("take_deposit", [fields(ref)]).id
 
 
 @pytest.mark.slow
@@ -127,32 +133,36 @@ def test_celery_takes_live_deposits_through_a_backlog_and_a_database_outage(site
     assert site.gate.handle(Deposit(**fields("backlog"))).cause == "SERVER_ERROR"
     copy_case(site.engine, "backlog", 20_000)
     site.sandbox.recover()
-    eventually(lambda: site.entries("backlog%"), 60)
+    eventually(lambda: site.entries("backlog%"), LONG)
 
-    # These take over 20 s. Sweeps with no time limit would have all four slots after 15.
+    # These take over 20 s. Sweeps with no time limit would have all four slots after 15, and would
+    # keep them for the four minutes that the backlog takes.
     for ref in (f"live-{number}" for number in range(50)):
         send_task(ref)
-        eventually(lambda ref=ref: site.gate.get(ref) is not None, 5)
+        eventually(lambda ref=ref: site.gate.get(ref) is not None, 120)
         time.sleep(0.4)
-    eventually(lambda: site.entries("live%") == 50)
-    assert 200 < site.entries("backlog%") < 20_000
+    assert site.entries("backlog%") < 20_000
+    eventually(lambda: site.entries("backlog%") > 200, LONG)  # It takes several sweeps.
+    eventually(lambda: site.entries("live%") == 50, LONG)
 
     site.server.stop()
-    send_task("while-down")
-    time.sleep(2)
+    site.logs(rf"{send_task('while-down')}\] retry")
     site.server.start()
-    eventually(lambda: site.entries("while-down"), 60)
+    eventually(lambda: site.entries("while-down"), LONG)
 
 
 @pytest.mark.slow
-def test_two_uvicorn_workers_credit_each_deposit_once(site):
-    port = free_port()
-    site.start(sys.executable, "-m", "uvicorn", "web:app", "--workers", "2", "--port", str(port))
-    eventually(lambda: listens(port), 60)
+def test_two_uvicorn_workers_credit_each_deposit_once(site, monkeypatch):
+    monkeypatch.setenv("UVICORN_TIMEOUT_WORKER_HEALTHCHECK", str(LONG))  # It kills a slow worker.
+    monkeypatch.setenv("UVICORN_TIMEOUT_KEEP_ALIVE", str(LONG))
+    site.start(sys.executable, "-m", "uvicorn", "web:app", "--workers", "2", "--port", "0")
+    url = site.logs(r"running on (http\S+) ")[1]
+    site.logs("(?s)(startup complete.*){2}")
+    eventually(lambda: listens(httpx.URL(url).port), LONG)
     deposits = [fields(f"web-{number // 2}") for number in range(60)]
     deposits.append(fields("float") | {"amount": 1.5})
 
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as web:
+    with httpx.Client(base_url=url, timeout=LONG, trust_env=False) as web:
         with ThreadPoolExecutor(20) as senders:
             responses = list(senders.map(lambda one: web.post("/deposits", json=one), deposits))
 

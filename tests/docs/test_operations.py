@@ -106,7 +106,7 @@ def test_an_expired_key(ledger, sandbox, pass_time):
         ledger.gate.handle(Deposit("dep_403", **MONEY))
         sandbox.recover()
         pass_time(61)
-        assert ledger.gate.sweep() == 3
+        assert ledger.gate.sweep(seconds=300) == 3
         run("requeue")
     assert (ledger.gate.sweep(), ledger.gate.summary()) == (1, [])
 
@@ -117,7 +117,7 @@ def test_a_spent_budget(ledger, sandbox):
     sandbox.recover()
     with Procedure("A spent budget") as run:
         run("status", "requeue")
-    assert (ledger.gate.sweep(), ledger.gate.summary()) == (3, [])
+    assert (ledger.gate.sweep(seconds=300), ledger.gate.summary()) == (3, [])
 
 
 def test_changed_fields(ledger, sandbox):
@@ -140,7 +140,8 @@ def test_a_dead_sweeper(ledger, sandbox, pass_time):
     deliver(ledger.gate)
     sandbox.recover()
     pass_time(1830)
-    with Procedure("A dead sweeper") as run:
+    # On a slow machine, the next minute may have begun.
+    with Procedure("A dead sweeper", lambda text: text.replace("30 min", "3... min")) as run:
         run("status", "sweep")
 
 

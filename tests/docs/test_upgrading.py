@@ -36,7 +36,7 @@ ADOPTED = {
 def ledger(database_url, sandbox, docs_environment, monkeypatch):
     """Today's example, on a database that has not been upgraded yet."""
     monkeypatch.setenv("DATABASE_URL", database_url)
-    ledger = Ledger(sandbox.client(), database_url)
+    ledger = Ledger(sandbox.client(timeout=50), database_url)
     kind = ledger.engine.dialect.name
     dump = (ROOT / f"tests/examples/fixtures/ledger_0_1.{kind}.sql").read_text()
     with closing(ledger.engine.raw_connection()) as db:
@@ -92,7 +92,7 @@ def test_adopted_holds_are_screened_in_their_next_round_and_join_the_old_books(l
     for ref in held:
         for operator in ("ann", "bob"):
             ledger.gate.rescreen(ref, operator=operator, reason="upgraded")
-    ledger.gate.sweep(per_second=1000)
+    ledger.gate.sweep(per_second=1000, seconds=300)
     ledger.handle(Deposit("new", asset="ETH", amount="1", customer_ref="cus_2"))
     again = Deposit("again", tx_hash="0xAB04", asset="USDC", amount="40.5", customer_ref="cus_1")
     ledger.handle(again)

@@ -15,7 +15,7 @@ def deposit(ref="d", **fields):
 
 @pytest.fixture
 def ledger(database_url, sandbox):
-    ledger = Ledger(sandbox.client(max_attempts=1), database_url)
+    ledger = Ledger(sandbox.client(timeout=50, max_attempts=1), database_url)
     ledger.create_tables()
     yield ledger
     ledger.engine.dispose()

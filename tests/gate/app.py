@@ -5,8 +5,9 @@ import os
 from foreshock import Client
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import TIMEOUT
 from tests.support import KEY
 
 books = SQLAlchemyBooks(os.environ["LEDGER_DATABASE"])
-client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=3, max_attempts=1)
+client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=TIMEOUT, max_attempts=1)
 gate = Gate(client, books.store, credit=books.credit, route=books.route)

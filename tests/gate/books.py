@@ -4,6 +4,8 @@ import sqlalchemy as sa
 
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
 
+SQLITE_TIMEOUT = 120  # Seconds for a writer's turn. A slow machine needs more than the usual 5.
+
 
 class Books:
     """What the suite needs of a store. A subclass sets `store`, and runs SQL in its own way."""
@@ -54,11 +56,13 @@ class Books:
 
 class SQLAlchemyBooks(Books):
     def __init__(self, url, **options):
+        if sa.make_url(url).get_backend_name() == "sqlite":
+            options["connect_args"] = {"timeout": SQLITE_TIMEOUT} | options.get("connect_args", {})
         self.engine = sa.create_engine(url, **options)
         self.store = SQLAlchemyStore(self.engine)
         self.is_postgres = self.engine.dialect.name == "postgresql"
         if not self.is_postgres:
-            sa.event.listen(self.engine, "connect", _enforce_foreign_keys)
+            sa.event.listen(self.engine, "connect", _set_up_sqlite)
 
     def create(self):
         self.store.create_tables()
@@ -76,5 +80,6 @@ class SQLAlchemyBooks(Books):
         self.engine.dispose()
 
 
-def _enforce_foreign_keys(connection, record):
+def _set_up_sqlite(connection, record):
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = OFF")  # No test here cuts the power.

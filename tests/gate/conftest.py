@@ -4,9 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import Service, deposit
+from tests.gate.service import Service, UnhurriedGate, deposit
 
 
 @pytest.fixture
@@ -25,7 +24,8 @@ def service():
 @pytest.fixture
 def make_gate(books, service):
     def make(client=service, **options):
-        return Gate(client, books.store, **{"credit": books.credit, "route": books.route} | options)
+        callbacks = {"credit": books.credit, "route": books.route}
+        return UnhurriedGate(client, books.store, **callbacks | options)
 
     return make
 

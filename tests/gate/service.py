@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from foreshock import Client, Deposit
+from foreshock.gate import Gate
 from tests.support import KEY, wire
 
 CREDIT = {"verdict": "CREDIT", "risk_level": "low"}
@@ -14,6 +15,9 @@ REVIEW = {"verdict": "HOLD", "risk_level": "high"}
 DEGRADED = {"verdict": "HOLD", "reason_codes": ["LIST_STALE"]}
 LOST = CREDIT | {"lost": True}  # The verdict is stored, and a gateway answers 504.
 HANG = "hang"
+
+# Seconds for what must not run out of time, however slow the machine is.
+TIMEOUT, LONG = 50, 300  # A client's timeout is shorter than the gate's lease.
 
 ANN = {"operator": "ann", "reason": "checked the source of funds"}
 BOB = {"operator": "bob", "reason": "agreed"}
@@ -36,6 +40,13 @@ def by_two(action, ref="a", **arguments):
     return action(ref, **BOB, **arguments)
 
 
+class UnhurriedGate(Gate):
+    """Its sweeps finish their backlog on a slow machine too, unless a test sets `seconds`."""
+
+    def sweep(self, **options):
+        return super().sweep(**{"seconds": LONG} | options)
+
+
 class Request(NamedTuple):
     ref: str
     round: int
@@ -54,10 +65,13 @@ class Service(wire.serve):
         super().__init__(self._serve)
         self.answer, self.answers, self.latency = CREDIT, {}, 0
         self.requests, self.stored, self.meanwhile = [], {}, None
-        self.client = Client(self.url, KEY, max_attempts=1)
+        self.client = Client(self.url, KEY, timeout=TIMEOUT, max_attempts=1)
+        self.may_answer = threading.Event()  # While a test clears it, each request waits.
+        self.may_answer.set()
         self._lock = threading.Lock()
 
     def __exit__(self, *exc_info):
+        self.may_answer.set()
         self.client.close()
         super().__exit__(*exc_info)
 
@@ -79,6 +93,7 @@ class Service(wire.serve):
             answer = self.answers.get(ref, self.answer)
             if answer == HANG:
                 return peer.wait_for_hang_up()
+            self.may_answer.wait()
             time.sleep(self.latency)
             with self._lock:
                 reply = self._reply(key, ref, answer)

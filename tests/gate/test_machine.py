@@ -29,6 +29,7 @@ from foreshock import Client, Deposit
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.model import ANSWERS, LEASE, MAX_VERDICT_AGE, Model
+from tests.gate.service import LONG
 from tests.support.wire import response, serve
 
 # A ref's first letter names its transfer.
@@ -70,7 +71,7 @@ class Worker(threading.Thread):
 
     def finish(self, decision):
         self.decisions.put(decision)
-        self.join(30)
+        self.join(LONG)
         assert not self.is_alive()
         if self.error:
             raise self.error
@@ -88,7 +89,7 @@ class World:
         """Run `work` until it asks the service. Return its worker, or None if it never asks."""
         worker = self._newest = Worker(work)
         worker.start()
-        assert worker.stopped.wait(30)
+        assert worker.stopped.wait(LONG)
         return worker if worker.question else worker.finish(None)
 
     def decide(self, deposit, *, round):
@@ -311,7 +312,7 @@ def ask():
         assert decision.next_step == answer.step
         return decision
 
-    with serve(script) as server, Client(server.url, "key", timeout=30, max_attempts=1) as client:
+    with serve(script) as server, Client(server.url, "key", timeout=50, max_attempts=1) as client:
         yield ask
 
 

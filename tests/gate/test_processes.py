@@ -10,9 +10,11 @@ import pytest
 
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import CREDIT, deposit
+from tests.gate.service import CREDIT, LONG, deposit
 from tests.support import FORESHOCK, ROOT, eventually
+from tests.support.wire import response
 
+HOUR = 3600
 WORKER = """
 from foreshock import Deposit
 from tests.gate.app import books, gate
@@ -29,7 +31,7 @@ for number in range(15):
     gate.handle(Deposit(f"same{number}"))
     gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
 together()
-print(gate.sweep(per_second=100, seconds=30))
+print(gate.sweep(per_second=100, seconds=300))
 """
 
 
@@ -42,6 +44,13 @@ def running(url, service, *command):
             yield process
         finally:
             process.kill()
+
+
+def hold(ref, books, service):
+    """Leave a hold that no running sweeper takes until the test lets an hour pass."""
+    service.answers[ref] = response({}, 503, Retry_After=HOUR)
+    Gate(service, books.store, credit=books.credit, lease=HOUR).handle(deposit(ref))
+    del service.answers[ref]
 
 
 def test_processes_create_the_tables_deliver_and_sweep_at_once(database_url, service):
@@ -67,7 +76,7 @@ def test_processes_create_the_tables_deliver_and_sweep_at_once(database_url, ser
         workers = a, b, c
         for step in (lambda: None, books.create, recover):
             release_workers(step)
-        swept = [int(worker.communicate(timeout=60)[0]) for worker in workers]
+        swept = [int(worker.communicate(timeout=LONG)[0]) for worker in workers]
 
         assert (sum(swept), len(service.requests)) == (30, 60)
         expected = [f"{kind}{number}" for kind in ("same", "twin") for number in range(15)]
@@ -78,28 +87,24 @@ def test_processes_create_the_tables_deliver_and_sweep_at_once(database_url, ser
 def test_sweep_forever_outlives_a_restart_and_finishes_its_calls_on_sigterm(
     postgres_cluster, service
 ):
-    def hold(ref):
-        service.answers[ref] = 503
-        gate.handle(deposit(ref))
-        del service.answers[ref]
-        books.pass_time(10)
-
     url = postgres_cluster.url
     command = FORESHOCK, "gate", "--app", "tests.gate.app:gate", "sweep", "--forever"
     with closing(SQLAlchemyBooks(url, pool_pre_ping=True)) as books:
         books.create()
-        gate = Gate(service, books.store, credit=books.credit)
-        hold("before")
+        hold("before", books, service)
+        books.pass_time(HOUR)
         with running(url, service, *command) as sweeper:
             assert sweeper.stdout.readline() == "Swept 1: 1 CREDITED.\n"
             postgres_cluster.stop(crash=True)
-            assert "The sweep failed, and will be tried again" in sweeper.stderr.readline()
+            assert any("failed, and will be tried again" in line for line in sweeper.stderr)
             postgres_cluster.start()
-            hold("after")
-            service.latency = 1
-            eventually(lambda: len(service.rounds("after")) == 2)
+            hold("after", books, service)
+            service.may_answer.clear()
+            books.pass_time(HOUR)
+            eventually(lambda: len(service.rounds("after")) == 2, LONG)
 
             sweeper.send_signal(signal.SIGTERM)
+            service.may_answer.set()
 
-            assert sweeper.wait(20) == 0
+            assert sweeper.wait(LONG) == 0
         assert books.credited == ["after", "before"]

@@ -9,10 +9,20 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from foreshock.gate import Gate, State
+from foreshock.gate import State
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import ANN, CREDIT, REJECT, REVIEW, by_two, deposit, kinds, standing
+from tests.gate.service import (
+    ANN,
+    CREDIT,
+    REJECT,
+    REVIEW,
+    UnhurriedGate,
+    by_two,
+    deposit,
+    kinds,
+    standing,
+)
 
 
 @pytest.fixture
@@ -24,7 +34,8 @@ def ledger(service):
             books = stack.enter_context(closing(SQLAlchemyBooks(url, **options)))
             if create:
                 books.create()
-            return Gate(service, books.store, credit=books.credit, route=books.route), books
+            gate = UnhurriedGate(service, books.store, credit=books.credit, route=books.route)
+            return gate, books
 
         yield make
 
@@ -85,7 +96,7 @@ def test_a_callback_cannot_post_on_another_connection(postgres_url, service, led
             books.credit(other, deposit)
         raise OSError
 
-    gate = Gate(service, books.store, credit=credit)
+    gate = UnhurriedGate(service, books.store, credit=credit)
 
     assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
     assert [books.postings for _ in range(3)] == [[]] * 3  # From each pooled connection.
@@ -96,7 +107,7 @@ def test_a_callback_does_not_wait_for_ever_for_its_callers_lock(postgres_url, le
     gate, books = ledger(postgres_url)
 
     with books.engine.begin() as own:
-        own.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+        own.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '120s'")
         own.exec_driver_sql("LOCK TABLE postings")
         assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
 
@@ -188,7 +199,7 @@ def test_twins_are_caught_and_callbacks_keep_the_engines_isolation(
         levels.append(db.scalar(sa.text("SHOW transaction_isolation")))
         books.credit(db, deposit)
 
-    gate = Gate(service, books.store, credit=credit)
+    gate = UnhurriedGate(service, books.store, credit=credit)
     with ThreadPoolExecutor(8) as threads:
         for number in range(5):
             twins = [deposit(f"{number}:{n}", tx_hash=str(number)) for n in range(8)]
@@ -219,7 +230,7 @@ def test_everything_works_behind_pgbouncer(pgbouncer_url, ledger, service, monke
         list(threads.map(gate.handle, deposits * 2))
         service.answer = REVIEW
         assert gate.requeue(cause="SERVER_ERROR", **ANN) == 30
-        assert sum(threads.map(lambda _: gate.sweep(per_second=100, seconds=30), range(2))) == 30
+        assert sum(threads.map(lambda _: gate.sweep(per_second=100), range(2))) == 30
     for case in gate.holds(cause="RISK"):
         by_two(gate.release, case.deposit.deposit_ref)
 

@@ -9,6 +9,7 @@ from django.core.management import execute_from_command_line
 from foreshock import Client
 from foreshock.gate import Gate
 from tests.gate.django.books import DjangoBooks, database_settings
+from tests.gate.service import TIMEOUT
 from tests.support import KEY
 
 settings.configure(
@@ -20,7 +21,7 @@ settings.configure(
 django.setup()
 
 books = DjangoBooks()
-client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=3, max_attempts=1)
+client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=TIMEOUT, max_attempts=1)
 gate = Gate(client, books.store, credit=books.credit, route=books.route)
 
 if __name__ == "__main__":

@@ -7,14 +7,15 @@ from django.core.management import call_command
 from django.db import connections
 
 from foreshock.gate.django import DjangoStore
-from tests.gate.books import Books
+from tests.gate.books import SQLITE_TIMEOUT, Books
 
 
 def database_settings(url):
     """Turn one of the tests' SQLAlchemy URLs into an entry of DATABASES."""
     parts = urlsplit(url)
     if parts.scheme == "sqlite":
-        return {"ENGINE": "django.db.backends.sqlite3", "NAME": parts.path[1:]}
+        options = {"timeout": SQLITE_TIMEOUT, "init_command": "PRAGMA synchronous = OFF"}
+        return {"ENGINE": "django.db.backends.sqlite3", "NAME": parts.path[1:], "OPTIONS": options}
     return {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": parts.path[1:],

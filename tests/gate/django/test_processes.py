@@ -3,14 +3,13 @@
 import json
 import signal
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from foreshock.gate import Gate
 from tests.gate.django.books import books_at
-from tests.gate.service import CREDIT, deposit
-from tests.gate.test_processes import running
+from tests.gate.service import CREDIT, LONG, deposit
+from tests.gate.test_processes import HOUR, hold, running
 from tests.support import ROOT, eventually, run_python
 
 MANAGE = sys.executable, "-m", "tests.gate.django.app"
@@ -28,7 +27,7 @@ for number in range(15):
     gate.handle(Deposit(f"same{number}"))
     gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
 together()
-print(gate.sweep(per_second=100, seconds=30), len(list(gate.holds(next_step="REVIEW"))))
+print(gate.sweep(per_second=100, seconds=300), len(list(gate.holds(next_step="REVIEW"))))
 """
 
 
@@ -67,7 +66,7 @@ def test_two_processes_deliver_and_sweep_at_once(url, books, service):
     with running(*command, "a") as a, running(*command, "b") as b:
         when_both_wait(lambda: None)
         when_both_wait(recover)
-        (swept_a, held), (swept_b, _) = (each.communicate(timeout=60)[0].split() for each in (a, b))
+        (swept_a, held), (swept_b, _) = (w.communicate(timeout=LONG)[0].split() for w in (a, b))
 
     assert (int(swept_a) + int(swept_b), int(held)) == (30, 15)
     expected = [f"{kind}{number}" for kind in ("same", "twin") for number in range(15)]
@@ -76,34 +75,31 @@ def test_two_processes_deliver_and_sweep_at_once(url, books, service):
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_times_are_utc_in_a_project_without_time_zones(url, gate, service):
+    began = datetime.now(UTC) - timedelta(seconds=1)
     gate.handle(deposit())
     with running(url, service, *MANAGE, "foreshock", "show", "a", "--json") as manage:
         received = datetime.fromisoformat(json.load(manage.stdout)["received_at"])
-    assert abs(datetime.now(UTC) - received).total_seconds() < 120
+    assert began < received < datetime.now(UTC)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("url", ["postgres_cluster"], indirect=True)
 def test_sweep_forever_outlives_a_restart(url, books, service, postgres_cluster):
-    def hold(ref):
-        service.answers[ref] = 503
-        Gate(service, books.store, credit=books.credit).handle(deposit(ref))
-        del service.answers[ref]
-        books.pass_time(10)
-
-    hold("before")
+    hold("before", books, service)
+    books.pass_time(HOUR)
     with running(url, service, *MANAGE, "foreshock", "sweep", "--forever") as sweeper:
         assert sweeper.stdout.readline() == "Swept 1: 1 CREDITED.\n"
         books.leave_thread()
         postgres_cluster.stop(crash=True)
         assert any("The sweep failed, and will be tried again" in line for line in sweeper.stderr)
         postgres_cluster.start()
-        hold("after")
-        eventually(lambda: books.credited == ["after", "before"])
+        hold("after", books, service)
+        books.pass_time(HOUR)
+        eventually(lambda: books.credited == ["after", "before"], LONG)
 
         sweeper.send_signal(signal.SIGTERM)
 
-        assert sweeper.wait(20) == 0
+        assert sweeper.wait(LONG) == 0
 
 
 def test_the_example_runs_with_neither_sqlalchemy_nor_the_testing_extra(tmp_path):

@@ -1,6 +1,5 @@
 import contextlib
 import threading
-from datetime import UTC, datetime
 
 import pytest
 
@@ -9,8 +8,8 @@ from foreshock.gate._work import Work
 from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit, kinds, standing
 
 
-def seconds_until_due(case):
-    return (case.due_at - datetime.now(UTC)).total_seconds()
+def seconds_from_the_failure_until_due(gate):
+    return round((gate.get("a").due_at - gate.history("a")[-1].at).total_seconds())
 
 
 def failing(callback):
@@ -24,7 +23,7 @@ def failing(callback):
 def assert_nothing_was_posted(gate, books, case):
     assert standing(case) == "HELD ALERT CALLBACK_FAILED"
     assert case == gate.get("a")
-    assert 40 < seconds_until_due(case) <= 60
+    assert seconds_from_the_failure_until_due(gate) == 60
     assert books.postings == []
     assert kinds(gate) == ["unposted_decision", "callback_failed"]
 
@@ -169,7 +168,7 @@ def test_a_rejection_stands_until_its_route_succeeds(make_gate, gate, service, b
     case = broken.handle(deposit())
 
     assert (standing(case), case.pool, books.routed) == ("REJECTED ROUTE RISK", "quarantine", [])
-    assert 40 < seconds_until_due(case) <= 60
+    assert seconds_from_the_failure_until_due(gate) == 60
     assert list(gate.holds()) == [case]
     assert [(row.next_step, row.count) for row in gate.summary()] == [("ROUTE", 1)]
 

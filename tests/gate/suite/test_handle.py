@@ -12,6 +12,7 @@ from tests.gate.service import (
     LOST,
     REJECT,
     REVIEW,
+    TIMEOUT,
     deposit,
     kinds,
     standing,
@@ -31,7 +32,7 @@ def test_each_answer_of_the_matrix_moves_money_only_as_its_verdict_says(make_gat
     states = {"CREDIT": State.CREDITED, "REJECT": State.REJECTED, "HOLD": State.HELD}
     scenarios = [scenario for scenario in MATRIX if scenario.fault is None]
     for scenario in scenarios:
-        gate = make_gate(sandbox.client(max_attempts=1))
+        gate = make_gate(sandbox.client(timeout=TIMEOUT, max_attempts=1))
         case = gate.handle(deposit(f"{scenario.name}:1"))
 
         assert case.state is states[scenario.verdict], scenario.name
@@ -84,17 +85,18 @@ def test_the_same_ref_with_other_fields_is_refused(gate, deliver, books):
 
 
 def test_a_deposit_is_committed_before_it_is_decided(make_gate, books, service):
-    gate = make_gate(lease=30)
+    gate = make_gate(lease=900)
+    began = datetime.now(UTC) - timedelta(milliseconds=2)  # SQLite's clock counts milliseconds.
     service.meanwhile = crash
     with pytest.raises(Crash):
         gate.handle(deposit())
 
     case = gate.handle(deposit())
     assert standing(case) == "HELD RETRY UNDECIDED"
-    assert (case.due_at - case.received_at).total_seconds() == pytest.approx(30)
-    assert abs(datetime.now(UTC) - case.received_at) < timedelta(seconds=20)
+    assert (case.due_at - case.received_at).total_seconds() == pytest.approx(900)
+    assert began <= case.received_at <= datetime.now(UTC)
     assert gate.sweep() == 0
-    books.pass_time(30)
+    books.pass_time(900)
     assert gate.sweep() == 1
     assert books.postings == [("a", "7351.25")]
 

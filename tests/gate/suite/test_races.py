@@ -105,7 +105,7 @@ def test_sweepers_share_the_work(gate, at_once, deliver, service, books):
     books.pass_time(10)
     service.answers = dict.fromkeys(refs[8:], REJECT)
 
-    counts = at_once(*[partial(gate.sweep, per_second=30, seconds=30)] * 3)
+    counts = at_once(*[partial(gate.sweep, per_second=30)] * 3)
 
     assert (sum(counts), len(service.requests)) == (12, 24)
     assert (books.credited, sorted(ref for ref, _ in books.routed)) == (refs[:8], refs[8:])

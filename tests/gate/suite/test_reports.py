@@ -57,8 +57,9 @@ def test_each_hold_is_listed_once_while_people_act_on_them(gate, mixed):
 
 
 def test_the_summary_shows_age_and_a_dead_sweeper(gate, mixed, books):
-    assert gate.summary()[1].overdue == 0
-    books.pass_time(1000)
+    books.pass_time(-1000)
+    assert [row.overdue for row in gate.summary()] == [0] * 4
+    books.pass_time(2000)
 
     rows = gate.summary()
 
@@ -68,8 +69,12 @@ def test_the_summary_shows_age_and_a_dead_sweeper(gate, mixed, books):
         (NextStep.RETRY, "SERVER_ERROR", 2),
         (NextStep.REDECIDE, "LIST_STALE", 1),
     ]
-    assert all(1000 <= row.oldest < 1020 for row in rows)
-    assert (rows[0].overdue, rows[1].overdue) == (0, pytest.approx(rows[1].oldest - 60, abs=2))
+    firsts = [gate.get(ref) for ref in ("low", "alert", "retry1", "redecide")]
+    for row, first in zip(rows, firsts, strict=True):
+        age = (datetime.now(UTC) - first.received_at).total_seconds()
+        assert 1000 <= row.oldest <= age + 0.001
+    wait = (firsts[1].due_at - firsts[1].received_at).total_seconds()
+    assert (rows[0].overdue, rows[1].overdue) == (0, pytest.approx(rows[1].oldest - wait))
 
 
 def test_events_are_exported_in_order_between_two_times(gate, deliver):

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.gate.service import LONG
 from tests.support import ROOT, require
 
 QUIET = [
@@ -46,7 +47,9 @@ def test_two_reviewers_work_through_the_demo(chromium, demo):
     from playwright.sync_api import expect
 
     def log_in(name):
-        page = chromium.new_context(base_url=re.search(r"http\S+", demo)[0]).new_page()
+        browser = chromium.new_context(base_url=re.search(r"http\S+", demo)[0])
+        browser.set_default_timeout(LONG * 1000)
+        page = browser.new_page()
         page.goto("/")
         page.fill("#id_username", name)
         page.fill("#id_password", re.search(rf"{name} +with the password (\w+)", demo)[1])
@@ -70,7 +73,7 @@ def test_two_reviewers_work_through_the_demo(chromium, demo):
         books.goto("/admin/ledger/entry/")
         return books.locator(f"tr:has-text('{ref}') .field-account").all_inner_texts()
 
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=LONG * 1000)
     alice, bob = log_in("alice"), log_in("bob")
     other_tab, books = alice.context.new_page(), alice.context.new_page()
 

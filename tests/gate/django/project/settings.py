@@ -16,10 +16,7 @@ class ToNowhere:
 
 _name = f"foreshock_django_{secrets.token_hex(6)}"
 _file = os.path.join(tempfile.gettempdir(), f"{_name}.db")
-DATABASES = {
-    "default": database_settings(f"sqlite:///{_file}")
-    | {"TEST": {"NAME": _file}, "OPTIONS": {"init_command": "PRAGMA synchronous = OFF"}}
-}
+DATABASES = {"default": database_settings(f"sqlite:///{_file}") | {"TEST": {"NAME": _file}}}
 if _server := os.environ.get("FORESHOCK_TEST_POSTGRES"):
     DATABASES["postgres"] = database_settings(_server) | {"TEST": {"NAME": _name}}
 for _database in DATABASES.values():
