@@ -106,7 +106,7 @@ def test_each_worker_gets_its_own_verdicts_on_its_own_connections(
             records.extend(threads.map(get, refs))
         return len({worker_of(record["deposit_ref"]) for record in records}) > 1
 
-    eventually(two_workers_have_served, seconds=60)
+    eventually(two_workers_have_served)
 
     for record in records:
         got = record["verdict"], record["cause"], record["attempts"]
@@ -130,7 +130,7 @@ def test_a_worker_does_not_read_the_credit_of_a_busy_one(deploy, secure, at_impo
     service, get = deploy(f"{UWSGI} --gevent 20", answer, secure=secure, patch_at_import=True)
     with ThreadPoolExecutor() as threads:
         good = threads.submit(get, "good?busy")
-        eventually(lambda: asked("good"), seconds=60)
+        eventually(lambda: asked("good"))
         time.sleep(0.3)  # Until its worker is blocked.
         assert get("bad")["verdict"] == "REJECT"
         assert good.result()["verdict"] == "CREDIT"

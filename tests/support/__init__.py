@@ -1,10 +1,12 @@
 """Constants and small helpers that many tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -32,12 +34,24 @@ def row(result):
     return f"{result.verdict} {result.cause} {result.next_step}"
 
 
-def eventually(condition, seconds=20):
+def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+@contextmanager
+def reserved_port():
+    """Yield a loopback port for a server that sets SO_REUSEADDR. No other test can be given it.
+
+    The socket that keeps it doesn't listen, so connections are refused while the server is down.
+    """
+    with socket.socket() as keeper:
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.bind(("127.0.0.1", 0))
+        yield keeper.getsockname()[1]
 
 
 def run_python(source, *args):

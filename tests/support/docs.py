@@ -56,6 +56,8 @@ def run_console_blocks(tmp_path, docs_environment):
         (tmp_path / "foreshock").symlink_to(ROOT / "foreshock")
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         printed = subprocess.run(["bash", "-c", script], cwd=tmp_path, timeout=180, **output).stdout
-        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+        # A column's width depends on what it holds, such as an age.
+        loosely = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown, printed, loosely), printed
 
     return run

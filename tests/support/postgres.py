@@ -8,7 +8,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from tests.support import eventually, require
+from tests.support import eventually, require, reserved_port
 
 
 @contextmanager
@@ -44,8 +43,8 @@ def sql(url, statement):
 class Cluster:
     """A PostgreSQL server of the test's own. Its port, and so its `url`, outlasts a restart."""
 
-    def __init__(self, home):
-        self.port = _free_port()
+    def __init__(self, home, port):
+        self.port = port
         self.url = f"postgresql+psycopg://postgres@127.0.0.1:{self.port}/postgres"
         self._home, self._process = home, None
 
@@ -110,23 +109,23 @@ def pgbouncer(url, *, pool_size=4):
     """
     program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
     require(program, "no PgBouncer: install the pgbouncer package")
-    target, port = sa.make_url(url), _free_port()
+    target = sa.make_url(url)
     server = target.translate_connect_args(username="user", database="dbname")
-    pooled = target.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
-    settings = [
-        "[databases]",
-        f"{target.database} = " + " ".join(f"{k}='{v}'" for k, v in server.items()),
-        "[pgbouncer]",
-        "listen_addr = 127.0.0.1",
-        f"listen_port = {port}",
-        "unix_socket_dir =",
-        "auth_type = any",
-        "pool_mode = transaction",
-        "server_round_robin = 1",
-        f"default_pool_size = {pool_size}",
-        "max_client_conn = 500",
-    ]
-    with _home() as home:
+    with _home() as home, reserved_port() as port:
+        pooled = target.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
+        settings = [
+            "[databases]",
+            f"{target.database} = " + " ".join(f"{k}='{v}'" for k, v in server.items()),
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {port}",
+            "unix_socket_dir =",
+            "auth_type = any",
+            "pool_mode = transaction",
+            "server_round_robin = 1",
+            f"default_pool_size = {pool_size}",
+            "max_client_conn = 500",
+        ]
         (home / "pgbouncer.ini").write_text("\n".join(settings) + "\n")
         (home / "pgbouncer.ini").chmod(0o644)
         process = _serve([program, "pgbouncer.ini"], home, pooled)
@@ -155,10 +154,10 @@ def pgbouncer_url(postgres_url):
 def _cluster_from(program, *options):
     """Run a cluster on the data directory that `program` makes."""
     command = [_postgres_program(program), "-D", "data", "--no-sync", *options]
-    with _home() as home:
+    with _home() as home, reserved_port() as port:
         made = subprocess.run(command, cwd=home, capture_output=True, text=True, **_owner())
         assert made.returncode == 0, made.stderr
-        running = Cluster(home)
+        running = Cluster(home, port)
         running.start()
         try:
             yield running
@@ -188,7 +187,7 @@ def _serve(command, home, url):
             return False
 
     try:
-        eventually(answers, 60)
+        eventually(answers)
     except BaseException:
         process.terminate()
         process.wait()
@@ -211,8 +210,3 @@ def _owner():
         return {}
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
