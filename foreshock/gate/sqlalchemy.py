@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from .._errors import needs_extra
@@ -11,7 +10,7 @@ from ._store import Mode, Transaction
 with needs_extra("sqlalchemy"):
     import sqlalchemy as sa
 
-    from . import _tables
+    from . import _guards, _tables
     from ._queries import Queries
 
 __all__ = ["SQLAlchemyStore"]
@@ -19,8 +18,6 @@ __all__ = ["SQLAlchemyStore"]
 # Seconds that a callback waits for a lock on PostgreSQL, where the application has set no limit.
 # The lock may be its own caller's, which the database can't see as a deadlock.
 LOCK_TIMEOUT = 20
-
-_callbacks_db = ContextVar[sa.Connection | None]("foreshock_callbacks_db", default=None)
 
 _OLDEST_SQLITE = (3, 24)  # For ON CONFLICT.
 _SCHEMA_LOCK = "f07e540c6a7e"
@@ -57,8 +54,7 @@ class SQLAlchemyStore:
         )
         if str(level).upper() == "AUTOCOMMIT":
             raise ValueError(_AUTOCOMMITS)
-        if not sa.event.contains(engine, "commit", _refuse_a_callbacks_commit):
-            sa.event.listen(engine, "commit", _refuse_a_callbacks_commit)
+        _guards.watch(engine)
         self.engine = engine
         self._schema_is_checked = False
 
@@ -81,10 +77,10 @@ class SQLAlchemyStore:
             with self._connect() as db:
                 _check_schema(db)
             self._schema_is_checked = True
-        with _guarding(None), self._connect() as db, db.begin():
+        with _guards.guarding(None), self._connect() as db, db.begin():
             if mode != "read":
                 self._begin_writing(db, mode)
-            with _guarding(db if mode == "callback" else None):
+            with _guards.guarding(db if mode == "callback" else None):
                 yield Queries(db)
 
     @contextmanager
@@ -159,20 +155,3 @@ def _check_schema(db: sa.Connection) -> int | None:
             f"version {_tables.SCHEMA_VERSION}: upgrade foreshock"
         )
     return version
-
-
-@contextmanager
-def _guarding(db: sa.Connection | None) -> Iterator[None]:
-    token = _callbacks_db.set(db)
-    try:
-        yield
-    finally:
-        _callbacks_db.reset(token)
-
-
-def _refuse_a_callbacks_commit(db: sa.Connection) -> None:
-    """On any connection of the engine: what a callback commits by itself, a retry posts again."""
-    ours = _callbacks_db.get()
-    if ours is not None and not ours.closed and ours.engine.pool is db.engine.pool:
-        _driver(db).rollback()  # SQLAlchemy doesn't, after a refused commit.
-        raise RuntimeError("a callback must write through db, and leave the commit to the gate")
