@@ -10,7 +10,7 @@ from django.db import connections, transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, re_path
+from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
 from .conf import alias_of, load_gate
@@ -36,7 +36,8 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         queue, case = self._guarded(self.queue_view), self._guarded(self.case_view)
         return [
             path("", queue, name="foreshock_gate_case_changelist"),
-            re_path(f"^(?P<object_id>{_ID})/$", case, name="foreshock_gate_case_change"),
+            # For a foreign key to a case, the admin reverses this with a word in place of the id.
+            path("<object_id>/", case, name="foreshock_gate_case_change"),
         ]
 
     def queue_view(self, request: HttpRequest) -> HttpResponse:
@@ -50,6 +51,8 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return self._page(request, "queue", "Deposit review queue", context)
 
     def case_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        if not re.fullmatch(_ID, object_id):
+            raise Http404("There is no such case.")
         gate = load_gate()
         cases = Case.objects.using(alias_of(gate))
         if request.method == "POST":

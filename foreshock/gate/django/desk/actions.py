@@ -50,9 +50,13 @@ def may(request: HttpRequest, action: str) -> bool:
     return bool(user.has_perm(f"foreshock_gate.{action}_case"))
 
 
+def _operator(request: HttpRequest) -> str:
+    return str(request.user.get_username())  # A USERNAME_FIELD may be a number or a UUID.
+
+
 def offers(gate: Gate, request: HttpRequest, case: Case) -> list[Offer]:
     """List the actions that this user has the permission for, each with the gate's word on it."""
-    options = gate.options(case.deposit.deposit_ref, operator=request.user.get_username())
+    options = gate.options(case.deposit.deposit_ref, operator=_operator(request))
     return [
         Offer(
             action,
@@ -119,7 +123,7 @@ def _is_valid(request: HttpRequest, form: forms.Form) -> bool:
 
 
 def _signed(request: HttpRequest, form: forms.Form) -> dict[str, Any]:
-    return form.cleaned_data | {"operator": request.user.get_username()}
+    return form.cleaned_data | {"operator": _operator(request)}
 
 
 def _outcome(case: Case) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gate.django import project
+from tests.gate.django.project.models import Officer
 from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW, kinds, standing
 
 ACTIONS = ("requeue", "rescreen", "release", "reject", "void")
@@ -35,6 +36,14 @@ def test_the_operator_is_the_user_whatever_the_form_says(deliver, gate, ann):
     deliver(REVIEW)
     ann.act("void", operator="bob")
     assert gate.history("a")[-1].record["operator"] == "ann@desk.example"
+
+
+def test_a_username_need_not_be_text(deliver, gate, ann, monkeypatch):
+    monkeypatch.setattr(Officer, "USERNAME_FIELD", "id")  # As a staff number or a UUID would be.
+    deliver(REVIEW)
+
+    assert "release" not in ann.act("release").offered
+    assert gate.get("a").approvals == (("release", str(Officer.objects.get().id)),)
 
 
 def test_each_other_action_goes_through_the_gate(deliver, gate, books, ann, bob):
