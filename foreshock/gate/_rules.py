@@ -203,7 +203,9 @@ def _basis(decision: Decision) -> str | None:
     if decision.next_step is NextStep.REVIEW:
         return None if set(decision.reason_codes) & set(TRANSIENT_CODES) else SCREENED
     is_fault = decision.cause in (Cause.MALFORMED, Cause.SERVER_ERROR)
-    return STORED_FAULT if is_fault and decision.replayed else None
+    # Not a 409, which says that the key has another request, and so perhaps a verdict.
+    was_not_served = decision.status_code in (408, 421, 425)
+    return STORED_FAULT if decision.replayed and (is_fault or was_not_served) else None
 
 
 # Rejections. Each commits first, and stays open as ROUTE until `route` has succeeded.

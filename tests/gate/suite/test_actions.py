@@ -32,6 +32,12 @@ HOLDS = {
     "revoked key": (401, "requeue"),
     "bad request": (400, "requeue"),
     "malformed": (response(b"{"), "requeue"),
+    "replayed 409": (response({}, 409, **REPLAYED), "requeue"),
+    "fresh 408": (408, "requeue"),
+    **{
+        f"replayed {status}": (response({}, status, **REPLAYED), "requeue rescreen")
+        for status in (408, 421, 425)
+    },
     "replayed 400": (response({}, 400, **REPLAYED), "requeue"),
     "replayed malformed": (response(b"{", **REPLAYED), "requeue rescreen"),
     "replayed 500": (response({}, 500, **REPLAYED), "requeue rescreen"),
