@@ -3,17 +3,13 @@
 Each command finds its gate by calling the context's `obj`, so that `--help` loads no application.
 """
 
+import copy
 import functools
 import logging
 import os
 import pkgutil
-import signal
 import sys
-import threading
-import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,10 +19,8 @@ from .._decision import NextStep
 from .._errors import BadValue, MissingExtra
 from ..gate import Case, Gate, State
 from . import gate_output as output
+from . import gate_sweep
 from .common import printable
-
-IDLE = 1.0  # Seconds between two sweeps of --forever.
-AFTER_TROUBLE = 5.0  # The same, after an error or a sweep that cleared nothing.
 
 _ABOVE_ZERO = click.FloatRange(0, min_open=True)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
@@ -138,61 +132,15 @@ def sweep(
     """Decide the holds that are due.
 
     SIGTERM or Ctrl-C starts no more screenings, and records those under way. A second one stops
-    at once. With --forever, an error such as a database restart is reported and outlived.
+    at once. It exits with 1 on an error, such as a refused API key or a database that is down.
+    With --forever, an error is reported and outlived.
     """
     if forever and seconds is not None:
         raise click.UsageError("--forever and --seconds don't go together.")
-    with _until_signalled() as go_on:
-        while go_on():
-            tally: Counter[str] = Counter()
-            went_well = _sweep_once(gate, per_second, seconds, go_on, tally, outlive=forever)
-            if tally or not forever:
-                output.swept(tally, as_json=as_json)
-            if not forever:
-                return
-            wake = time.monotonic() + (IDLE if went_well else AFTER_TROUBLE)
-            while go_on() and time.monotonic() < wake:
-                time.sleep(0.1)
-
-
-def _sweep_once(
-    gate: Gate,
-    per_second: float,
-    seconds: float | None,
-    go_on: Callable[[], bool],
-    tally: Counter[str],
-    *,
-    outlive: bool,
-) -> bool:
-    """Count each result in `tally`, and return whether the sweep went well."""
-    try:
-        with output.progress(tally) as advance:
-            for row in gate._sweeping(per_second, seconds or float("inf"), go_on=go_on):
-                tally[row.next_step or row.state] += 1
-                advance()
-    except Exception as error:
-        if not outlive or isinstance(error, BadValue):
-            raise
-        click.echo(f"The sweep failed, and will be tried again. {output.describe(error)}", err=True)
-        return False
-    return not tally or bool(tally.keys() - {NextStep.RETRY, NextStep.ALERT})
-
-
-@contextmanager
-def _until_signalled() -> Iterator[Callable[[], bool]]:
-    caught: list[int] = []
-
-    def catch(number: int, frame: object) -> None:
-        caught.append(number)
-        signal.signal(number, signal.SIG_DFL)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, catch) for n in (signal.SIGTERM, signal.SIGINT) if is_main}
-    try:
-        yield lambda: not caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    if forever:
+        gate_sweep.forever(gate, per_second, as_json)
+    else:
+        gate_sweep.once(gate, per_second, seconds or float("inf"), as_json)
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
@@ -287,18 +235,29 @@ COMMANDS = [
 ]
 
 
-@click.group("gate", commands=COMMANDS)
-@click.option(
-    "--app",
-    envvar="FORESHOCK_GATE",
-    show_envvar=True,
-    metavar="MODULE:NAME",
-    help="Where your Gate is, such as myledger:gate. The current directory is searched first.",
+def _app_option(**settings: Any) -> click.Option:
+    def remember(context: click.Context, option: click.Parameter, app: str | None) -> None:
+        if app is not None or context.obj is None:
+            context.obj = functools.partial(_load, app)
+
+    help = "Where your Gate is, such as myledger:gate. The current directory is searched first."
+    settings |= {"metavar": "MODULE:NAME", "callback": remember, "expose_value": False}
+    return click.Option(["--app"], help=help, **settings)
+
+
+def _with_app(command: click.Command) -> click.Command:
+    """Let --app also follow the command. This is a copy, as `manage.py` has no such option."""
+    command = copy.copy(command)
+    command.params = [*command.params, _app_option()]
+    return command
+
+
+gate_group = click.Group(
+    "gate",
+    commands=[_with_app(command) for command in COMMANDS],
+    params=[_app_option(envvar="FORESHOCK_GATE", show_envvar=True)],
+    help="Watch, sweep and review a ledger's holds.",
 )
-@click.pass_context
-def gate_group(context: click.Context, app: str | None) -> None:
-    """Watch, sweep and review a ledger's holds."""
-    context.obj = functools.partial(_load, app)
 
 
 def _load(app: str | None) -> Gate:

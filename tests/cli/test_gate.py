@@ -162,6 +162,34 @@ def test_sweep_shows_progress_and_a_total(ledger, monkeypatch):
     assert json.loads(run("sweep", "--json").stdout) == {"swept": 0, "results": {}}
 
 
+@pytest.mark.parametrize("cause", ["HTTP_401", "INTERNAL"])
+def test_a_sweep_that_the_client_cannot_finish_fails(ledger, cause):
+    ledger.books.pass_time(10)
+    ledger.service.answer = 401
+    if cause == "INTERNAL":
+        ledger.service.client.close()
+
+    failed = run("sweep", "--json", code=1)
+
+    assert list(json.loads(failed.stdout)["results"]) == ["ALERT"]
+    assert f"Error: The sweep stopped on {cause}" in failed.stderr
+
+
+def test_an_alert_about_one_deposit_does_not_fail_the_sweep(ledger):
+    ledger.books.pass_time(10)
+    ledger.service.answers = {"out1": 400, "out2": REVIEW | {"reason_code": "HTTP_401"}}
+
+    assert run("sweep").stdout == "Swept 2: 1 ALERT, 1 REVIEW.\n"
+
+
+def test_app_may_also_follow_the_command(ledger, monkeypatch):
+    monkeypatch.setenv("FORESHOCK_GATE", "no_ledger:gate")
+
+    for before in ([], ["--app", "no_ledger:gate"]):
+        result = CliRunner().invoke(app, ["gate", *before, "show", "--app=myledger:gate", "out1"])
+        assert (result.exit_code, "SERVER_ERROR" in result.stdout) == (0, True), result.output
+
+
 def test_export_prints_events_between_two_times(ledger):
     events = [json.loads(line) for line in run("export").stdout.splitlines()]
 
