@@ -112,7 +112,7 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 def _selection(request: HttpRequest, alias: str) -> list[tuple[str, int]]:
     """Read the ticked boxes, each `id:version`, as refs and versions."""
     ticked = [re.fullmatch(f"({_ID}):({_ID})", each) for each in request.POST.getlist("selected")]
-    if not all(ticked) or len(ticked) > queue.PAGE:
+    if not all(ticked) or len(ticked) > queue.PAGE + 1:  # A search can add one row.
         raise BadRequest("This is no selection from a page of the queue.")
     versions = {int(match[1]): int(match[2]) for match in ticked if match}
     refs = Case.objects.using(alias).filter(id__in=versions).values_list("id", "deposit_ref")

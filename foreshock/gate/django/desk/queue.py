@@ -49,10 +49,10 @@ def context(gate: Gate, query: QueryDict) -> dict[str, Any]:
     filters, backlog = Filters(asked, label_suffix=""), gate.summary()
     filters.fields["cause"].widget.choices = _causes(backlog, asked.get("cause", ""))
     cases: list[Shown] = []
-    page = 1
+    page, has_next = 1, False
     if filters.is_valid():
         page = filters.cleaned_data["page"] or 1
-        cases = _find(gate, filters.cleaned_data, (page - 1) * PAGE, PAGE + 1)
+        cases, has_next = _find(gate, filters.cleaned_data, (page - 1) * PAGE)
     overdue = max((row.overdue for row in backlog), default=0)
     return {
         "filters": filters,
@@ -61,10 +61,10 @@ def context(gate: Gate, query: QueryDict) -> dict[str, Any]:
         "is_ranked": _is_open(asked),
         "tiles": _tiles(backlog),
         "overdue": overdue if overdue > LATE else None,
-        "cases": cases[:PAGE],
-        "any_requeueable": any(case.can_be_requeued for case in cases[:PAGE]),
+        "cases": cases,
+        "any_requeueable": any(case.can_be_requeued for case in cases),
         "page": page,
-        "has_next": len(cases) > PAGE,
+        "has_next": has_next,
         "approvals": gate.approvals,
     }
 
@@ -73,26 +73,32 @@ def _is_open(asked: Any) -> bool:
     return asked["state"] in (_WAITING, "HELD") or bool(asked.get("next_step"))
 
 
-def _find(gate: Gate, asked: dict[str, Any], skip: int, limit: int) -> list[Shown]:
-    everything = Case.objects.using(alias_of(gate))
-    cases = everything.filter(deposit_ref__icontains=asked["q"]) if asked["q"] else everything
+def _find(gate: Gate, asked: dict[str, Any], skip: int) -> tuple[list[Shown], bool]:
+    """Return a page of cases, and whether another follows."""
+    cases = everything = Case.objects.using(alias_of(gate))
     if asked["state"] == "HELD":
         cases = cases.exclude(next_step="ROUTE")  # The same, and the desk's index can answer it.
     elif asked["state"] in words.STATES:
         cases = cases.filter(state=asked["state"])
     cases = cases.filter(**{name: asked[name] for name in ("next_step", "cause") if asked[name]})
     if _is_open(asked):
+        cases = cases.filter(IS_OPEN)
         *reviews, _ = ranks(gate.risk_levels, None, None)
         each_rank = (models.When(matching(each), then=n) for n, each in enumerate(reviews))
         rank = models.Case(*each_rank, default=len(reviews))
-        cases = cases.filter(IS_OPEN).order_by(rank, "received_at", "id")
+        cases = cases.order_by(rank, "received_at", "id")
     else:
         cases = cases.order_by("-id")
+    exact = []
+    if ref := asked["q"]:
+        # The very ref comes first. A short one is also a part of many newer refs.
+        exact = [] if skip else rows_of(cases.filter(deposit_ref=ref))
+        cases = cases.filter(deposit_ref__icontains=ref).exclude(deposit_ref=ref)
     # Finding the ids needs only an index. Then just these few rows are read.
-    ids = cases.values("id")[skip : skip + limit]
+    ids = cases.values("id")[skip : skip + PAGE + 1]
     rows = rows_of(everything.filter(id__in=ids).order_by(*cases.query.order_by))
     now = Queries(alias_of(gate)).now()
-    return [Shown(row, now, gate.risk_levels) for row in rows]
+    return [Shown(row, now, gate.risk_levels) for row in exact + rows[:PAGE]], len(rows) > PAGE
 
 
 def _tiles(backlog: list[Backlog]) -> list[Tile]:

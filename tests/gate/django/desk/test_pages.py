@@ -60,6 +60,15 @@ def test_filters_and_search_find_what_they_say(backlog, ann):
     assert len(ann.queue(state="ANY").refs) == 12
 
 
+def test_a_search_puts_the_very_ref_first(deliver, ann, monkeypatch):
+    monkeypatch.setattr(queue, "PAGE", 2)
+    for ref in ("1", "10", "11", "12"):
+        deliver(CREDIT, ref)
+
+    assert [ann.queue(q="1", page=number).refs for number in (1, 2)] == [["1", "12", "11"], ["10"]]
+    assert ann.queue(q="1", state="HELD").refs == []
+
+
 @pytest.mark.parametrize(
     "query", [{"state": "held"}, {"page": "0"}, {"page": "9" * 30}, {"q": "\0"}, {"cause": "\0"}]
 )
@@ -96,7 +105,8 @@ def test_the_queue_makes_the_same_queries_for_one_case_as_for_many(deliver, gate
     request.getfixturevalue("backlog")
     gate.release("risk_low", **ANN)
 
-    assert {count(), count(q="risk"), count(state="ANY"), count(cause="RISK")} == {few}
+    assert {count(), count(state="ANY"), count(cause="RISK")} == {few}
+    assert count(q="risk") == few + 1  # To look for the very ref.
     assert few == 8  # The session, the user, two for permissions, and four of ours.
 
 
