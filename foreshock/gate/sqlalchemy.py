@@ -1,7 +1,8 @@
 """The gate's store for SQLAlchemy, on SQLite or PostgreSQL."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from .._errors import needs_extra
@@ -56,6 +57,8 @@ class SQLAlchemyStore:
             raise ValueError(_AUTOCOMMITS)
         _guards.watch(engine)
         self.engine = engine
+        # That pool gives all threads one connection, on which their transactions would mix.
+        self._turn = threading.RLock() if isinstance(engine.pool, sa.StaticPool) else nullcontext()
         self._schema_is_checked = False
 
     def create_tables(self) -> None:
@@ -85,9 +88,8 @@ class SQLAlchemyStore:
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
-        self._refuse_a_shared_transaction()
         try:
-            with self.engine.connect() as db:
+            with self._turn, self._check_out() as db:
                 try:
                     yield db
                 except BaseException:
@@ -104,7 +106,7 @@ class SQLAlchemyStore:
                 )
             raise
 
-    def _refuse_a_shared_transaction(self) -> None:
+    def _check_out(self) -> sa.Connection:
         # These pools, usual for SQLite in memory, would hand us the caller's own connection.
         pool = self.engine.pool
         driver: Any
@@ -119,6 +121,7 @@ class SQLAlchemyStore:
                     "the gate was called inside an open transaction on the engine's only "
                     "connection: commit first, and call the gate afterwards"
                 )
+        return self.engine.connect()
 
     def _begin_writing(self, db: sa.Connection, mode: Mode) -> None:
         if self._is_sqlite:

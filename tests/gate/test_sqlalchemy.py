@@ -1,6 +1,7 @@
 """Engines as applications set them up."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -157,6 +158,22 @@ def test_sqlite_in_memory_works_but_not_inside_the_callers_transaction(ledger, p
 
     assert gate.handle(deposit()).state is State.CREDITED
     assert books.routed == [("mine", "p")]
+
+
+def test_threads_take_turns_on_the_one_connection_of_sqlite_in_memory(ledger, service):
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        time.sleep(0.02)  # So that other threads come while the transaction is open.
+
+    _, books = ledger(
+        "sqlite://", poolclass=sa.StaticPool, connect_args={"check_same_thread": False}
+    )
+    gate = UnhurriedGate(service, books.store, credit=credit)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(gate.handle, map(deposit, "abcdefgh")))
+
+    assert books.credited == list("abcdefgh")
 
 
 def test_sqlite_says_what_to_do_about_the_callers_own_lock(ledger, tmp_path):
