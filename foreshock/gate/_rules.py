@@ -192,7 +192,8 @@ def _answered(
 def _cause(decision: Decision) -> str:
     if decision.cause is Cause.BAD_STATUS:
         return f"HTTP_{decision.status_code}"
-    return decision.cause or ",".join(sorted(decision.reason_codes))[:_LONGEST_CAUSE] or "RISK"
+    codes = ",".join(sorted(decision.reason_codes))[:_LONGEST_CAUSE]
+    return str(decision.cause or codes or "RISK")
 
 
 def _level(decision: Decision) -> str | None:

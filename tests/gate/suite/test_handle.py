@@ -60,7 +60,9 @@ def test_a_cause_is_one_string_to_group_by(deliver):
         (REJECT, "REJECTED NONE RISK"),
     ]
     for number, (answer, expected) in enumerate(causes):
-        assert standing(deliver(answer, str(number))) == expected
+        case = deliver(answer, str(number))
+        assert standing(case) == expected
+        assert case.cause is None or type(case.cause) is str  # As `get` reads it back.
 
 
 @pytest.mark.parametrize("answer", [CREDIT, REJECT, REVIEW, 503], ids=str)
