@@ -7,12 +7,14 @@ import contextvars
 import functools
 import json
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import attrs
 
+from .._backoff import jitter
 from .._client import Client
 from .._decision import Decision, NextStep, Verdict
 from .._deposit import FIELDS, Deposit
@@ -24,6 +26,9 @@ from ._store import EventRow, Mode, Row, Selection, Store, Transaction
 
 _logger = logging.getLogger("foreshock.gate")
 _in_callback = contextvars.ContextVar[Store | None]("foreshock_gate_callback", default=None)
+
+_TRIES = 8  # For a callback's transaction that keeps losing conflicts.
+_CONFLICTS = ("40001", "40P01")  # PostgreSQL's serialization failure and deadlock.
 
 
 @attrs.frozen
@@ -77,7 +82,7 @@ class Work:
     def decide(self, row: Row) -> Decision:
         return self.client.decide(Deposit.from_json(row.request), round=row.round)
 
-    def record(self, claimed: Row, decision: Decision) -> Row:
+    def record(self, claimed: Row, decision: Decision, tries: int = 1) -> Row:
         """Store the result of a claim, with its credit, or followed by its routing."""
         change = None
         mode: Mode = "callback" if decision.next_step is NextStep.NONE else "write"
@@ -87,6 +92,8 @@ class Work:
                 change = _rules.decided(row, claimed.claim, decision, now, self.policy)
                 self._write(tx, now, [change])
         except Exception as error:
+            if _back_off_from_a_conflict(error, tries):
+                return self.record(claimed, decision, tries + 1)
             if change is None or not change.credit:
                 raise
             rule = functools.partial(_rules.credit_failed, claimed.claim, decision)
@@ -96,7 +103,7 @@ class Work:
             _log(logging.ERROR, "The service rejected %r, but it is %s already.", row, row.state)
         return self.send_on(row)
 
-    def send_on(self, row: Row) -> Row:
+    def send_on(self, row: Row, tries: int = 1) -> Row:
         """Route a rejection that waits for it. Any other case is returned as it is."""
         if row.next_step != NextStep.ROUTE:
             return row
@@ -113,6 +120,8 @@ class Work:
                 with self._calling(tx, tx.now(), change) as deposit:
                     _checks.finished(self.route(tx.db, deposit, row.pool))
         except Exception as error:
+            if _back_off_from_a_conflict(error, tries):
+                return self.send_on(row, tries + 1)
             if change is None:
                 raise
             return self._failed("route", change, error, _rules.route_failed)
@@ -241,6 +250,18 @@ def _find_or_begin(tx: Transaction, deposit: Deposit, *, lock: bool) -> tuple[Ro
             "and the first stands"
         )
     return row, now
+
+
+def _back_off_from_a_conflict(error: Exception, tries: int) -> bool:
+    """Wait and return True if the database asks for the transaction to be run again.
+
+    At SERIALIZABLE the gate's own rows conflict, even where the callback's never do.
+    """
+    driver = error.__cause__  # Both stores raise their own error from the driver's.
+    state = getattr(driver, "sqlstate", None) or getattr(driver, "pgcode", None)
+    if again := state in _CONFLICTS and tries < _TRIES:
+        time.sleep(jitter.uniform(0, 0.002 * 2**tries))
+    return again
 
 
 def _insert(tx: Transaction, now: float, change: Change) -> Row | None:

@@ -89,6 +89,32 @@ def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
         books.query("DROP TABLE parents")
 
 
+@pytest.mark.parametrize(
+    ("state", "conflicts", "tries", "postings"),
+    [("40001", 2, 3, 1), ("40P01", 1, 2, 1), ("40001", 99, 8, 0), ("23505", 1, 1, 0)],
+    ids=["serialization", "deadlock", "for ever", "another error"],
+)
+def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
+    make_gate, service, books, state, conflicts, tries, postings
+):
+    def post(db, deposit, pool=None):
+        books.credit(db, deposit)
+        calls.append(deposit.deposit_ref)
+        if calls.count(deposit.deposit_ref) <= conflicts:
+            sql = f"DO $$ BEGIN RAISE SQLSTATE '{state}'; END $$"
+            books.execute(db, sql if books.is_postgres else "SELECT * FROM nowhere")
+
+    if not books.is_postgres:  # SQLite has one writer, and so no conflicts.
+        tries, postings = 1, 0
+    calls, gate = [], make_gate(credit=post, route=post)
+    service.answers["b"] = REJECT
+
+    steps = [gate.handle(deposit(ref)).next_step for ref in "ab"]
+
+    assert steps == (["NONE", "NONE"] if postings else ["ALERT", "ROUTE"])
+    assert (calls, books.credited) == (["a"] * tries + ["b"] * tries, ["a", "b"] * postings)
+
+
 def test_an_error_that_ended_the_transaction_shows_though_swallowed(make_gate, books):
     # Any error ends a transaction of PostgreSQL's, but only some end one of SQLite's.
     fatal = "INSERT OR ROLLBACK INTO foreshock_gate_events (id) VALUES (NULL)"
