@@ -1,7 +1,8 @@
-"""Two mistakes of a SQLAlchemy callback that would raise nothing by themselves.
+"""Mistakes of a SQLAlchemy callback that would raise nothing by themselves.
 
 - It commits by itself, so that each retry posts again.
-- It leaves its work in an ORM session, so that the case is credited and nothing is posted.
+- It leaves its work in an ORM session, or writes on another connection, so that the case is
+  credited and nothing is posted.
 
 The listeners do nothing outside a callback.
 """
@@ -25,6 +26,7 @@ class _Callback:
     db: sa.Connection
     sessions: set[Session] = attrs.field(factory=set)  # Those that are open on `db`.
     dropped: set[Session] = attrs.field(factory=set)  # Those that have let go of a change.
+    others: set[Session] = attrs.field(factory=set)  # Those that it began on another connection.
 
     def shares_its_engine(self, other: sa.Engine | sa.Connection) -> bool:
         return not self.db.closed and self.db.engine.pool is other.engine.pool
@@ -36,6 +38,7 @@ _running = ContextVar[_Callback | None]("foreshock_callback", default=None)
 def watch(engine: sa.Engine) -> None:
     if not sa.event.contains(engine, "commit", _refuse_a_commit):
         sa.event.listen(engine, "commit", _refuse_a_commit)
+        sa.event.listen(engine, "before_execute", _refuse_a_write_elsewhere)
 
 
 @contextmanager
@@ -47,7 +50,10 @@ def guarding(db: sa.Connection | None) -> Iterator[None]:
         yield
     finally:
         _running.reset(token)
-    if callback and (callback.dropped or any(map(_has_changes, callback.sessions))):
+        misplaced = list(filter(_has_changes, callback.others)) if callback else []
+        for session in misplaced:
+            session.rollback()  # Or its owner could commit the posting of a case that is held.
+    if callback and (misplaced or callback.dropped or any(map(_has_changes, callback.sessions))):
         raise UnflushedSession("never written: use `with Session(db) as s, s.begin():`")
 
 
@@ -62,10 +68,21 @@ def _refuse_a_commit(db: sa.Connection) -> None:
         raise RuntimeError("a callback must write through db, and leave the commit to the gate")
 
 
+def _refuse_a_write_elsewhere(
+    db: sa.Connection, statement: object, many: object, values: object, options: object
+) -> None:
+    callback, writes = _running.get(), getattr(statement, "is_dml", False)
+    if writes and callback and db is not callback.db and callback.shares_its_engine(db):
+        raise RuntimeError("a callback must write through db, and on no other connection")
+
+
 @sa.event.listens_for(Session, "after_begin")
 def _note_a_query(session: Session, transaction: object, db: sa.Connection) -> None:
-    if (callback := _running.get()) and db is callback.db:
-        callback.sessions.add(session)
+    if (callback := _running.get()) and callback.shares_its_engine(db):
+        if db is callback.db:
+            callback.sessions.add(session)
+        elif not _has_changes(session):  # Earlier changes are its owner's.
+            callback.others.add(session)
 
 
 @sa.event.listens_for(Session, "before_attach")

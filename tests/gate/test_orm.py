@@ -35,6 +35,10 @@ def change(session):
     session.get(Account, 1).balance += 5
 
 
+def update(session):
+    session.execute(sa.update(Account).values(balance=5))
+
+
 def add_and_then_change(session):
     session.add(Account(id=2, balance=2))
     session.get(Account, 1).balance += 3  # This query flushes what was added.
@@ -43,7 +47,7 @@ def add_and_then_change(session):
 def add_or_else_change(session):
     with pytest.raises(sa.exc.IntegrityError), session.begin_nested():
         session.add(Account(id=1, balance=5))
-    session.execute(sa.update(Account).values(balance=5))
+    update(session)
 
 
 def think_again(session):
@@ -111,6 +115,18 @@ def test_a_session_that_changes_nothing_needs_no_flush(make_gate, books):
     assert make_gate(credit=credit).handle(deposit()).state == "CREDITED"
 
 
+def test_a_callback_may_read_through_the_applications_own_session(make_gate, books):
+    def credit(db, deposit):
+        assert own.get(Account, 1).balance == 0
+        books.credit(db, deposit)
+
+    with Session(books.engine, autoflush=False) as own:
+        add(own)  # The caller's own work, which must outlive the callback.
+        assert make_gate(credit=credit).handle(deposit()).state == "CREDITED"
+        own.commit()
+    assert total(books) == 5
+
+
 def test_a_route_and_a_release_are_guarded_too(make_gate, deliver, service):
     def forgetful(db, *rest):
         closed(db, add)
@@ -125,11 +141,15 @@ def test_a_route_and_a_release_are_guarded_too(make_gate, deliver, service):
     assert standing(gate.handle(deposit("b"))) == "REJECTED ROUTE RISK"
 
 
-def test_the_applications_own_session_cannot_take_the_posting(make_gate, books):
+@pytest.mark.parametrize("work", [add, change, update])
+def test_the_applications_own_session_cannot_take_the_posting(make_gate, books, work):
     with Session(books.engine) as own:
-        gate = make_gate(credit=lambda db, deposit: add(own))
+        gate = make_gate(credit=lambda db, deposit: work(own))
 
         assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
+        gate.sweep(early=True)
+        assert standing(gate.get("a")) == "HELD ALERT CALLBACK_FAILED"
+        assert gate.history("a")[-1].record["error"] in ("RuntimeError", "UnflushedSession")
         own.commit()
         assert total(books) == 0
         add(own)  # Outside a callback, it works as ever.
