@@ -7,6 +7,7 @@ import pytest
 
 from foreshock import NextStep
 from foreshock.gate import _sweep
+from tests.gate.service import LONG
 from tests.support import eventually
 
 DUE = SimpleNamespace(next_step=NextStep.RETRY)
@@ -37,7 +38,7 @@ def run(monkeypatch):
 
         monkeypatch.setattr(_sweep, "time", SimpleNamespace(monotonic=lambda: clock.now))
         monkeypatch.setattr(_sweep, "_take", take)
-        assert len(swept(claim, lambda: all_claimed.wait(30), per_second)) == holds
+        assert len(swept(claim, lambda: all_claimed.wait(LONG), per_second)) == holds
         return times
 
     return sweep
@@ -67,6 +68,18 @@ def test_no_burst_follows_a_stall(run):
 
     assert max(map(times.count, times)) == 3
     assert times[-1] > 6.8
+
+
+def test_none_starts_once_its_600_seconds_have_passed(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+
+    def claim(limit):
+        clock.now += 250
+        return [DUE], clock.now < 5000
+
+    monkeypatch.setattr(_sweep, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    assert len(swept(claim, lambda: True, per_second=20)) == 3
 
 
 def test_64_calls_run_at_once_and_no_more():

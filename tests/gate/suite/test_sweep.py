@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from foreshock import Client
-from tests.gate.service import CREDIT, DEGRADED, HANG, REVIEW, standing
+from tests.gate.service import CREDIT, DEGRADED, HANG, LONG, REVIEW, standing
 from tests.support import KEY
 from tests.support.wire import response
 
-LONG = 120  # Seconds for a sweep that must not run out of time, however slow the machine is.
+ONE_TURN = 0.001  # At this rate a sweep has time for one case.
 
 
 @pytest.fixture
@@ -26,6 +26,12 @@ def backlog(deliver, service, books):
         return refs
 
     return make
+
+
+@pytest.fixture
+def one_at_a_time(monkeypatch):
+    """No call starts before the last one's result, so a count doesn't depend on timing."""
+    monkeypatch.setattr("foreshock.gate._sweep.MAX_CALLS", 1)
 
 
 @pytest.mark.parametrize(
@@ -46,9 +52,9 @@ def test_a_hold_is_asked_again_when_it_falls_due(
     wait = (case.due_at - gate.history("a")[0].at).total_seconds()
     assert earliest - 0.01 <= wait <= latest + 0.01
 
-    books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - 4)
+    books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - LONG)
     assert gate.sweep() == 0
-    books.pass_time(4.01)
+    books.pass_time(LONG + 0.01)
     assert gate.sweep() == 1
     assert (service.rounds(), books.credited) == ([0, round], ["a"])
 
@@ -62,12 +68,12 @@ def test_a_review_or_an_alert_waits_for_a_person(gate, deliver, books):
 
 
 @pytest.mark.parametrize("early", [False, True])
-def test_the_longest_due_goes_first(gate, deliver, service, books, early):
-    for ref, wait in (("a", 300), ("b", 100), ("c", 200)):
+def test_the_longest_due_goes_first(gate, deliver, service, books, early, one_at_a_time):
+    for ref, wait in (("a", 3000), ("b", 1000), ("c", 2000)):
         deliver(response({}, 503, Retry_After=wait), ref)
-    books.pass_time(0 if early else 400)
+    books.pass_time(0 if early else 4000)
 
-    assert gate.sweep(per_second=2, seconds=LONG, early=early) == 3
+    assert gate.sweep(per_second=1000, early=early) == 3
     assert [request.ref for request in service.requests[3:]] == ["b", "c", "a"]
 
 
@@ -76,7 +82,7 @@ def test_a_sweep_takes_each_case_once(gate, backlog, service, early):
     refs = backlog(3)
     service.answer = response({}, 503, Retry_After=0)
 
-    assert gate.sweep(seconds=LONG, early=early) == 3
+    assert gate.sweep(early=early) == 3
     assert sorted(request.ref for request in service.requests) == refs
 
 
@@ -88,93 +94,97 @@ def test_no_call_waits_for_an_earlier_answer_or_starts_before_its_turn(
         everyone.wait()
         return service.decide(deposit, round=round)
 
-    refs, times, everyone = backlog(21), [], threading.Barrier(21, timeout=30)
+    refs, times, everyone = backlog(21), [], threading.Barrier(21, timeout=LONG)
     gate, began = make_gate(SimpleNamespace(decide=decide)), time.monotonic()
 
-    assert gate.sweep(per_second=20, seconds=LONG) == 21
+    assert gate.sweep(per_second=20) == 21
 
     assert all(at >= turn / 20 for turn, at in enumerate(sorted(times)))
     assert books.credited == refs
 
 
-def test_none_starts_after_its_seconds_and_the_rest_stay_due(gate, backlog, service, books):
+def test_none_starts_after_its_seconds_and_the_rest_stay_due(gate, backlog, books):
     backlog(5)
-    service.latency = 0.5
 
-    first = gate.sweep(per_second=4, seconds=0.3)
-
-    assert 1 <= first == len(books.credited) <= 2
-    service.latency = 0
-    assert gate.sweep(per_second=1000, seconds=LONG) == 5 - first
+    assert (gate.sweep(per_second=ONE_TURN), books.credited) == (1, ["d000"])
+    assert gate.sweep(per_second=1000) == 4
 
 
 def test_a_sweep_does_not_wait_for_a_turn_that_it_has_no_use_for(gate, backlog):
     backlog(1)
     began = time.monotonic()
 
-    assert gate.sweep(per_second=0.05, seconds=60) == 1
-    assert time.monotonic() - began < 10
+    assert gate.sweep(per_second=ONE_TURN, seconds=2 / ONE_TURN) == 1
+    assert time.monotonic() - began < 1 / ONE_TURN
 
 
 def test_holds_that_hang_do_not_delay_a_clean_one(make_gate, backlog, service, books):
-    *hanging, clean = backlog(9)
-    service.answers = dict.fromkeys(hanging, HANG)
+    def decide(deposit, *, round):
+        if deposit.deposit_ref == clean:
+            return service.decide(deposit, round=round)
+        assert is_credited.wait(LONG)
+        with Client(service.url, KEY, timeout=0.1) as client:
+            return client.decide(deposit, round=round)
 
-    with Client(service.url, KEY, timeout=4) as client:
-        gate = make_gate(client)
-        assert gate.sweep(per_second=100, seconds=LONG) == 9
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        is_credited.set()
+
+    *hanging, clean = backlog(9)
+    service.answers, is_credited = dict.fromkeys(hanging, HANG), threading.Event()
+    gate = make_gate(SimpleNamespace(decide=decide), credit=credit)
+
+    assert gate.sweep(per_second=100) == 9
 
     assert books.credited == [clean]
     assert {standing(case) for case in gate.holds()} == {"HELD RETRY TIMEOUT"}
-    assert gate.history(clean)[-1].at < gate.history(hanging[0])[-1].at
 
 
 def test_a_backlog_clears_by_itself_once_a_revoked_key_is_replaced(
-    gate, backlog, deliver, service, books
+    gate, backlog, deliver, service, books, one_at_a_time
 ):
     refs = backlog(40)
     deliver(REVIEW | {"risk_level": "low"}, "risky")
     service.answer = 401
 
-    met = gate.sweep(per_second=1, seconds=LONG)
+    assert gate.sweep(per_second=1000) == 1
 
-    assert 1 <= met <= 3
     assert [standing(case) for case in gate.holds()][:2] == [
         "HELD REVIEW RISK",
         "HELD ALERT HTTP_401",
     ]
     service.answer = CREDIT
     books.pass_time(60)
-    assert gate.sweep(per_second=1000, seconds=LONG) == 40
+    assert gate.sweep(per_second=1000) == 40
     assert books.credited == refs
 
 
-def test_a_closed_client_ends_the_sweep_and_strands_nothing(gate, backlog, service):
+def test_a_closed_client_ends_the_sweep_and_strands_nothing(gate, backlog, service, one_at_a_time):
     backlog(10)
     service.client.close()
 
-    assert gate.sweep(per_second=1, seconds=LONG) <= 3
+    assert gate.sweep(per_second=1000) == 1
     assert standing(gate.get("d000")) == "HELD ALERT INTERNAL"
     assert all(case.due_at for case in gate.holds())
 
 
-def test_backing_off_ends_the_sweep(gate, backlog, service):
+def test_backing_off_ends_the_sweep(gate, backlog, service, one_at_a_time):
     backlog(10)
-    service.answer = response({}, 429, Retry_After=30)
+    service.answer = response({}, 429, Retry_After=60)
 
-    assert gate.sweep(per_second=1, seconds=LONG) <= 4
+    assert gate.sweep(per_second=1000) == 2
     assert "BACKING_OFF" in {row.cause for row in gate.summary()}
 
 
-def test_twenty_retries_in_a_row_end_the_sweep(gate, backlog, service):
+def test_twenty_retries_in_a_row_end_the_sweep(gate, backlog, service, one_at_a_time):
     backlog(40)
     service.answer = 503
 
-    assert 20 <= gate.sweep(per_second=20, seconds=LONG) < 40
+    assert gate.sweep(per_second=1000) == 20
 
 
-def test_retries_among_verdicts_do_not_end_it(gate, backlog, service):
+def test_retries_among_verdicts_do_not_end_it(gate, backlog, service, one_at_a_time):
     refs = backlog(40)
     service.answer, service.answers = 503, dict.fromkeys(refs[::5], CREDIT)
 
-    assert gate.sweep(per_second=100, seconds=LONG) == 40
+    assert gate.sweep(per_second=100) == 40
