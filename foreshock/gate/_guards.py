@@ -100,7 +100,7 @@ def _note_an_object(session: Session, instance: Any) -> None:
 @sa.event.listens_for(Session, "pending_to_transient")
 @sa.event.listens_for(Session, "persistent_to_detached")
 def _note_a_close(session: Session, instance: Any) -> None:
-    if (callback := _running.get()) and session in callback.sessions:
+    if (callback := _running.get()) and session in callback.sessions | callback.others:
         is_unsaved = sa.inspect(instance).transient or session.is_modified(instance)
         # A session is not active while it rolls back, as after a conflict inside a savepoint.
         if is_unsaved and session.is_active:

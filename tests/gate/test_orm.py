@@ -65,6 +65,11 @@ def closed(db, work):
         work(session)
 
 
+def closed_elsewhere(db, work):
+    with Session(db.engine) as session:
+        work(session)
+
+
 def flushed(db, work):
     with Session(db) as session:
         work(session)
@@ -90,7 +95,8 @@ def test_work_that_a_session_never_wrote_is_no_credit(make_gate, books):
 
             assert standing(gate.handle(deposit(ref))) == "HELD ALERT CALLBACK_FAILED", ref
             assert gate.history(ref)[-1].record["error"] == "UnflushedSession"
-    assert total(books) == 0
+    gate = make_gate(credit=lambda db, _: closed_elsewhere(db, change))
+    assert (gate.handle(deposit()).cause, total(books)) == ("CALLBACK_FAILED", 0)
 
 
 def test_work_that_a_session_wrote_is_a_credit(make_gate, books):
