@@ -25,7 +25,6 @@ _OPTIONS: dict[str, Any] = {
     "poolclass": sa.QueuePool,
     "pool_size": CONNECTIONS,
     "max_overflow": 2,
-    "pool_timeout": TIMEOUT,
 }
 _EXPECTED = "must be like sqlite:///provider.db or postgresql://user@host/name"
 
@@ -144,7 +143,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
         options["target_session_attrs"] = "read-write"  # Of several hosts, find the primary.
     try:
         with needs_extra("postgres"):
-            return sa.create_engine(url, connect_args=options, **_OPTIONS)
+            return sa.create_engine(url, connect_args=options, pool_timeout=TIMEOUT, **_OPTIONS)
     except sa.exc.ArgumentError:
         raise BadValue(
             "database_url", "must give several hosts as ?host=a:5432&host=b:5432"
@@ -161,7 +160,7 @@ def _sqlite(path: Path, *, create: bool) -> sa.Engine:
         uri = f"{path.as_uri()}?mode=rw"
         return sqlite3.connect(uri, timeout=TIMEOUT, uri=True, check_same_thread=False)
 
-    engine = sa.create_engine("sqlite://", creator=connect, **_OPTIONS)
+    engine = sa.create_engine("sqlite://", creator=connect, pool_timeout=TIMEOUT, **_OPTIONS)
 
     @sa.event.listens_for(engine, "connect")
     def be_durable(connection: Any, record: Any) -> None:

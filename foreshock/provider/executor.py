@@ -23,6 +23,7 @@ Handler = Callable[[dict[str, Any], str], dict[str, Any]]
 T = TypeVar("T")
 
 MAX_HANDLERS = 64
+RENEWALS_PER_LEASE = 3  # More than two, so that over half of a lease is always left.
 # Where no time is named for the next run, it waits as long as the execution is old, within these.
 SHORTEST_WAIT, LONGEST_WAIT = 5.0, 60.0
 
@@ -126,7 +127,7 @@ class Executor:
         """Wait for a handler's thread, and renew the lease meanwhile."""
         while True:
             # This can end only the wait: anyio never cancels a thread that has started.
-            with anyio.move_on_after(self._lease and self._lease / 3):
+            with anyio.move_on_after(self._lease and self._lease / RENEWALS_PER_LEASE):
                 return await anyio.to_thread.run_sync(
                     self.run, self._handler, execution, "handler", limiter=self._handler_threads
                 )

@@ -1,5 +1,6 @@
 import re
 import socket
+from contextlib import ExitStack
 
 from tests.support.docs import blocks
 
@@ -25,8 +26,12 @@ def test_the_shell_session_prints_what_it_shows(run_console_blocks):
         servers = blocks("docs/provider.md", "sh")[0].replace(" &\n", " >/dev/null 2>&1 &\n")
         script = f"trap 'kill $(jobs -p); wait' EXIT\n{servers}{wait % 8080}{wait % 8000}{script}"
         for port in ("8080", "8000"):
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                script = re.sub(rf"\b{port}\b", str(free.getsockname()[1]), script)
+            # Bound but not listening: the server can share this port, and nobody else is given it.
+            reserved = ports.enter_context(socket.socket())
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            script = re.sub(rf"\b{port}\b", str(reserved.getsockname()[1]), script)
         return script
 
-    run_console_blocks("docs/provider.md", with_servers)
+    with ExitStack() as ports:
+        run_console_blocks("docs/provider.md", with_servers)

@@ -1,6 +1,7 @@
 import pickle
 import random
 import socket
+import threading
 import time
 import traceback
 from datetime import UTC, datetime
@@ -17,6 +18,11 @@ from tests.support import KEY
 from tests.support.wire import always, relay, response, serve, tls_pair
 
 YEAR = {"year": 2027}
+
+
+@pytest.fixture(autouse=True)
+def patient_health_checks(monkeypatch):
+    monkeypatch.setattr("foreshock.invocations.caller._HEALTH_TIMEOUT", 60)
 
 
 @pytest.fixture
@@ -169,18 +175,22 @@ def test_a_response_may_have_32_mib(size, retry):
 
 
 def test_a_dripped_response_ends_at_the_deadline():
+    all_sent = threading.Event()  # After more than a minute.
+
     def drip(peer):
         peer.request()
         for byte in success(record("id-1", "succeeded")):
             peer.send(bytes([byte]))
             time.sleep(0.2)
+        all_sent.set()
 
     started = time.monotonic()
     with serve(drip) as server, Caller(server.url, KEY, timeout=0.5) as caller:
         invocation = invoke(caller)
 
     assert (invocation.retry, "TIMEOUT" in invocation.detail) == (Retry.SAME_ID, True)
-    assert time.monotonic() - started < 10
+    assert time.monotonic() - started >= 0.5
+    assert not all_sent.is_set()
 
 
 def test_what_the_service_left_out_stays_absent_and_costs_no_result():

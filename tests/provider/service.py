@@ -8,8 +8,7 @@ from types import SimpleNamespace
 from tests.support.wire import response, serve
 
 
-def credit(ref, after=0):
-    time.sleep(after)
+def credit(ref):
     return response({"verdict": "CREDIT", "deposit_ref": ref})
 
 

@@ -1,8 +1,10 @@
 """A provider that does as its payload says: python specimen.py DATABASE FOLDER.
 
-Under /broken/HOW it is also a provider with just one fault.
+Under /broken/HOW it is also a provider with just one fault. /limits and /counts let a test
+steer it, and see how far it has got.
 """
 
+import importlib
 import json
 import os
 import signal
@@ -16,10 +18,13 @@ import uvicorn
 from starlette.responses import JSONResponse
 
 from foreshock.provider import DefinedFailure, create_app
+from foreshock.provider.executor import Executor
 from foreshock.provider.store import Store
 
 DATABASE, FOLDER = sys.argv[1], Path(sys.argv[2])
 TOKEN = os.environ["FORESHOCK_PROVIDER_TOKEN"]
+# Calls that have begun to wait for the store, and the writes of markers that have begun and ended.
+COUNTS = {"asked": [], "begun": [], "ended": []}
 
 
 def die_if(condition):
@@ -36,6 +41,33 @@ def die_after(method, when):
         return result
 
     setattr(Store, method, committed)
+
+
+def count_calls():
+    ask, accept = Executor._ask, Store.accept
+
+    def counted_ask(*args):
+        COUNTS["asked"].append(1)
+        return ask(*args)
+
+    def counted_accept(*args):
+        COUNTS["begun"].append(1)
+        try:
+            return accept(*args)
+        finally:
+            COUNTS["ended"].append(1)
+
+    Executor._ask, Store.accept = counted_ask, counted_accept
+
+
+async def count(request):
+    return JSONResponse(len(COUNTS[request.path_params["name"]]))
+
+
+async def set_limit(request):
+    module, _, constant = request.path_params["name"].rpartition(".")
+    setattr(importlib.import_module(f"foreshock.{module}"), constant, await request.json())
+    return JSONResponse({})
 
 
 def handler(payload, key):
@@ -94,6 +126,9 @@ async def broken(request):
 
 die_after("accept", "die-after-marker")
 die_after("settle", "die-after-outcome")
+count_calls()
 app = create_app(handler, token=TOKEN, database_url=DATABASE, create=True)
 app.add_route("/broken/{how}/{path:path}", broken, methods=["GET", "POST"])
+app.add_route("/counts/{name}", count)
+app.add_route("/limits/{name}", set_limit, methods=["PUT"])
 uvicorn.run(app, port=0)

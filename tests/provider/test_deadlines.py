@@ -3,15 +3,16 @@
 import select
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
 
+from foreshock.cli.serve import SHUTDOWN_TIMEOUT
+from foreshock.provider.app import LINGER
+from foreshock.provider.requests import BODY_TIMEOUT
 from tests.provider.service import screening
-from tests.support.provider import NEVER, TOKEN, gist, limit, on_sqlite_only
-
-pytestmark = on_sqlite_only
+from tests.support.provider import NEVER, PATIENCE, TOKEN, gist, limit, on_sqlite_only
 
 
 @contextmanager
@@ -24,21 +25,24 @@ def stalled(provider, path="/v1/executions", token=TOKEN):
         yield connection
 
 
-def drip_until_closed(connection, seconds=10):
-    received, deadline = b"", time.monotonic() + seconds
+def drip_until_closed(connection):
+    received, deadline = b"", time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
-        try:
-            if not select.select([connection], [], [], 0.1)[0]:
+        if not select.select([connection], [], [], 0.1)[0]:
+            with suppress(ConnectionError):  # What came before the reset can still be read.
                 connection.send(b" ")
-            elif data := connection.recv(65536):
-                received += data
-            else:
-                return received
+            continue
+        try:
+            data = connection.recv(65536)
         except ConnectionError:
             return received
+        if not data:
+            return received
+        received += data
     pytest.fail(f"the connection is still open, after {received}")
 
 
+@on_sqlite_only
 @pytest.mark.parametrize(
     ("path", "token", "status", "code"),
     [
@@ -57,21 +61,30 @@ def test_a_body_that_drips_is_refused_and_cut_off(providers, path, token, status
 
     assert answer.split()[1] == status
     assert answer.endswith(b'{"outcome":"UNKNOWN_OUTCOME","errorCode":"%s"}' % code)
+    provider.set_limit("provider.requests.BODY_TIMEOUT", PATIENCE)
     assert gist(provider.reconcile("k")) == NEVER
 
 
+def test_a_stalled_body_is_cut_off_before_a_shutdown_gives_up():
+    assert BODY_TIMEOUT + LINGER < SHUTDOWN_TIMEOUT <= 15
+
+
+@on_sqlite_only
 @pytest.mark.parametrize(
-    ("limits", "seconds"),
+    "limits",
     [
-        pytest.param([limit("cli.serve.SHUTDOWN_TIMEOUT", 1)], 7, id="before the body's deadline"),
-        pytest.param([], 25, marks=pytest.mark.slow, id="by default"),
+        pytest.param(
+            [limit("cli.serve.SHUTDOWN_TIMEOUT", 1), limit("provider.requests.BODY_TIMEOUT", 600)],
+            id="before the body's deadline",
+        ),
+        pytest.param([], marks=pytest.mark.slow, id="by default"),
     ],
 )
-def test_sigterm_ends_the_process_while_a_body_stalls(providers, limits, seconds):
+def test_sigterm_ends_the_process_while_a_body_stalls(providers, limits):
     with screening() as service:
         provider = providers.serve(service, *limits)
     with stalled(provider):
         provider.reconcile("k")  # By its answer, the stalled request has arrived too.
         provider.process.terminate()
 
-        assert provider.process.wait(seconds) in (0, -15)
+        assert provider.process.wait(PATIENCE) in (0, -15)

@@ -1,6 +1,6 @@
 from foreshock import idempotency_key
 from tests.provider.service import screening, status
-from tests.support.provider import AUTH, SUCCEEDED, UNKNOWN, gist, on_sqlite_only
+from tests.support.provider import AUTH, NO_FINISHER, SUCCEEDED, UNKNOWN, gist, on_sqlite_only
 
 pytestmark = on_sqlite_only
 
@@ -73,7 +73,7 @@ def test_only_an_alert_about_the_one_and_only_request_is_a_failure(providers):
         **{str(code): ([status(code, **close)], refused) for code in (400, 401, 404, 409)},
     }
     with screening(lambda ref: cases[ref][0][: service.refs.count(ref)][-1]) as service:
-        provider = providers.serve(service)
+        provider = providers.serve(service, NO_FINISHER)
 
         answers = {ref: gist(provider.execute(ref, deposit_ref=ref)) for ref in cases}
 

@@ -12,7 +12,7 @@ from foreshock.provider import StoreError
 from foreshock.provider.executor import MAX_HANDLERS, Executor
 from foreshock.provider.store import Store
 from tests.support import eventually
-from tests.support.provider import AUTH, NEVER, TOKEN, UNKNOWN, gist
+from tests.support.provider import AUTH, NEVER, PATIENCE, TOKEN, UNKNOWN, gist
 
 
 def test_a_settled_outcome_is_replayed_byte_for_byte(providers):
@@ -115,25 +115,26 @@ def test_with_the_database_down_nothing_runs_and_nothing_is_claimed(providers):
         assert providers.runs() == ["before", "under way", "new"]
 
 
-@pytest.mark.parametrize("fate", ["lost", pytest.param("late", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("fate", ["lost", "late"])
 def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
     database_url, monkeypatch, fate
 ):
     runs, store, over = [], Store(database_url, create=True), threading.Event()
-    commit = store.accept
+    marker = store.accept("k", b'{"a":1}', None, given_up=threading.Event())
 
     def accept(*args):
-        commit(*args)
-        if fate == "late":
-            over.wait(60)
-        raise StoreError("the connection dropped")
+        if fate == "lost":
+            raise StoreError("the connection dropped")
+        over.wait(60)
+        return marker
 
     monkeypatch.setattr(store, "accept", accept)
-    monkeypatch.setattr("foreshock.provider.database.TIMEOUT", 1)
+    monkeypatch.setattr("foreshock.provider.database.TIMEOUT", 0.1)
     with closing(Executor(lambda payload, key: runs.append(key), store, TOKEN)) as executor:
         envelope = asyncio.run(executor.execute("k", b'{"a":1}'))
         over.set()
-        assert eventually(lambda: store.find("k")).outcome is None
+        monkeypatch.setattr("foreshock.provider.database.TIMEOUT", PATIENCE)
+        assert store.find("k").outcome is None
 
     assert (envelope.status, runs) == (202, [])
 
@@ -155,7 +156,7 @@ def test_slow_handlers_stall_neither_health_nor_reconciliation(providers):
         calls = [
             threads.submit(provider.execute, f"k{n}", do="wait") for n in range(MAX_HANDLERS + 5)
         ]
-        eventually(lambda: len(providers.runs()) == MAX_HANDLERS)
+        eventually(lambda: len(providers.runs()) == MAX_HANDLERS, 50)
 
         health = [provider.http.get(f"/health/{name}").status_code for name in ("live", "ready")]
         assert (health, gist(provider.reconcile(providers.runs()[0]))) == ([200, 200], UNKNOWN)

@@ -1,5 +1,6 @@
 """Unknown deposits are finished, and never by racing a handler or by calling them failed."""
 
+import inspect
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,16 +8,35 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from foreshock import idempotency_key
+from foreshock import Client, idempotency_key
+from foreshock.provider.deposits import LEASE
 from tests.provider.service import credit, screening, status
 from tests.support import eventually
 from tests.support.postgres import sql
-from tests.support.provider import SUCCEEDED, UNKNOWN, gist, limit, store_unknown
+from tests.support.provider import (
+    NO_FINISHER,
+    PATIENCE,
+    SUCCEEDED,
+    UNKNOWN,
+    gist,
+    limit,
+    store_unknown,
+)
 
-SHORT_LEASE = limit("provider.deposits.LEASE", 2.0)
+RENEW_OFTEN = limit("provider.executor.RENEWALS_PER_LEASE", 1200)  # Twice a second.
 # All that a finisher's claim leaves behind, in 0.1.0 too.
 CLAIM = "UPDATE foreshock_executions SET finish_at = finish_at + 600"
 SKIP_THE_WAIT = "UPDATE foreshock_executions SET finish_at = 0"
+
+
+def leases(providers):
+    return {row.key: row.finish_at for row in providers.rows()}
+
+
+def wait_for_a_finisher_to_look(providers):
+    """Once it has finished an execution that is due, it has passed over those that are not."""
+    store_unknown(providers.database_url, ["due"])
+    eventually(lambda: any(row.key == "due" and row.status for row in providers.rows()))
 
 
 def test_a_refusal_after_a_lost_answer_leaves_it_unknown_until_it_succeeds(providers):
@@ -35,8 +55,8 @@ def test_a_refusal_after_a_lost_answer_leaves_it_unknown_until_it_succeeds(provi
         service.answer = refuse_once
 
         def is_finished():
-            sql(providers.database_url, SKIP_THE_WAIT)
-            time.sleep(0.2)
+            not_running = "WHERE finish_at - accepted_at < 600"
+            sql(providers.database_url, f"{SKIP_THE_WAIT} {not_running}")
             return all(row.status for row in providers.rows())
 
         eventually(is_finished)
@@ -57,39 +77,49 @@ def test_a_refusal_is_not_settled_once_anyone_else_has_claimed_the_execution(pro
         assert gist(provider.reconcile("k")) == UNKNOWN
 
 
+def test_half_of_the_lease_outlasts_a_decision():
+    assert inspect.signature(Client).parameters["timeout"].default < LEASE / 2
+
+
 @pytest.mark.parametrize(
-    ("count", "seconds", "limits"),
-    [
-        pytest.param(100, 3.8, [], marks=pytest.mark.slow, id="full size"),
-        pytest.param(
-            20, 0.4, [SHORT_LEASE, limit("provider.executor.MAX_HANDLERS", 2)], id="small"
-        ),
-    ],
+    ("count", "running"), [pytest.param(100, 64, marks=pytest.mark.slow), (6, 2)]
 )
-def test_no_finisher_takes_an_execution_that_runs_or_waits_to(providers, count, seconds, limits):
-    in_flight = set()
+def test_no_finisher_takes_an_execution_that_runs_or_waits_to(providers, count, running):
+    over = threading.Event()
 
     def refuse_a_duplicate(ref):
-        if ref in in_flight:
+        if service.refs.count(ref) > 1:
             return status(409)
-        in_flight.add(ref)
-        reply = credit(ref, after=seconds)
-        in_flight.remove(ref)
-        return reply
+        if ref != "due":
+            over.wait(PATIENCE)
+        return credit(ref)
 
     refs = [f"d{n}" for n in range(count)]
+    limits = limit("provider.executor.MAX_HANDLERS", running), RENEW_OFTEN
     with screening(refuse_a_duplicate) as service, ThreadPoolExecutor(count) as threads:
-        busy, _idle = providers.serve(service, *limits), providers.serve(service, *limits)
-        answers = list(threads.map(lambda ref: gist(busy.execute(ref, deposit_ref=ref)), refs))
+        busy, _idle = providers.serve(service, *limits), providers.serve(service)
+        calls = [threads.submit(busy.execute, ref, deposit_ref=ref) for ref in refs]
+        try:
+            eventually(lambda: (len(leases(providers)), len(service.refs)) == (count, running), 50)
+            first, waiting = leases(providers), set(refs) - set(service.refs)
 
-    assert answers == [SUCCEEDED] * count
-    assert sorted(service.refs) == sorted(refs)
+            def are_renewed():
+                later = leases(providers)
+                return all(later[ref] > first[ref] for ref in waiting)
+
+            eventually(are_renewed)
+            wait_for_a_finisher_to_look(providers)
+        finally:
+            over.set()
+
+    assert [gist(call.result()) for call in calls] == [SUCCEEDED] * count
+    assert sorted(service.refs) == sorted([*refs, "due"])
 
 
 def test_a_request_that_lost_its_lease_while_it_waited_runs_nothing(providers):
     over = threading.Event()
     with screening(lambda ref: over.wait(60) and credit(ref)) as service:
-        provider = providers.serve(service, SHORT_LEASE, limit("provider.executor.MAX_HANDLERS", 1))
+        provider = providers.serve(service, RENEW_OFTEN, limit("provider.executor.MAX_HANDLERS", 1))
         with ThreadPoolExecutor(2) as threads:
             threads.submit(provider.execute, "running", deposit_ref="running")
             eventually(lambda: service.refs)
@@ -97,7 +127,7 @@ def test_a_request_that_lost_its_lease_while_it_waited_runs_nothing(providers):
             eventually(lambda: len(providers.rows()) == 2)
             sql(providers.database_url, CLAIM)
             try:
-                assert gist(waiting.result(3)) == UNKNOWN
+                assert gist(waiting.result(30)) == UNKNOWN
             finally:
                 over.set()
 
@@ -107,50 +137,61 @@ def test_a_request_that_lost_its_lease_while_it_waited_runs_nothing(providers):
 @pytest.mark.slow
 def test_a_process_whose_clock_is_wrong_neither_takes_nor_gives_away_an_execution(providers):
     clock = "import time; real = time.time; time.time = lambda: real() + %d"
-    with screening(lambda ref: credit(ref, after=1.5)) as service:
-        behind, _ahead = (providers.serve(service, clock % offset) for offset in (-3600, 3600))
+    over = threading.Event()
+    with (
+        screening(lambda ref: (ref == "due" or over.wait(PATIENCE)) and credit(ref)) as service,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        behind = providers.serve(service, clock % -3600, NO_FINISHER)
+        providers.serve(service, clock % 3600)
+        call = thread.submit(behind.execute, "k", deposit_ref="d")
+        eventually(lambda: service.refs)
+        wait_for_a_finisher_to_look(providers)
+        over.set()
 
-        assert gist(behind.execute("k", deposit_ref="d")) == SUCCEEDED
+        assert gist(call.result()) == SUCCEEDED
 
-    assert service.refs == ["d"]
-    (row,) = providers.rows()
-    assert 1.5 <= row.settled_at - row.accepted_at < 60
+    assert service.refs == ["d", "due"]
+    due, row = providers.rows()
+    assert time.time() - 1800 < row.accepted_at <= due.settled_at < time.time() + 1800
 
 
 @pytest.mark.slow
-def test_a_backlog_drains_at_a_capped_rate_past_those_that_hang(providers):
-    over = threading.Event()
+def test_a_backlog_drains_side_by_side_at_a_capped_rate_past_those_that_hang(providers):
+    hanging, clean = [f"hang{n}" for n in range(4)], [f"d{n}" for n in range(41)]
+    all_at_once, over = threading.Barrier(45), threading.Event()
 
     def answer(ref):
-        if ref.startswith("hang"):
-            over.wait(60)
-        return credit(ref, after=0.4)
+        all_at_once.wait(PATIENCE)
+        if ref in hanging:
+            over.wait(PATIENCE)
+        return credit(ref)
 
-    hanging, clean = [f"hang{n}" for n in range(4)], [f"d{n}" for n in range(41)]
     with screening(answer) as service:
         provider = providers.serve(service)
+        started = time.monotonic()
         store_unknown(providers.database_url, hanging + clean)
         try:
-            # One at a time, they would take 36 s.
-            eventually(lambda: sum(row.status == 200 for row in providers.rows()) == 41, 12)
+            eventually(lambda: sum(row.status == 200 for row in providers.rows()) == 41, 50)
             assert {gist(provider.reconcile(ref)) for ref in hanging} == {UNKNOWN}
         finally:
             over.set()
 
-    assert service.times[44] - service.times[0] > 1.5  # Eight pauses of 0.25 s, less some noise.
+    # Nine batches have eight pauses between them, of which the first may have begun already.
+    assert max(service.times) - started > 7 * 0.25
 
 
 def test_the_finisher_waits_for_as_long_as_the_service_asks(providers):
-    with screening(lambda ref: status(503, Retry_After=600)) as service:
+    with screening(lambda ref: status(503, Retry_After=3000)) as service:
         assert gist(providers.serve(service).execute("k", deposit_ref="d")) == UNKNOWN
 
     (row,) = providers.rows()
-    assert 600 <= row.finish_at - row.accepted_at < 660
+    assert 3000 <= row.finish_at - row.accepted_at < 3300
 
 
 @pytest.mark.slow
 def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(providers, sandbox):
-    doomed = providers.serve(sandbox, SHORT_LEASE)
+    doomed = providers.serve(sandbox, NO_FINISHER)
     sandbox.play("unavailable")
     assert doomed.execute("outage", deposit_ref="a", round=2).status_code == 202
     assert doomed.http.get("/health/ready").is_success
@@ -163,6 +204,7 @@ def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(pr
 
     sandbox.play("credit")
     provider = providers.serve(sandbox)
+    sql(providers.database_url, SKIP_THE_WAIT)
 
     for key in ("outage", "kill"):
         assert provider.settled(key) == SUCCEEDED
@@ -171,15 +213,24 @@ def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(pr
     assert keys == {idempotency_key("a", 2), idempotency_key("b")}
 
 
+BROKEN_LOGGING = """
+import logging
+def make_record(name, *args, **kwargs):
+    if name.startswith("foreshock"):
+        print(args, flush=True)
+        raise RuntimeError
+    return logging.LogRecord(name, *args, **kwargs)
+logging.setLogRecordFactory(make_record)
+"""
+
+
 @pytest.mark.slow
 def test_the_finisher_outlives_a_lost_database_and_broken_logging(providers):
-    broken_logging = "import logging; logging.setLogRecordFactory(lambda name, *args, **kwargs: %s)"
-    factory = "1 / 0 if name.startswith('foreshock') else logging.LogRecord(name, *args, **kwargs)"
     with providers.fragile() as outage, screening() as service:
-        provider = providers.serve(service, broken_logging % factory)
+        provider = providers.serve(service, BROKEN_LOGGING)
         with outage():
             assert gist(provider.reconcile("d")) == UNKNOWN
-            time.sleep(1.2)  # For the finisher's next look.
+            eventually(lambda: "Unknown executions must wait" in provider.log.read_text())
         store_unknown(providers.database_url, ["d"])
 
         assert provider.settled("d") == SUCCEEDED

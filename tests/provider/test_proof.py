@@ -1,21 +1,26 @@
 """RETRYABLE_BEFORE_ACCEPT comes only with proof, through locks, poolers and failovers."""
 
-import select
-import socket
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
 from tests.support import eventually
 from tests.support.postgres import either_host, pgbouncer, sql
-from tests.support.provider import NEVER, SUCCEEDED, UNKNOWN, Providers, gist, limit
-from tests.support.wire import serve
+from tests.support.provider import (
+    NEVER,
+    PATIENCE,
+    SUCCEEDED,
+    UNKNOWN,
+    Providers,
+    database_link,
+    gist,
+)
 
-IMPATIENT = limit("provider.database.TIMEOUT", 1)
+TIMEOUT = "provider.database.TIMEOUT"
 
 
 @contextmanager
@@ -36,22 +41,31 @@ def test_no_process_calls_a_key_retryable_while_its_marker_waits_on_a_lock(provi
     with ThreadPoolExecutor(36) as threads:
         with writes_blocked(providers.database_url):
             calls = [threads.submit(pair[0].execute, key) for key in keys]
-            time.sleep(1)
+            eventually(lambda: pair[0].count("asked") == 12)
             asked = [threads.submit(each.reconcile, key) for each in pair for key in keys]
-            time.sleep(1)
+            eventually(lambda: [each.count("asked") for each in pair] == [24, 12])
+            if providers.database_url.startswith("postgres"):
+                wait(asked[12:])  # On SQLite, these wait for the lock too.
 
     assert {gist(call.result()) for call in calls} == {SUCCEEDED}
     assert {gist(call.result()) for call in asked} <= {UNKNOWN, SUCCEEDED}
 
 
+def wait_for_markers(provider):
+    """Wait until each marker that the provider has begun to write is committed or rolled back."""
+    eventually(lambda: provider.count("ended") == provider.count("begun"))
+
+
 def test_a_marker_that_was_given_up_on_never_commits(providers):
-    provider = providers.start(IMPATIENT)
+    provider = providers.start()
+    provider.set_limit(TIMEOUT, 1)
 
     with writes_blocked(providers.database_url):
         assert gist(provider.execute("k")) == UNKNOWN
         if providers.database_url.startswith("postgres"):
-            waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-            assert sql(providers.database_url, f"{waiting} AND datname = current_database()") == 0
+            wait_for_markers(provider)  # The database ends the wait, as the lock is still held.
+    provider.set_limit(TIMEOUT, PATIENCE)
+    wait_for_markers(provider)
 
     assert gist(provider.reconcile("k")) == NEVER
     assert providers.rows() == providers.runs() == []
@@ -59,59 +73,50 @@ def test_a_marker_that_was_given_up_on_never_commits(providers):
 
 
 @contextmanager
-def delayed(database_url, words):
-    """Yield a URL on which the first message with one of `words` stops, and what lets it go on."""
-    url, armed, resume = sa.make_url(database_url), threading.Event(), threading.Event()
+def delayed(database_url, *words):
+    """Yield a link that, once `armed`, holds the first message with one of `words`."""
+    link = SimpleNamespace(armed=False, holding=threading.Event(), resume=threading.Event())
 
-    def forward(peer):
-        with socket.create_connection((url.host, url.port or 5432)) as server:
-            while data := (source := select.select([peer.socket, server], [], [])[0][0]).recv(
-                65536
-            ):
-                if source is not server and armed.is_set() and any(w in data for w in words):
-                    armed.clear()
-                    resume.wait(60)
-                (peer.socket if source is server else server).sendall(data)
+    def passes(message):
+        if link.armed and any(word in message for word in words):
+            link.armed = False
+            link.holding.set()
+            link.resume.wait(PATIENCE)
+        return True
 
-    with serve(forward) as link:
-        slow = url.set(host="127.0.0.1", port=link.port, query={"sslmode": "disable"})
-        yield slow.render_as_string(hide_password=False), armed.set, resume.set
+    with database_link(database_url, passes) as link.url:
+        yield link
 
 
 @pytest.mark.parametrize("words", [(b"BEGIN", b"INSERT"), (b"INSERT",), (b"COMMIT\0",)], ids=repr)
 def test_a_marker_that_the_network_delays_never_commits_after_a_retryable(
     postgres_url, tmp_path, words
 ):
-    with (
-        delayed(postgres_url, words) as (url, arm, resume),
-        closing(Providers(url, tmp_path)) as providers,
-    ):
-        provider = providers.start(IMPATIENT)
-        arm()
+    with delayed(postgres_url, *words) as link, closing(Providers(link.url, tmp_path)) as providers:
+        provider = providers.start()
+        provider.set_limit(TIMEOUT, 1)
+        link.armed = True
         assert gist(provider.execute("k")) == UNKNOWN
-        eventually(lambda: gist(provider.reconcile("k")) == NEVER)
-        resume()
-        time.sleep(0.5)
+        eventually(lambda: gist(provider.reconcile("k")) == NEVER, PATIENCE)
+        link.resume.set()
+        wait_for_markers(provider)
 
         assert providers.rows() == providers.runs() == []
 
 
 def test_a_key_is_unknown_to_other_processes_while_its_commit_is_on_the_way(postgres_url, tmp_path):
     with (
-        delayed(postgres_url, [b"COMMIT\0"]) as (url, arm, resume),
-        closing(Providers(url, tmp_path)) as providers,
+        delayed(postgres_url, b"COMMIT\0") as link,
+        closing(Providers(link.url, tmp_path)) as providers,
         ThreadPoolExecutor(1) as thread,
     ):
         one, other = providers.start(), providers.start()
-        arm()
+        link.armed = True
         call = thread.submit(one.execute, "k")
-        inserted = (
-            "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'INSERT INTO foreshock_ex%'"
-        )
-        eventually(lambda: sql(postgres_url, f"{inserted} AND datname = current_database()"))
+        assert link.holding.wait(PATIENCE)
 
         assert [gist(other.reconcile(key)) for key in ("k", "another")] == [UNKNOWN, NEVER]
-        resume()
+        link.resume.set()
         assert gist(call.result()) == SUCCEEDED
 
 
@@ -185,8 +190,10 @@ def test_behind_pgbouncer_each_commit_is_durable_and_no_setting_leaks(postgres_u
     with pgbouncer(postgres_url) as url, closing(Providers(url, tmp_path)) as providers:
         provider = providers.start()
         sql(postgres_url, _NOTE_EACH_WRITE)
-        with ThreadPoolExecutor(4) as threads:  # Opens all four of the pooler's sessions.
-            list(threads.map(sql, [url] * 4, ["SELECT pg_sleep(0.3)"] * 4))
+        with ExitStack() as sessions:  # Opens all four of the pooler's sessions.
+            for _ in range(4):
+                engine = sa.create_engine(url, poolclass=sa.NullPool)
+                sessions.enter_context(engine.begin()).exec_driver_sql("SELECT 1")
 
         for n in range(2):
             provider.execute(f"k{n}")

@@ -137,6 +137,8 @@ def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(p
         shutil.copy(FIXTURES / "v1.sqlite3", url.database)
     else:
         sql(url, (FIXTURES / "v1.postgres.sql").read_text())
+    # It is due, even where the clock is set to before the fixture was written.
+    sql(url, "UPDATE foreshock_executions SET finish_at = finish_at - 1e9")
 
     with screening(lambda ref: credit(ref) if service.refs[1:] else status(401)) as service:
         provider = providers.serve(service, limit("provider.executor.LONGEST_WAIT", 0.1))

@@ -2,10 +2,12 @@
 
 import os
 import re
+import select
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -13,7 +15,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support import FORESHOCK, ROOT, eventually
-from tests.support.wire import relay, serve
+from tests.support.wire import serve
 
 TOKEN = "tok_7d1c5e"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
@@ -29,6 +31,17 @@ def limit(name, value):
     """A line of setup that changes one of foreshock's limits, so that a test needn't wait."""
     module, _, constant = name.rpartition(".")
     return f"import importlib; importlib.import_module('foreshock.{module}').{constant} = {value}"
+
+
+# No limit of time runs out by chance on a slow machine. A test of a limit sets its own.
+PATIENCE = 60
+_PATIENT_STORE = limit("provider.database.TIMEOUT", PATIENCE)
+_PATIENT_SERVE = [
+    limit("provider.deposits.LEASE", 600),
+    "import functools, foreshock.cli.common as common",
+    f"common.Client = functools.partial(common.Client, timeout={PATIENCE})",
+]
+NO_FINISHER = limit("provider.finisher.BATCH", 0)
 
 
 class Provider:
@@ -63,6 +76,14 @@ class Provider:
         eventually(lambda: gist(self.reconcile(key)) != UNKNOWN, 30)
         return gist(self.reconcile(key))
 
+    def set_limit(self, name, value):
+        """Change a limit in a running specimen."""
+        self.http.put(f"/limits/{name}", json=value).raise_for_status()
+
+    def count(self, name):
+        """Read one of the specimen's `COUNTS`."""
+        return self.http.get(f"/counts/{name}").json()
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -87,7 +108,7 @@ class Providers:
     def serve(self, service, *setup):
         command = [FORESHOCK, "serve", "--database", self.database_url, "--create", "--port", "0"]
         env = {"FORESHOCK_BASE_URL": service.url, "FORESHOCK_API_KEY": service.api_key}
-        return self._launch(command, setup, **env).connect()
+        return self._launch(command, [*_PATIENT_SERVE, *setup], **env).connect()
 
     def runs(self):
         """The key of each run of the specimen's handler."""
@@ -113,29 +134,49 @@ class Providers:
             yield lambda: _moved(Path(url.database))
             return
 
-        def forward(peer):
-            with socket.create_connection((url.host, url.port or 5432)) as upstream:
-                relay(peer.socket, upstream)
+        down = threading.Event()
 
-        with ExitStack() as link:
-            port = link.enter_context(serve(forward)).port
-            self.database_url = url.set(host="127.0.0.1", port=port).render_as_string(False)
+        @contextmanager
+        def cut():
+            down.set()
+            yield
+            down.clear()
 
-            @contextmanager
-            def cut():
-                link.close()
-                with socket.socket() as placeholder:  # Refuses, and keeps the port ours.
-                    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                    placeholder.bind(("127.0.0.1", port))
-                    yield
-                link.enter_context(serve(forward, port=port))
-
+        with database_link(self.database_url, lambda message: not down.is_set()) as linked:
+            self.database_url = linked
             yield cut
 
     def _launch(self, arguments, setup, **env):
-        command = [sys.executable, "-c", "\n".join([*setup, _RUN_SCRIPT]), *arguments]
+        command = [
+            sys.executable,
+            "-c",
+            "\n".join([_PATIENT_STORE, *setup, _RUN_SCRIPT]),
+            *arguments,
+        ]
         self._started.append(Provider(command, self.folder / f"{len(self._started)}.log", **env))
         return self._started[-1]
+
+
+@contextmanager
+def database_link(database_url, passes):
+    """Yield a URL that reaches the same PostgreSQL through a relay.
+
+    Each message to the server waits for `passes(message)`. False drops its connection.
+    """
+    url = sa.make_url(database_url)
+
+    def forward(peer):
+        with socket.create_connection((url.host, url.port or 5432)) as server:
+            while True:
+                source = select.select([peer.socket, server], [], [])[0][0]
+                data = source.recv(65536)
+                if not data or (source is not server and not passes(data)):
+                    return
+                (peer.socket if source is server else server).sendall(data)
+
+    with serve(forward) as link:
+        linked = url.set(host="127.0.0.1", port=link.port, query={"sslmode": "disable"})
+        yield linked.render_as_string(hide_password=False)
 
 
 @contextmanager
