@@ -46,7 +46,8 @@ class Caller:
             auth_header=auth_header,
         )
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
-        weakref.finalize(self, self._lanes.close)
+        # Not at exit, where the application's own hooks may still have calls to make.
+        weakref.finalize(self, self._lanes.close).atexit = False
 
     def invoke(self, path: str, params: Mapping[str, Any], *, invocation_id: str) -> Invocation:
         """Make one attempt, and return an Invocation whatever the network or the service does.

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from foreshock.invocations import Caller, Outcome, Retry, Unit, Usage
 from tests.invocations.stand_in import PATH, REFUSALS, StandIn, record
-from tests.support import KEY
+from tests.support import KEY, run_python
 from tests.support.wire import always, relay, response, serve, tls_pair
 
 YEAR = {"year": 2027}
@@ -293,6 +293,17 @@ def test_a_closed_caller_raises(service):
     service.caller.close()
     with pytest.raises(RuntimeError, match="closed"):
         invoke(service.caller)
+
+
+def test_an_exit_hook_that_was_registered_first_can_still_call(service):
+    program = """
+        import atexit, sys
+        atexit.register(lambda: print(caller.invoke(path, {"year": 1}, invocation_id="a").outcome))
+        from foreshock.invocations import Caller
+        url, key, path = sys.argv[1:]
+        caller = Caller(url, key)
+    """
+    assert run_python(program, service.url, KEY, PATH) == "succeeded"
 
 
 def test_health_checks_carry_no_credential(sandbox):
