@@ -28,6 +28,7 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
         import uvicorn
     from ..provider import StoreError
     from ..provider.deposits import deposit_app
+    from ..provider.server import TimedProtocol
 
     token = setting("FORESHOCK_PROVIDER_TOKEN")
     logging.basicConfig(format="%(levelname)s: %(asctime)s %(message)s")
@@ -37,4 +38,10 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
                 app = deposit_app(client, token=token, database_url=database, create=create)
         except StoreError as error:
             raise click.ClickException(str(error)) from None
-        uvicorn.run(app, host=host, port=port, timeout_graceful_shutdown=SHUTDOWN_TIMEOUT)
+        uvicorn.run(
+            app,
+            host=host,
+            port=port,
+            http=TimedProtocol,
+            timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
+        )
