@@ -1,7 +1,9 @@
 """The four endpoints."""
 
+import asyncio
 import inspect
 import secrets
+import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
@@ -32,7 +34,7 @@ LINGER = 2.0  # Seconds for which the rest of a refused request's body is read a
 def create_app(
     handler: Handler, *, token: str, database_url: str, create: bool = False
 ) -> Starlette:
-    """Return an ASGI app that runs `handler(payload, key)` at most once for each key.
+    """Return an ASGI app, for asyncio, that runs `handler(payload, key)` at most once for each key.
 
     The handler runs on a thread, and returns a dict or raises DefinedFailure. The store is made
     only with `create=True`: an empty one would "prove" that no key was ever accepted.
@@ -62,7 +64,13 @@ def app_for(executor: Executor, token: str) -> Starlette:
             key, payload = await read_execution(request)
         except DefinedFailure as failure:
             return _Refusal(request, await refusal_of_execution(request, failure))
-        return _respond(await executor.execute(key, payload))
+        given_up = threading.Event()
+        # Not a task group, which would add a twentieth to the CPU time of a whole execution.
+        watcher = asyncio.create_task(_note_hang_up(request, given_up))
+        try:
+            return _respond(await executor.execute(key, payload, given_up))
+        finally:
+            watcher.cancel()
 
     async def refusal_of_execution(request: Request, failure: DefinedFailure) -> Envelope:
         """Say that the work failed only with proof that no earlier request began it."""
@@ -93,6 +101,12 @@ def app_for(executor: Executor, token: str) -> Starlette:
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse}, lifespan=lifespan)
     app.router.redirect_slashes = False  # The platform follows no redirect.
     return app
+
+
+async def _note_hang_up(request: Request, given_up: threading.Event) -> None:
+    """A caller that has hung up will reconcile, maybe with a process that knows nothing of it."""
+    if (await request.receive())["type"] == "http.disconnect":
+        given_up.set()
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

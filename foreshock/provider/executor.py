@@ -61,9 +61,10 @@ class Executor:
         self.closed.set()
         self.store.close()
 
-    async def execute(self, key: str, payload: bytes) -> Envelope:
+    async def execute(self, key: str, payload: bytes, given_up: threading.Event) -> Envelope:
+        """Once `given_up` is set, no marker commits. Work that was accepted before goes on."""
         try:
-            if accepted := await self._accept(key, payload):
+            if accepted := await self._accept(key, payload, given_up):
                 return await self._run_in_turn(accepted)
             earlier = await self._ask(self.store.find, key)
         except StoreError:
@@ -115,8 +116,9 @@ class Executor:
             threading.Thread(target=self._settle_later, args=args, daemon=True).start()
             return execution.envelope
 
-    async def _accept(self, key: str, payload: bytes) -> Execution | None:
-        given_up = threading.Event()
+    async def _accept(
+        self, key: str, payload: bytes, given_up: threading.Event
+    ) -> Execution | None:
         with self._pending.including(key):
             try:
                 return await self._ask(self.store.accept, key, payload, self._lease, given_up)

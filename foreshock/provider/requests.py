@@ -32,7 +32,8 @@ async def read_execution(request: Request) -> tuple[str, bytes]:
 
 def named_keys(request: Request) -> set[str]:
     """Return each key that could be stored among those that a refused execution names."""
-    return set(filter(_KEY.fullmatch, request.headers.getlist("idempotency-key")))
+    keys = request.headers.getlist("idempotency-key")
+    return {key.strip() for key in keys if _KEY.fullmatch(key)}
 
 
 async def read_reconciliation(request: Request) -> str:
@@ -42,7 +43,7 @@ async def read_reconciliation(request: Request) -> str:
 def _checked_key(key: object) -> str:
     if not isinstance(key, str) or not _KEY.fullmatch(key):
         raise DefinedFailure("KEY_MUST_BE_1_TO_255_ASCII_CHARACTERS", 400)
-    return key
+    return key.strip()  # A header loses the spaces around it, so a reconciliation must too.
 
 
 async def _read_body(request: Request) -> bytes:

@@ -1,6 +1,6 @@
 """The durable record of each key: first an accepted marker, then an outcome that never changes.
 
-- A marker's transaction holds its key's lock, and commits only if its request still waits for it.
+- A marker's transaction holds its key's lock, and commits only if its caller still waits for it.
   So whoever gets that lock on the primary, and then finds no row, knows that none can commit.
 - `finish_at` is a lease: the execution belongs to whoever set it last, until that time. Every claim
   changes it, so a write that expects the old value fails if anyone else has had the execution.
@@ -99,7 +99,7 @@ class Store:
         with self.database.transaction(f"SELECT pg_advisory_xact_lock({lock_number(key)})") as db:
             times = db.execute(self._insert, marker | {"seconds": lease}).one_or_none()
             if given_up.is_set():
-                raise StoreError("the request has been answered, so its marker must not commit")
+                raise StoreError("a marker was rolled back, as its caller no longer waits")
         if times is None:
             return None
         return Execution(**marker, **times._mapping, held_until=held_until)

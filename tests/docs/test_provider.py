@@ -1,7 +1,7 @@
 import re
-import socket
 from contextlib import ExitStack
 
+from tests.support import reserved_port
 from tests.support.docs import blocks
 
 BEFORE = ""
@@ -26,11 +26,7 @@ def test_the_shell_session_prints_what_it_shows(run_console_blocks):
         servers = blocks("docs/provider.md", "sh")[0].replace(" &\n", " >/dev/null 2>&1 &\n")
         script = f"trap 'kill $(jobs -p); wait' EXIT\n{servers}{wait % 8080}{wait % 8000}{script}"
         for port in ("8080", "8000"):
-            # Bound but not listening: the server can share this port, and nobody else is given it.
-            reserved = ports.enter_context(socket.socket())
-            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            reserved.bind(("127.0.0.1", 0))
-            script = re.sub(rf"\b{port}\b", str(reserved.getsockname()[1]), script)
+            script = re.sub(rf"\b{port}\b", str(ports.enter_context(reserved_port())), script)
         return script
 
     with ExitStack() as ports:

@@ -12,7 +12,7 @@ from foreshock.provider import StoreError
 from foreshock.provider.executor import MAX_HANDLERS, Executor
 from foreshock.provider.store import Store
 from tests.support import eventually
-from tests.support.provider import AUTH, NEVER, PATIENCE, TOKEN, UNKNOWN, gist
+from tests.support.provider import AUTH, NEVER, PATIENCE, TOKEN, UNKNOWN, gist, on_sqlite_only
 
 
 def test_a_settled_outcome_is_replayed_byte_for_byte(providers):
@@ -43,6 +43,26 @@ def test_the_fingerprint_is_of_the_payloads_raw_bytes(providers):
 
     assert rb'"result":{"echo":{"a":1.100000000000000001,"b":"}:\ud800"}}' in first.content
     assert (same.content, spaced.status_code) == (first.content, 409)
+
+
+@on_sqlite_only
+def test_a_key_is_found_although_its_header_lost_the_spaces_around_it(providers):
+    provider = providers.start()
+    with provider.calling(" k ") as caller:
+        assert caller.getresponse().status == 200
+
+    assert gist(provider.reconcile(" k ")) == "200 SUCCEEDED"
+
+
+@on_sqlite_only
+def test_accepted_work_is_finished_although_its_caller_hangs_up(providers):
+    provider = providers.start()
+    with provider.calling("k", do="wait"):
+        eventually(providers.runs)
+
+    assert gist(provider.reconcile("k")) == UNKNOWN
+    providers.release_handlers()
+    assert provider.settled("k") == "200 SUCCEEDED"
 
 
 def test_anything_unforeseen_is_unknown_and_never_runs_again(providers):
@@ -131,7 +151,7 @@ def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
     monkeypatch.setattr(store, "accept", accept)
     monkeypatch.setattr("foreshock.provider.database.TIMEOUT", 0.1)
     with closing(Executor(lambda payload, key: runs.append(key), store, TOKEN)) as executor:
-        envelope = asyncio.run(executor.execute("k", b'{"a":1}'))
+        envelope = asyncio.run(executor.execute("k", b'{"a":1}', threading.Event()))
         over.set()
         monkeypatch.setattr("foreshock.provider.database.TIMEOUT", PATIENCE)
         assert store.find("k").outcome is None
@@ -156,7 +176,7 @@ def test_slow_handlers_stall_neither_health_nor_reconciliation(providers):
         calls = [
             threads.submit(provider.execute, f"k{n}", do="wait") for n in range(MAX_HANDLERS + 5)
         ]
-        eventually(lambda: len(providers.runs()) == MAX_HANDLERS, 50)
+        eventually(lambda: len(providers.runs()) == MAX_HANDLERS)
 
         health = [provider.http.get(f"/health/{name}").status_code for name in ("live", "ready")]
         assert (health, gist(provider.reconcile(providers.runs()[0]))) == ([200, 200], UNKNOWN)

@@ -100,7 +100,7 @@ def test_no_finisher_takes_an_execution_that_runs_or_waits_to(providers, count, 
         busy, _idle = providers.serve(service, *limits), providers.serve(service)
         calls = [threads.submit(busy.execute, ref, deposit_ref=ref) for ref in refs]
         try:
-            eventually(lambda: (len(leases(providers)), len(service.refs)) == (count, running), 50)
+            eventually(lambda: (len(leases(providers)), len(service.refs)) == (count, running))
             first, waiting = leases(providers), set(refs) - set(service.refs)
 
             def are_renewed():
@@ -172,7 +172,7 @@ def test_a_backlog_drains_side_by_side_at_a_capped_rate_past_those_that_hang(pro
         started = time.monotonic()
         store_unknown(providers.database_url, hanging + clean)
         try:
-            eventually(lambda: sum(row.status == 200 for row in providers.rows()) == 41, 50)
+            eventually(lambda: sum(row.status == 200 for row in providers.rows()) == 41)
             assert {gist(provider.reconcile(ref)) for ref in hanging} == {UNKNOWN}
         finally:
             over.set()

@@ -97,11 +97,30 @@ def test_a_marker_that_the_network_delays_never_commits_after_a_retryable(
         provider.set_limit(TIMEOUT, 1)
         link.armed = True
         assert gist(provider.execute("k")) == UNKNOWN
-        eventually(lambda: gist(provider.reconcile("k")) == NEVER, PATIENCE)
+        eventually(lambda: gist(provider.reconcile("k")) == NEVER)
         link.resume.set()
         wait_for_markers(provider)
 
         assert providers.rows() == providers.runs() == []
+
+
+def test_a_marker_never_commits_after_its_caller_hung_up_and_another_process_said_retryable(
+    postgres_url, tmp_path
+):
+    # As in a pooler's queue, the database has seen nothing of the marker yet.
+    with delayed(postgres_url, b"BEGIN") as link, closing(Providers(link.url, tmp_path)) as both:
+        one, other = both.start(), both.start()
+        link.armed = True
+        with one.calling("k"):
+            assert link.holding.wait(PATIENCE)
+
+        assert gist(other.reconcile("k")) == NEVER
+        assert one.count("ended") == 0  # By this answer, it has seen the hang-up too.
+        link.resume.set()
+        wait_for_markers(one)
+
+        assert both.rows() == both.runs() == []
+        assert gist(one.execute("k")) == SUCCEEDED
 
 
 def test_a_key_is_unknown_to_other_processes_while_its_commit_is_on_the_way(postgres_url, tmp_path):

@@ -1,5 +1,7 @@
 """Providers in real uvicorn processes."""
 
+import http.client
+import json
 import os
 import re
 import select
@@ -7,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -67,13 +69,22 @@ class Provider:
             "/v1/executions", json={"payload": payload or {"a": 1}}, headers=headers
         )
 
+    @contextmanager
+    def calling(self, key, **payload):
+        """Send an execution, yield its connection without reading the answer, and hang up."""
+        headers = AUTH | {"Idempotency-Key": key, "Content-Type": "application/json"}
+        body = json.dumps({"payload": payload or {"a": 1}}).encode()
+        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"))) as connection:
+            connection.request("POST", "/v1/executions", body, headers)
+            yield connection
+
     def reconcile(self, key):
         body = {"providerIdempotencyKey": key}
         return self.http.post("/v1/reconciliations", json=body, headers=AUTH)
 
     def settled(self, key):
         """Wait until the key has an outcome, and return its gist."""
-        eventually(lambda: gist(self.reconcile(key)) != UNKNOWN, 30)
+        eventually(lambda: gist(self.reconcile(key)) != UNKNOWN)
         return gist(self.reconcile(key))
 
     def set_limit(self, name, value):
