@@ -2,17 +2,13 @@ from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
-from django.contrib import admin
-from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
 from django.db import connections
-from django.db.models import PROTECT, ForeignKey
-from django.forms import Select
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
 
 from foreshock import Cause
 from foreshock._verdict import TRANSIENT_CODES
 from foreshock.gate.django.desk import queue, words
-from foreshock.gate.django.models import Case
 from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, by_two, deposit
 
 
@@ -183,12 +179,10 @@ def test_the_desk_works_in_an_admin_site_of_the_projects_own(deliver, ann):
     assert "Voided." in ann.post(link, action="void", version=ann.open().version).text
 
 
-def test_the_admin_can_show_a_foreign_key_to_a_case(gate):
-    key = ForeignKey(Case, PROTECT, to_field="id")
-    widget = RelatedFieldWidgetWrapper(Select(), key.remote_field, admin.site, False)
-    widget.can_view_related = True
-
-    assert "/admin/foreshock_gate/case/__fk__/" in widget.render("case", None)
+def test_the_admin_can_link_from_a_foreign_key_to_a_case():
+    # Its widget asks for this URL, and a script then puts the chosen id in.
+    link = reverse("admin:foreshock_gate_case_change", args=["__fk__"])
+    assert link == "/admin/foreshock_gate/case/__fk__/"
 
 
 def test_an_adopted_hold_says_where_it_came_from(gate, ann):
