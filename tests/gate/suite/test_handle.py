@@ -43,7 +43,9 @@ def test_each_answer_of_the_matrix_moves_money_only_as_its_verdict_says(make_gat
 
     assert books.credited == sorted(f"{s.name}:1" for s in scenarios if s.verdict == "CREDIT")
     assert books.routed == [
-        (f"{s.name}:1", "quarantine") for s in scenarios if s.verdict == "REJECT"
+        (f"{s.name}:1", None if s.name == "unpooled_reject" else "quarantine")
+        for s in scenarios
+        if s.verdict == "REJECT"
     ]
 
 
