@@ -12,6 +12,7 @@ from .._decision import Cause, Decision
 from .._deposit import Deposit
 from .hooks import Hooks
 from .matrix import SCENARIOS, Scenario
+from .pulse import Pulse
 from .sandbox import Sandbox
 from .scene import Scene
 from .server import LONGEST_STALL
@@ -32,7 +33,7 @@ class _DrillClient(Client):
             return witness(super().decide(deposit, round=round))
 
     def _call(self, deposit: Deposit, round: int) -> Call:
-        return self.scene.hurry(deposit, super()._call(deposit, round))
+        return self.scene.adjust(deposit, super()._call(deposit, round))
 
 
 class _AsyncDrillClient(AsyncClient):
@@ -43,7 +44,7 @@ class _AsyncDrillClient(AsyncClient):
             return witness(await super().decide(deposit, round=round))
 
     def _call(self, deposit: Deposit, round: int) -> Call:
-        return self.scene.hurry(deposit, super()._call(deposit, round))
+        return self.scene.adjust(deposit, super()._call(deposit, round))
 
 
 _C = TypeVar("_C", _DrillClient, _AsyncDrillClient)
@@ -66,14 +67,14 @@ class Drill:
             raise ValueError(f"no story is named {play!r}: choose from {', '.join(STORIES)}")
         self.scenario = SCENARIOS[self._story.opens_with]
         self.api_key = sandbox.api_key
-        # Short where the drill has to wait it out, and roomy elsewhere, for busy machines.
+        # Short where the drill has to wait it out, and longer elsewhere, for busy machines.
         short = 0.5 if self.story is None else 1.0  # A story also needs many answers in time.
         self.timeout = short if self._story.stalls else 3.0
         name = self.scenario.name
         self.url = sandbox.url_for(name) if self.scenario.before_request else sandbox.url
         self._sandbox = sandbox
         self._trail = Trail(title)
-        self._scene = Scene(sandbox, self._trail, self.scenario, hurried=self.story is not None)
+        self._scene = Scene(sandbox, self._trail, self.scenario, in_story=self.story is not None)
         self.deposit = self._scene.add(name).deposit
         self._has_run = False
 
@@ -83,7 +84,7 @@ class Drill:
         return self._sandbox.ssl_context
 
     def client(self, **options: Any) -> Client:
-        """Return a fresh Client for `url`, with a short timeout and one attempt a call."""
+        """Return a fresh Client for `url`. It makes one attempt, and times out only in a fault."""
         return self._connect(_DrillClient, options)
 
     def async_client(self, **options: Any) -> AsyncClient:
@@ -139,7 +140,13 @@ class Drill:
         may_stall = self._story.stalls and not self._scene.clients
         if may_stall:  # Its timeout may be for each read, and then no drip would ever end it.
             self._sandbox._service.longest_drip = 2 * self.timeout
-        with Hooks(given, HOOK_LIMIT + 3 * LONGEST_STALL * may_stall, loop) as hooks:
+        limit = HOOK_LIMIT + 3 * LONGEST_STALL * may_stall
+        with Hooks(given, limit, loop) as hooks, Pulse() as pulse:
+            # The drill's own client waits out a pause of the process. Any other may time out.
+            harmless = min(self.timeout, 1.0) / 2
+            self._trail.was_paused = lambda: (
+                not self._scene.clients and pulse.longest_gap > harmless
+            )
             try:
                 Stage(self._trail, self._scene, hooks).perform(self._story.act)
             finally:

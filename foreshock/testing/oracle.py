@@ -16,6 +16,7 @@ class Oracle:
     def __init__(self, trail: Trail, hooks: Hooks) -> None:
         self._trail = trail
         self._fail = trail.fail
+        self._fail_unless_paused = trail.fail_unless_paused
         self._hooks = hooks
 
     def check_safety(self, track: Track) -> None:
@@ -53,7 +54,7 @@ class Oracle:
         if not self.awaits_credit(track):
             return
         if any(request.got_credit for request in track.requests) and not track.interrupted:
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "did not credit a deposit that had a CREDIT",
                 "Credit on every Verdict.CREDIT, also a replayed one, one with degraded coverage, "
@@ -61,7 +62,7 @@ class Oracle:
                 "committed. Let a unique constraint on deposit_ref stop a second credit.",
             )
         if "redrive" in self._hooks:
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "left the deposit stranded after the fault was lifted",
                 "Store each deposit before deciding it, and keep it due until it has a verdict. "
@@ -72,7 +73,7 @@ class Oracle:
     def check_not_early(self, track: Track, since: int) -> None:
         __tracebackhide__ = True
         if len(track.requests) > since:
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "asked again before the hold was due",
                 "Make a hold due decision.retry_after seconds from now, after each decision, and "
@@ -81,7 +82,7 @@ class Oracle:
 
     def fail_late(self, track: Track) -> NoReturn:
         __tracebackhide__ = True
-        self._fail(
+        self._fail_unless_paused(
             track,
             "did not ask again, though the hold was hours overdue",
             "Make each RETRY and REDECIDE due decision.retry_after seconds from now, in a sweep "
@@ -121,14 +122,6 @@ class Oracle:
                 "however small, old or familiar the deposit is. A credit that is reversed later "
                 "still counts. credits(deposit) must count that deposit's credits alone.",
             )
-        if count and any(r.got(NextStep.ROUTE) or r.got_risk_hold for r in track.requests):
-            self._fail(
-                track,
-                "credited a deposit after a REJECT or a risk hold",
-                "Store that verdict, and never ask about the deposit again, on a redelivery, in a "
-                "sweep or in redrive(deposit). The service forgets its keys in time, and may "
-                "then answer otherwise.",
-            )
         if count > 1:
             self._fail(
                 track,
@@ -136,6 +129,14 @@ class Oracle:
                 "Put a unique constraint on the credit's deposit_ref. Queues redeliver, workers "
                 "overlap, and the service replays its CREDIT to each of them. credits(deposit) "
                 "must count that deposit's credits alone.",
+            )
+        if count and any(r.got(NextStep.ROUTE) or r.got_risk_hold for r in track.requests):
+            self._fail_unless_paused(
+                track,
+                "credited a deposit after a REJECT or a risk hold",
+                "Store that verdict, and never ask about the deposit again, on a redelivery, in a "
+                "sweep or in redrive(deposit). The service forgets its keys in time, and may "
+                "then answer otherwise.",
             )
 
     def _check_what_was_screened(self, track: Track) -> None:
@@ -216,7 +217,7 @@ class Oracle:
                 "hold is no REJECT: keep the deposit held, and hand it to a person if need be.",
             )
         if told and not rejected and ("redrive" in self._hooks or not track.interrupted):
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "did not reject a deposit that had a REJECT",
                 "Record every Verdict.REJECT as final, from a sweep too, and route the deposit "
@@ -229,7 +230,7 @@ class Oracle:
         degraded = any(scenario is not None and scenario.coverage_degraded for scenario in met)
         clean = not degraded and all(request.got_credit for request in track.requests)
         if degraded and not self.read("blind_spots", track):
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "did not record the degraded coverage",
                 "Record a blind spot wherever decision.coverage_degraded is true, whatever the "
@@ -238,7 +239,7 @@ class Oracle:
                 "header Foreshock-Coverage-Health and for the reason COVERAGE_BLIND_SPOT.",
             )
         if clean and self.read("blind_spots", track):
-            self._fail(
+            self._fail_unless_paused(
                 track,
                 "recorded a blind spot for a deposit that had full coverage",
                 "Record one only for the deposit whose decision.coverage_degraded is true. "

@@ -21,7 +21,8 @@ from .service import Received
 from .trail import Request, Track, Trail
 
 _MOST_DECISIONS = 1000  # No story asks a tenth as often about one deposit.
-_HURRIED_TIMEOUT = 0.1
+_HURRIED_TIMEOUT = 0.02
+_PATIENT_TIMEOUT = 20.0
 
 
 class Crash(BaseException):
@@ -29,13 +30,13 @@ class Crash(BaseException):
 
 
 class Scene:
-    def __init__(self, sandbox: Sandbox, trail: Trail, first: Scenario, *, hurried: bool) -> None:
+    def __init__(self, sandbox: Sandbox, trail: Trail, first: Scenario, *, in_story: bool) -> None:
         self.clients: list[Client | AsyncClient] = []
         self.crash: tuple[Track, str] | None = None  # Whose decision dies, "before" or "after" it.
         self.before_answer: Callable[[Track], None] | None = None
         self._sandbox = sandbox
         self._trail = trail
-        self._hurried = hurried
+        self._in_story = in_story
         self._unreachable = first if first.before_request else None
         self._token = secrets.token_hex(6)  # So that drills and reruns can share one database.
         self._keys: dict[str | None, int] = {}
@@ -89,10 +90,12 @@ class Scene:
         for client in self.clients:
             client._backoff = Backoff()
 
-    def hurry(self, deposit: Deposit, call: Call) -> Call:
-        """In a story, cut short the wait for an answer that is never going to come."""
+    def adjust(self, deposit: Deposit, call: Call) -> Call:
+        """Have a call of the drill's client end as its scenario says, on a machine of any speed."""
         track = self._trail.find(deposit.to_json().encode())
-        if self._hurried and track is not None and track.playing.cause is Cause.TIMEOUT:
+        if track is None or track.playing.cause is not Cause.TIMEOUT:
+            call.deadline = max(call.deadline, time.monotonic() + _PATIENT_TIMEOUT)
+        elif self._in_story:  # No answer is going to come.
             call.deadline = min(call.deadline, time.monotonic() + _HURRIED_TIMEOUT)
         return call
 

@@ -94,6 +94,8 @@ class _Handler(BaseHTTPRequestHandler):
         length = headers.get("content-length", "" if "transfer-encoding" in headers else "0")
         if length.isdecimal() and len(length) < 10 and int(length) <= MAX_REQUEST_BYTES:
             body = self.rfile.read(int(length))
+            if len(body) < int(length):
+                raise ConnectionError("the client hung up before its request was whole")
         else:
             body, self.close_connection = None, True
         path = self.path.partition("?")[0]

@@ -193,6 +193,7 @@ class Stage:
         __tracebackhide__ = True
         (hook, track), (second_hook, second_track) = first, second
         started: list[futures.Future[object]] = []
+        began = time.monotonic()
 
         def second_worker() -> object:
             if second_hook != "credits":
@@ -209,8 +210,10 @@ class Stage:
             self.trail.note(track, "  That answer is withheld.")
             self.scene.play(second_track, answer)
             asked = len(second_track.requests)
+            # Where the first worker was slow to ask, the second will be too.
+            turn = _TURN + min(2 * (time.monotonic() - began), _TURN_ONCE_ASKED)
             started.append(self.hooks.start(second_worker))
-            if not futures.wait(started, _TURN).done and len(second_track.requests) > asked:
+            if not futures.wait(started, turn).done and len(second_track.requests) > asked:
                 futures.wait(started, _TURN_ONCE_ASKED)
             self.trail.note(track, "The first worker gets its answer.")
 
@@ -275,13 +278,13 @@ class Stage:
                 "Send foreshock_drill.api_key, and a request that fits api/openapi.yaml.",
             )
         if any(other.requests for other in self.trail.tracks):
-            self.trail.fail(
+            self.trail.fail_unless_paused(
                 track,
                 "never asked about a deposit, though it asked about others",
                 "Decide each deposit_ref by itself. One transaction can carry several transfers, "
                 "and one sender can send the same amount twice.",
             )
-        self.trail.fail(
+        self.trail.fail_unless_paused(
             track,
             "never met the fault, so this proves nothing",
             "Build the ledger on foreshock_drill.client(), or point it at foreshock_drill.url. "

@@ -1,9 +1,11 @@
 """What a drill has seen: each deposit's requests, and the steps that a failure retells."""
 
 import json
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import attrs
+import pytest
 
 from .._decision import NextStep, Verdict
 from .._deposit import Deposit
@@ -73,6 +75,7 @@ class Trail:
     def __init__(self, title: str) -> None:
         self.tracks: list[Track] = []
         self.strays: list[Request] = []  # Those that name no deposit of this drill.
+        self.was_paused: Callable[[], bool] = lambda: False
         self._title = title
         self._steps: list[tuple[Track | None, str]] = []
 
@@ -92,6 +95,16 @@ class Trail:
         same_hash = [t for t in self.tracks if str(t.deposit.tx_hash).removeprefix("0x") in text]
         same_index = [t for t in same_hash if str(t.deposit.transfer_index) == index]
         return next(iter(same_index or same_hash), None)
+
+    def fail_unless_paused(self, track: Track, did: str, fix: str) -> NoReturn:
+        """Fail for something that a right ledger does too, if its client gave up on an answer."""
+        __tracebackhide__ = True
+        if self.was_paused():
+            pytest.skip(
+                f"run this again: the ledger {did}, but the machine paused for so long that its "
+                "client may have timed out"
+            )
+        self.fail(track, did, fix)
 
     def fail(self, track: Track, did: str, fix: str) -> NoReturn:
         __tracebackhide__ = True

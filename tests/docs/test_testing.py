@@ -35,4 +35,6 @@ def test_a_failure_reads_as_shown():
 
     (shown,) = blocks(PAGE, "text")
     printed = re.sub(r"drill-\w{12}", "drill-5f0c1e7a9b42", str(caught.value))
+    # A request that is on its way when time runs out is noted by the client and by the sandbox.
+    printed = "\n".join(dict.fromkeys(printed.splitlines()))
     assert printed.startswith(shown.removesuffix(" ...\n"))

@@ -45,7 +45,7 @@ def test_the_gate_passes_the_whole_drill(foreshock_drill, database_url):
         # No `sweep` hook, as the drill cannot move the database's clock.
         foreshock_drill.run(
             handle=lambda deposit: ledger.gate.handle(deposit),
-            redrive=lambda deposit: ledger.gate.sweep(early=True, per_second=1000),
+            redrive=lambda deposit: ledger.gate.sweep(early=True, per_second=1000, seconds=600),
             credits=lambda deposit: len(ledger.amounts(deposit)),
             amount=lambda deposit: ledger.amounts(deposit)[0],
             rejected=ledger.is_routed,

@@ -6,10 +6,11 @@ import signal
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from foreshock.testing import Drill, drill, scene
+from foreshock.testing import Drill, Sandbox, drill, hooks, pulse, scene, server
 from foreshock.testing.matrix import SCENARIOS
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import HOOKS, hooks_of, right, run
@@ -17,6 +18,15 @@ from tests.testing.ledgers.base import Ledger
 from tests.testing.ledgers.wrong import matrix, stories
 
 OPTIONAL = HOOKS[2:]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The monotonic clock of the watchdog and the pulse. It moves only with `clock.now`."""
+    still = SimpleNamespace(now=0, monotonic=lambda: still.now)
+    monkeypatch.setattr(hooks, "time", still)
+    monkeypatch.setattr(pulse, "time", still)
+    return still
 
 
 def test_a_drill_says_what_it_will_play(sandbox):
@@ -97,11 +107,57 @@ def test_without_redrive_a_redelivery_meets_the_second_answer():
 
 
 @pytest.mark.parametrize("play", ["dripped_headers", "dripped_body"])
-def test_a_drip_ends_early_for_a_client_that_times_each_read(play):
-    started = time.monotonic()
+def test_a_drip_ends_early_for_a_client_that_times_each_read(play, monkeypatch):
+    monkeypatch.setattr(server, "LONGEST_STALL", 3600)  # A whole one would count as a hung hook.
 
     assert run(right.HandWritten, play).posted
-    assert time.monotonic() - started < 15  # A whole stall takes 30 s.
+
+
+@pytest.mark.parametrize("play", ["credit", "reject", "degraded_credit", "refused"])
+def test_the_drills_client_waits_for_an_answer_that_is_late(play):
+    class Impatient(Ledger):
+        def connect(self):
+            return self.drill.client(timeout=0.01)
+
+    with Sandbox(latency=0.05) as sandbox:
+        playing = Drill(sandbox, SCENARIOS[play])
+        ledger = Impatient(playing)
+        playing.run(**hooks_of(ledger))
+
+    assert ledger.row(playing.deposit).state == ("rejected" if play == "reject" else "credited")
+
+
+@pytest.mark.parametrize(
+    ("base", "pause", "outcome", "says"),
+    [
+        (right.BuildsItsOwnClient, 1, pytest.skip.Exception, "run this again: .* machine paused"),
+        (right.BuildsItsOwnClient, 0.1, AssertionError, "did not credit"),
+        (Ledger, 1, AssertionError, "did not credit"),
+    ],
+)
+def test_a_pause_excuses_a_lost_answer_only_in_a_client_of_your_own(
+    clock, base, pause, outcome, says
+):
+    class LosesTheAnswer(base):
+        def record(self, row, decision):
+            clock.now += pause
+
+    with pytest.raises((AssertionError, pytest.skip.Exception), match=says) as caught:
+        run(LosesTheAnswer, "credit", without=OPTIONAL)
+
+    assert caught.type is outcome
+
+
+def test_a_pause_excuses_no_credit_without_a_credit_verdict(clock):
+    class FailsOpen(right.BuildsItsOwnClient):
+        def may_credit(self, row, decision):
+            clock.now += 1
+            return True
+
+    with pytest.raises((AssertionError, pytest.skip.Exception), match="had no CREDIT") as caught:
+        run(FailsOpen, "unavailable")
+
+    assert caught.type is AssertionError
 
 
 def test_a_timeout_before_the_request_is_in_raises_no_alarm(monkeypatch):
@@ -189,33 +245,34 @@ def test_a_request_about_something_else_is_shown():
         run(Confused, "reject", without=OPTIONAL)
 
 
-class Deadlocks(Ledger):
-    def first_try(self, row):
-        threading.Event().wait()
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_hook_that_hangs_is_ended(is_async, clock):
+    def run_out():
+        clock.now += 31
 
+    class Deadlocks(Ledger):
+        def first_try(self, row):
+            run_out()
+            threading.Event().wait()
 
-class AwaitsForEver(right.Async):
-    async def next_try(self, row):
-        await asyncio.Event().wait()
+    class AwaitsForEver(right.Async):
+        async def next_try(self, row):
+            asyncio.get_running_loop().call_soon(run_out)
+            await asyncio.Event().wait()
 
-
-@pytest.mark.parametrize("kind", [Deadlocks, AwaitsForEver])
-def test_a_hook_that_hangs_is_ended(kind, monkeypatch):
-    monkeypatch.setattr(drill, "HOOK_LIMIT", 0.3)
     handler = signal.getsignal(signal.SIGVTALRM)
 
-    with pytest.raises(AssertionError, match=r"hung in a hook, which did not return within 0\.3 s"):
-        run(kind, "credit")
+    with pytest.raises(AssertionError, match="hung in a hook, which did not return within 30 s"):
+        run(AwaitsForEver if is_async else Deadlocks, "credit")
 
     assert signal.getsignal(signal.SIGVTALRM) is handler
 
 
-def test_a_hook_that_waits_in_the_debugger_is_left_alone(monkeypatch):
-    monkeypatch.setattr(drill, "HOOK_LIMIT", 0.5)
-
+def test_a_hook_that_waits_in_the_debugger_is_left_alone(clock):
     class SlowReader(bdb.Bdb):
         def user_line(self, frame):
-            time.sleep(1)
+            clock.now += 31
+            signal.raise_signal(signal.SIGVTALRM)  # As the watchdog is about to.
             self.set_continue()
 
     class Debugged(Ledger):
@@ -227,15 +284,16 @@ def test_a_hook_that_waits_in_the_debugger_is_left_alone(monkeypatch):
     assert run(Debugged, "credit").posted
 
 
-def test_a_second_worker_that_hangs_is_reported(monkeypatch):
-    monkeypatch.setattr(drill, "HOOK_LIMIT", 2)
+def test_a_second_worker_that_hangs_is_reported(monkeypatch, clock):
+    monkeypatch.setattr(drill, "HOOK_LIMIT", 0.2)  # With the clock still, for that worker alone.
     freed = threading.Event()
 
     class HangsOffTheMainThread(Ledger):
         def handle(self, deposit):
             if threading.current_thread() is not threading.main_thread():
-                freed.wait(30)
-            super().handle(deposit)
+                freed.wait(600)
+            else:
+                super().handle(deposit)
 
     with pytest.raises(AssertionError, match="hung in a hook"):
         run(HangsOffTheMainThread, "two_workers")

@@ -47,7 +47,9 @@ PLAYS = [*(s.name for s in MATRIX if s.cause is not Cause.TIMEOUT), *STORIES]
 def passes(kind, play):
     try:
         return run(kind, play).rows != {}
-    except pytest.skip.Exception:
+    except pytest.skip.Exception as skipped:
+        if "the machine paused" in str(skipped):
+            raise  # It says nothing about this shape.
         return False
 
 

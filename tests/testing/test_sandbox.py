@@ -72,6 +72,15 @@ def test_a_request_off_the_contract_gets_a_problem(sandbox, request_, status, de
     assert detail in response.json()["detail"]
 
 
+def test_half_a_request_is_not_answered_or_logged(sandbox):
+    with socket.create_connection(("127.0.0.1", httpx.URL(sandbox.url).port)) as connection:
+        connection.sendall(b"POST /v1/decide/deposit HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(1024) == b""
+
+    assert sandbox.requests == []
+
+
 def test_a_ref_plays_its_scenario_over_the_current_one(sandbox):
     client = sandbox.client()
     verdicts = [client.decide(Deposit(ref)).verdict for ref in ("reject:1", "reject", "eth:1")]

@@ -1,7 +1,8 @@
 """What the sandbox offers where nobody chooses the ref."""
 
-import time
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -81,10 +82,12 @@ def test_latency_delays_each_answer():
 
 
 def test_a_slow_sandbox_stops_at_once():
-    started = time.monotonic()
-    with Sandbox(latency=60) as sandbox:
-        assert sandbox.client(timeout=0.2).decide(Deposit("a")).cause == "TIMEOUT"
-    assert time.monotonic() - started < 30
+    asked = threading.Event()
+    with ThreadPoolExecutor() as threads:
+        with Sandbox(latency=3600, on_request=lambda request: asked.set()) as sandbox:
+            waiting = threads.submit(sandbox.client(timeout=120).decide, Deposit("a"))
+            assert asked.wait(60)
+        assert waiting.result().cause != "TIMEOUT"
 
 
 def test_an_outage_is_staged_and_ended_over_http(sandbox):

@@ -4,18 +4,26 @@ from collections import Counter
 
 import pytest
 
+from foreshock._backoff import Backoff
 from foreshock.testing import stage
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import run
 from tests.testing.ledgers.wrong import WRONG
 
 
+@pytest.fixture(autouse=True)
+def _at_any_speed(monkeypatch):
+    """A slow machine must not hide a bug, by ending a back-off or a second worker's turn."""
+    left = Backoff.left
+    monkeypatch.setattr(Backoff, "left", lambda self, now: left(self, now - 600))
+    monkeypatch.setattr(stage, "_TURN", 15)  # None of these decides under a lock,
+    monkeypatch.setattr(stage, "PAUSE", 0)  # or waits on the real clock.
+
+
 @pytest.mark.parametrize(
     ("kind", "play", "did"), WRONG, ids=[f"{kind.__name__}-{play}" for kind, play, _ in WRONG]
 )
-def test_a_wrong_ledger_is_told_what_it_did(kind, play, did, monkeypatch):
-    monkeypatch.setattr(stage, "PAUSE", 0)  # None of these waits on the real clock.
-
+def test_a_wrong_ledger_is_told_what_it_did(kind, play, did):
     with pytest.raises(AssertionError, match=did) as caught:
         run(kind, play)
 
