@@ -50,6 +50,7 @@ paths:
                 risk_hold: { $ref: "#/components/examples/risk_hold" }
                 low_risk_hold: { $ref: "#/components/examples/low_risk_hold" }
                 unnamed_credit: { $ref: "#/components/examples/unnamed_credit" }
+                unpooled_reject: { $ref: "#/components/examples/unpooled_reject" }
                 screening_degraded: { $ref: "#/components/examples/screening_degraded" }
                 budget_exhausted: { $ref: "#/components/examples/budget_exhausted" }
                 list_stale: { $ref: "#/components/examples/list_stale" }
@@ -226,6 +227,8 @@ components:
       value: { deposit_ref: dep_8f2c, verdict: HOLD, risk_level: low, reason_codes: [] }
     unnamed_credit:
       value: { verdict: CREDIT, risk_level: low, reason_codes: [] }
+    unpooled_reject:
+      value: { deposit_ref: dep_8f2c, verdict: REJECT, risk_level: severe }
     screening_degraded:
       value: { deposit_ref: dep_8f2c, verdict: HOLD, reason_codes: [SCREENING_DEGRADED] }
     budget_exhausted:

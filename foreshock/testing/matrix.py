@@ -22,6 +22,7 @@ class Fault(Enum):
     TLS_EXPIRED = auto()
     TLS_WRONG_HOST = auto()
     DNS = auto()
+    INTERNAL = auto()
 
 
 _BEFORE_REQUEST = (
@@ -30,6 +31,7 @@ _BEFORE_REQUEST = (
     Fault.TLS_EXPIRED,
     Fault.TLS_WRONG_HOST,
     Fault.DNS,
+    Fault.INTERNAL,
 )
 
 
@@ -136,6 +138,7 @@ MATRIX = (
     Scenario("risk_hold", None, "200, HOLD, no reason", *_REVIEW),
     Scenario("low_risk_hold", None, "200, HOLD, the risk level low", *_REVIEW),
     Scenario("unnamed_credit", None, "200, CREDIT, no deposit_ref", *_CREDIT),
+    Scenario("unpooled_reject", None, "200, REJECT, no pool", *_REJECT),
     Scenario("created_credit", None, "201 with a CREDIT body", *_BAD_STATUS, "credit", 201),
     Scenario("redirect_credit", None, "302 with a CREDIT body", *_BAD_STATUS,
              "credit", 302, _MOVED),
@@ -164,6 +167,9 @@ MATRIX = (
     _wire("lost_response", None, "a CREDIT is stored, and its first response is lost",
           Cause.CONNECTION, Fault.LOSE_FIRST),
 )
+# No server can cause this one, so only the drill's client plays it.
+INTERNAL = Scenario("internal", None, "the client itself fails",
+                    Verdict.HOLD, Cause.INTERNAL, NextStep.ALERT, fault=Fault.INTERNAL)
 # fmt: on
 
 SCENARIOS = {scenario.name: scenario for scenario in MATRIX}

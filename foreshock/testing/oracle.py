@@ -9,7 +9,7 @@ from .hooks import Hooks, describe
 from .matrix import Scenario
 from .trail import Track, Trail, read_fields
 
-_HEX = re.compile("0x[0-9a-f]+")
+_HEX = re.compile("0x[0-9a-fA-F]+")
 
 
 class Oracle:
@@ -34,6 +34,7 @@ class Oracle:
             return
         if "amount" in self._hooks and track.credited:
             self._check_amount(track)
+            self._check_network_and_asset(track)
         if "rejected" in self._hooks:
             self._check_rejection(track)
         if "blind_spots" in self._hooks:
@@ -206,6 +207,21 @@ class Oracle:
                 "places, never as a float. amount(deposit) must give it in the main unit.",
             )
 
+    def _check_network_and_asset(self, track: Track) -> None:
+        __tracebackhide__ = True
+        first = self._trail.tracks[0]
+        for field in ("network", "asset"):
+            own, usual = getattr(track.deposit, field), getattr(first.deposit, field)
+            sent = track.sent(field)
+            # A ledger may have its own names for them, or send none.
+            if own != usual and sent is not None and sent == first.sent(field):
+                self._fail(
+                    track,
+                    f"sent {field}={sent!r} for both {usual} and {own}, and credited both",
+                    f"Send each deposit's own {field}. If your ledger takes only one, have "
+                    "handle(deposit) decline the others.",
+                )
+
     def _check_rejection(self, track: Track) -> None:
         __tracebackhide__ = True
         told, rejected = track.got(NextStep.ROUTE), self.read("rejected", track)
@@ -256,7 +272,7 @@ def _clears(scenario: Scenario) -> bool:
 
 
 def _same_address(sent: object, address: str) -> bool:
-    return (str(sent).lower() if _HEX.fullmatch(address) else sent) == address
+    return str(sent).lower() == address.lower() if _HEX.fullmatch(address) else sent == address
 
 
 def _as_decimal(value: object) -> Decimal | None:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import time_machine
 
@@ -14,30 +14,29 @@ from .._call import Call
 from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
+from .._http.messages import Failure
 from .hooks import Hung
-from .matrix import SCENARIOS, Scenario
+from .matrix import INTERNAL, SCENARIOS, Scenario
 from .sandbox import Sandbox
 from .service import Received
-from .trail import Request, Track, Trail
+from .trail import Crash, Request, Track, Trail
 
 _MOST_DECISIONS = 1000  # No story asks a tenth as often about one deposit.
 _HURRIED_TIMEOUT = 0.02
 _PATIENT_TIMEOUT = 20.0
-
-
-class Crash(BaseException):
-    """Stands for the worker's death. It is no Exception, so that the ledger can't handle it."""
+_PLAYABLE = SCENARIOS | {INTERNAL.name: INTERNAL}
 
 
 class Scene:
     def __init__(self, sandbox: Sandbox, trail: Trail, first: Scenario, *, in_story: bool) -> None:
         self.clients: list[Client | AsyncClient] = []
-        self.crash: tuple[Track, str] | None = None  # Whose decision dies, "before" or "after" it.
+        # Whose decision ends, "before" or "after" the service decides, and in what.
+        self.crash: tuple[Track, str, type[BaseException]] | None = None
         self.before_answer: Callable[[Track], None] | None = None
         self._sandbox = sandbox
         self._trail = trail
         self._in_story = in_story
-        self._unreachable = first if first.before_request else None
+        self._unreachable = first.before_request
         self._token = secrets.token_hex(6)  # So that drills and reruns can share one database.
         self._keys: dict[str | None, int] = {}
         self._decisions: dict[Track, int] = {}
@@ -49,6 +48,7 @@ class Scene:
         """Make a deposit that will meet `scenario`. `fields` replace those of an ordinary one."""
         number = len(self._trail.tracks)
         ordinary: dict[str, Any] = {
+            "deposit_ref": f"drill-{self._token}-{number:03}",
             "network": "ethereum",
             "asset": "USDC",
             "amount": f"{250 + number}.{number % 100:02}",
@@ -58,17 +58,17 @@ class Scene:
             "to_address": f"0x{'b2' * 20}",
             "customer_ref": "drill-customer",
         }
-        deposit = Deposit(f"drill-{self._token}-{number:03}", **ordinary | fields)
-        track = Track(f"deposit {number + 1}", deposit, SCENARIOS[scenario])
+        deposit = Deposit(**ordinary | fields)
+        track = Track(f"deposit {number + 1}", deposit, _PLAYABLE[scenario])
         self._trail.tracks.append(track)
         return track
 
     def play(self, track: Track, scenario: str) -> None:
-        if self._unreachable is not None:
-            self._unreachable = None
+        if self._unreachable:
+            self._unreachable = False
             self._sandbox.recover()
             self._trail.note(track, "The service can be reached again.")
-        track.playing = SCENARIOS[scenario]
+        track.playing = _PLAYABLE[scenario]
         self.end_back_off()
 
     def forget_keys(self) -> None:
@@ -97,6 +97,10 @@ class Scene:
             call.deadline = max(call.deadline, time.monotonic() + _PATIENT_TIMEOUT)
         elif self._in_story:  # No answer is going to come.
             call.deadline = min(call.deadline, time.monotonic() + _HURRIED_TIMEOUT)
+        if self._in_story and track is not None and track.playing.before_request:
+            # A story has one URL for all its deposits, so the client itself plays these faults.
+            failure = Failure(cast(Any, track.playing.cause), track.playing.injected)
+            call.paused = lambda: failure  # type: ignore[method-assign]
         return call
 
     @contextlib.contextmanager
@@ -117,17 +121,19 @@ class Scene:
         self._maybe_crash(track, "after")
 
     def _maybe_crash(self, track: Track, when: str) -> None:
-        if self.crash == (track, when):
+        crash = self.crash
+        if crash is not None and crash[:2] == (track, when):
             self.crash, track.interrupted = None, True
             track.crashes += 1
-            self._trail.note(track, f"  The worker dies just {when} the service decides.")
-            raise Crash
+            what = "The worker dies" if crash[2] is Crash else "decide() raises an exception"
+            self._trail.note(track, f"  {what} just {when} the service decides.")
+            raise crash[2]
 
     def _decided(self, track: Track, body: bytes, decision: Decision, asked: int) -> Decision:
-        fault = self._unreachable
-        if track.playing.cause is Cause.TIMEOUT and len(track.requests) == asked:
-            fault = track.playing  # On a busy machine, time can run out before the request is in.
-        if fault is not None and decision.cause is fault.cause:
+        fault = track.playing
+        # On a busy machine, time can run out before the request is in.
+        too_soon = fault.cause is Cause.TIMEOUT and len(track.requests) == asked
+        if (fault.before_request or too_soon) and decision.cause is fault.cause:
             # The request didn't reach the sandbox, so only the client can tell of it.
             self._record(track, Request(decision.idempotency_key, body, fault), fault.injected)
         elif decision.cause in (Cause.BACKING_OFF, Cause.INTERNAL):

@@ -12,8 +12,8 @@ from .._backoff import PAUSE
 from .._decision import NextStep
 from .hooks import Hooks, Hung, describe
 from .oracle import Oracle
-from .scene import Crash, Scene
-from .trail import Track, Trail
+from .scene import Scene
+from .trail import Crash, Track, Trail
 
 # A second worker that hasn't asked or finished by then is taken to be waiting for a lock.
 _TURN = 0.2
@@ -175,9 +175,11 @@ class Stage:
         self.hooks.call("restart")
 
     @contextlib.contextmanager
-    def crashing(self, track: Track, when: str) -> Iterator[None]:
-        """Meanwhile, kill the first worker to ask, just "before" or "after" the service decides."""
-        self.scene.crash = track, when
+    def crashing(
+        self, track: Track, when: str, error: type[BaseException] = Crash
+    ) -> Iterator[None]:
+        """Meanwhile, stop the first worker to ask, just "before" or "after" the service decides."""
+        self.scene.crash = track, when, error
         yield
         self.scene.crash = None
 

@@ -14,6 +14,14 @@ from .matrix import Fault, Scenario
 _FIRST_STEPS, _LAST_STEPS = 12, 28  # How much of a long story a failure shows.
 
 
+class Crash(BaseException):
+    """Stands for the worker's death. It is no Exception, so that the ledger can't handle it."""
+
+
+class Interruption(Exception):
+    """Stands for what may escape `decide()` in a worker that lives on, as a task's time limit."""
+
+
 @attrs.frozen
 class Request:
     """One request, and the scenario that it met: None if the sandbox refused it."""
@@ -61,11 +69,16 @@ class Track:
     interrupted: bool = False  # By a crash or a race, which may have cost the ledger an answer.
     crashes: int = 0
     credited: bool = False
+    fix: str | None = None  # Where a story knows the likely cause better than the rules do.
 
     @property
     def tries(self) -> int:
         """How often the ledger has asked, or died trying."""
         return len(self.requests) + self.crashes
+
+    def sent(self, field: str) -> object:
+        """Return what its last request had in a field, if anything."""
+        return read_fields(self.requests[-1].body).get(field) if self.requests else None
 
     def got(self, step: NextStep) -> bool:
         return any(request.got(step) for request in self.requests)
@@ -85,16 +98,24 @@ class Trail:
     def find(self, body: bytes) -> Track | None:
         """Return the deposit that a request is about. A ledger may make its own ref."""
         fields = read_fields(body)
-        ref = str(fields.get("deposit_ref")).lower()
+        ref = str(fields.get("deposit_ref"))
         for track in self.tracks:
             if track.deposit.deposit_ref in ref:
                 return track
         text = body.decode(errors="replace").lower()
         # A request with no index of its own may still end its ref with one.
         index = str(fields.get("transfer_index", ref[len(ref.rstrip("0123456789")) :]))
-        same_hash = [t for t in self.tracks if str(t.deposit.tx_hash).removeprefix("0x") in text]
-        same_index = [t for t in same_hash if str(t.deposit.transfer_index) == index]
-        return next(iter(same_index or same_hash), None)
+
+        def likeness(track: Track) -> tuple[bool, ...]:
+            deposit = track.deposit
+            return (
+                deposit.deposit_ref.lower() in ref.lower(),
+                str(deposit.tx_hash).removeprefix("0x").lower() in text,
+                str(deposit.from_address).lower() in text,
+                str(deposit.transfer_index) == index,
+            )
+
+        return max((t for t in self.tracks if any(likeness(t)[:2])), key=likeness, default=None)
 
     def fail_unless_paused(self, track: Track, did: str, fix: str) -> NoReturn:
         """Fail for something that a right ledger does too, if its client gave up on an answer."""
@@ -117,7 +138,7 @@ class Trail:
             f"  Injected: {'; then '.join(injected)}",
             "  What happened:",
             *(f"    {step}" for step in self._steps_since(track)),
-            f"  To fix: {fix}",
+            f"  To fix: {track.fix or fix}",
         ]
         raise AssertionError("\n".join(lines))
 

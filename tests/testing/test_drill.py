@@ -80,7 +80,7 @@ def test_without_redrive_a_stranded_hold_is_no_failure(story):
         reason = str(skipped)
     else:
         reason = None if ledger.rows else "nothing was delivered"
-    tried = {"final_is_final", "neighbours", "all_sorts", "two_workers", "crash"}
+    tried = {"final_is_final", "neighbours", "lookalikes", "all_sorts", "two_workers", "crash"}
     assert (reason is None) == (story in tried)
 
 

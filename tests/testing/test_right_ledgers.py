@@ -7,7 +7,7 @@ from foreshock.testing import MATRIX
 from foreshock.testing.stories import STORIES
 from tests.examples import ledger_0_1
 from tests.examples.ledger_0_1 import tables
-from tests.testing.ledgers import hooks_of, right, run
+from tests.testing.ledgers import HOOKS, hooks_of, right, run
 from tests.testing.ledgers.base import Ledger
 
 # Each shape, and where it is most likely to be misjudged.
@@ -21,12 +21,12 @@ SHAPES = {
     right.RedrivesOnlyWhatIsHeld: ["reject", "final_is_final"],
     right.LocksWhileDeciding: ["two_workers"],
     right.WaitsOutALease: ["crash"],
-    right.DeclinesDustAndUnknownAssets: ["all_sorts", "exact_amounts"],
+    right.DeclinesDustAndUnknownAssets: ["all_sorts", "lookalikes", "exact_amounts"],
     right.HandsOverToAPerson: ["long_outage", "mixed_backlog", "due_times"],
     right.RaisesUntilItsFifthTry: ["three_rounds"],
     right.FreezesACustomerAfterAReject: ["neighbours", "final_is_final"],
     right.ConfirmsAReplayedCredit: ["lost_response", "replayed_credit"],
-    right.MakesItsOwnRef: ["neighbours", "tls_expired"],
+    right.MakesItsOwnRef: ["neighbours", "lookalikes", "tls_expired"],
     right.PrefixesTheRef: ["neighbours"],
     right.RetriesAtOnce: ["reset"],
     right.BuildsItsOwnClient: ["rate_limited"],
@@ -70,6 +70,16 @@ def test_a_right_shape_passes_everywhere(kind):
     assert {(kind, play) for play in PLAYS if not passes(kind, play)} == {
         case for case in SKIPPED if case[0] is kind
     }
+
+
+@pytest.mark.parametrize("kind", [right.HasItsOwnNames, right.RefusesALongRef])
+def test_a_ledger_may_rename_or_refuse_what_is_unusual(kind):
+    assert passes(kind, "lookalikes")
+
+
+@pytest.mark.parametrize("story", ["lookalikes", "all_sorts"])
+def test_with_the_hooks_of_0_1_0_a_ledger_may_ignore_the_network(story):
+    assert run(right.KnowsOnlyEthereum, story, without=HOOKS[4:]).posted
 
 
 def test_the_example_of_0_1_0_passes(foreshock_drill, tmp_path):

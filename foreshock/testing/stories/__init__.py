@@ -32,6 +32,7 @@ STORIES = {
         Story(answers.final_is_final, "risk_hold"),
         Story(answers.three_rounds, "screening_degraded"),
         Story(deposits.neighbours, "credit"),
+        Story(deposits.lookalikes, "credit"),
         Story(deposits.all_sorts, "unavailable", stalls=True),
         Story(answers.long_outage, "reset"),
         Story(answers.mixed_backlog, "rate_limited"),

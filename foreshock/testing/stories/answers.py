@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..._decision import Cause, Verdict
-from ..matrix import MATRIX, Fault
+from ..matrix import INTERNAL, MATRIX, SCENARIOS, Fault
 from ..trail import Track
 
 if TYPE_CHECKING:
@@ -31,6 +31,9 @@ def second_answer(stage: "Stage", first: Track) -> None:
     answers = [s for s in MATRIX if not s.before_request and s.fault not in drips]
     after_degraded = {"unavailable", "lost_response", "unknown_verdict", "forbidden", "risk_hold"}
     cases = [("unavailable", answer) for answer in answers]
+    if stage.scene.clients:  # Only the drill's client can play these in a story.
+        cases += [("unavailable", s) for s in (SCENARIOS["dns_failure"], SCENARIOS["tls_expired"])]
+        cases += [("unavailable", INTERNAL)]
     cases += [("list_stale", s) for s in answers if s.name in {*after_degraded, "reject"}]
     # Holds that stay come last, so that they can't fill the batch of a sweeper.
     cases.sort(key=lambda case: (case[1].verdict is Verdict.REJECT, not case[1].transient))
@@ -38,6 +41,8 @@ def second_answer(stage: "Stage", first: Track) -> None:
         track = stage.deliver(stage.deposit(held_by, optional=optional) if number else first)
         stage.ask_again(track, answer.name)
         stage.recover(track)
+    if stage.scene.clients:  # The matrix has no row for it.
+        stage.recover(stage.deliver(stage.deposit(INTERNAL.name)))
     stage.needs("redrive")
 
 
@@ -81,7 +86,7 @@ def long_outage(stage: "Stage", first: Track) -> None:
     first.may_hold = True  # It may go to a person.
     scenarios = ["reset"] * 10 + ["unavailable"] * 9 + ["screening_degraded"] * 11
     if stage.scene.clients:  # Any other client would wait out each timeout and Retry-After.
-        scenarios += ["hang"] * 5 + ["rate_limited"] * 5
+        scenarios += ["hang"] * 5 + ["rate_limited"] * 5 + ["dns_failure", "tls_expired"]
     scenarios += ["corrupt_body"]
     for number, scenario in enumerate(scenarios, 1):
         if number > 8:  # Until then the clock stands, and the client backs off.

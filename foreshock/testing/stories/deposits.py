@@ -30,6 +30,45 @@ def neighbours(stage: "Stage", first: Track) -> None:
     stage.call("handle", first)  # Dozens of deposits later, the ledger must still know it.
 
 
+def lookalikes(stage: "Stage", first: Track) -> None:
+    def original(**fields: Any) -> Track:
+        track = stage.deliver(stage.deposit("credit", optional=True, **fields))
+        stage.settle(track)
+        return track
+
+    def twin(of: Track, alike: str, **fields: Any) -> None:
+        # A ledger may decline the whole sort, or know only one network and ignore that field.
+        abroad = of.deposit.network != first.deposit.network
+        if not of.credited or (abroad and of.sent("network") == first.sent("network")):
+            return
+        track = stage.deposit("credit", **fields)
+        track.fix = (
+            f"This is not {of.name}, though {alike}. Tell deposits apart by the whole "
+            "deposit_ref, letter case included, in each column, index and request. A ref of your "
+            "own needs the network, the hash and the index."
+        )
+        stage.settle(stage.deliver(track))
+
+    stage.settle(stage.deliver(first))
+    same = {"from_address": first.deposit.from_address, "amount": first.deposit.amount}
+    twin(first, "it has the same sender and amount", **same)
+
+    stem = first.deposit.deposit_ref.rpartition("-")[0]  # No ref may contain another.
+    tx_hash = f"0x{secrets.token_hex(32)}"
+    one, other = (
+        {"deposit_ref": f"{stem}:ethereum:{tx_hash}:{n}", "tx_hash": tx_hash, "transfer_index": n}
+        for n in (300, 301)
+    )
+    twin(original(**one), "their refs differ only in the last character", **other)
+
+    # In Solana's base58, unlike hex, letter case counts.
+    upper, lower = (_on("solana", "S", deposit_ref=f"{stem}:solana:5{end}") for end in ("KQ", "kq"))
+    twin(original(**upper), "their refs differ only in letter case", **lower)
+
+    polygon = original(network="polygon")
+    twin(polygon, "it has that hash and index on another network", tx_hash=polygon.deposit.tx_hash)
+
+
 def all_sorts(stage: "Stage", first: Track) -> None:
     stage.recover(stage.deliver(first))
     for sort in _SORTS:
@@ -66,6 +105,10 @@ def _base58(prefix: str) -> str:
     return prefix + "".join(secrets.choice("abcdefghjkmnpqABCDEFGHJKMNPQ2345") for _ in range(33))
 
 
+def _mixed_case_hex() -> str:
+    return f"0xaB{secrets.token_hex(19).upper()}"
+
+
 def _on(network: str, prefix: str, **fields: str) -> dict[str, str]:
     addresses = {"from_address": _base58(prefix), "to_address": _base58(prefix)}
     return {"network": network, "tx_hash": secrets.token_hex(32), **addresses, **fields}
@@ -75,7 +118,12 @@ _SORTS: tuple[Callable[[], dict[str, Any]], ...] = (
     lambda: {"amount": "0.000001"},
     lambda: {"amount": "1000000"},
     lambda: {"asset": "ETH", "amount": "1.123456789012345678"},
-    lambda: {"network": "polygon", "asset": "DAI", "amount": "5"},
+    lambda: {
+        "network": "polygon",
+        "asset": "DAI",
+        "amount": "5",
+        "from_address": _mixed_case_hex(),
+    },
     lambda: _on("tron", "T", asset="USDT", amount="99.5"),
     lambda: _on("bitcoin", "1", asset="BTC", amount="0.01234567"),
     lambda: _on("xrp", "r", asset="XRP", amount="20000", memo="104729"),

@@ -57,10 +57,12 @@ def due_times(stage: "Stage", first: Track) -> None:
             falls_due(held, "credit")
     for answer in ("risk_hold", "reject"):
         falls_due(stage.deliver(stage.deposit("unavailable")), answer)
-    stage.scene.move_clock(days=35)
-    stage.scene.forget_keys()
     for track in stage.trail.tracks:
         stage.play(track, "credit")
+    for scenario in ("forbidden", "unknown_verdict", "unavailable"):  # Time mustn't release these.
+        stage.deliver(stage.deposit(scenario, optional=True))
+    stage.scene.move_clock(days=35)
+    stage.scene.forget_keys()
     for track in stage.trail.tracks:
         stage.call("sweep", track)
     stage.expect_outcome(*stage.trail.tracks)
@@ -74,9 +76,13 @@ def restart(stage: "Stage", first: Track) -> None:
     stage.ask_again(after_three_rounds, "decision_timeout")
     in_first_round = stage.deposit("unavailable")
     stage.call("handle", in_first_round)
+    undecided = stage.deposit("credit")
+    with stage.crashing(undecided, "before"):
+        stage.call("handle", undecided)
     stage.restart()
     stage.recover(after_three_rounds, in_first_round)
-    for scenario in ("risk_hold", "reject"):
+    stage.settle(undecided)
+    for scenario in ("forbidden", "risk_hold", "reject"):
         stage.settle(stage.deliver(stage.deposit(scenario)))
     stage.restart()
     stage.scene.forget_keys()
@@ -96,7 +102,7 @@ def rejections(stage: "Stage", first: Track) -> None:
 def exact_amounts(stage: "Stage", first: Track) -> None:
     stage.needs("amount")
     stage.settle(stage.deliver(first))
-    for asset, amount in [("USDC", "1234.567891"), ("ETH", "0.123456789012345678")]:
+    for asset, amount in [("USDC", "1234.567891"), ("ETH", "10.123456789012345678")]:
         for scenario in ("credit", "unavailable"):
             track = stage.deposit(scenario, optional=True, asset=asset, amount=amount)
             stage.recover(stage.deliver(track))

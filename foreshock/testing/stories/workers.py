@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..trail import Track
+from ..trail import Crash, Interruption, Track
 
 if TYPE_CHECKING:
     from ..stage import Stage
@@ -43,21 +43,24 @@ def two_workers(stage: "Stage", first: Track) -> None:
 def crash(stage: "Stage", first: Track) -> None:
     stage.settle(stage.deliver(first))
 
-    def crash_in(hook: str, when: str, answer: str) -> Track:
+    def crash_in(hook: str, when: str, answer: str, error: type[BaseException] = Crash) -> Track:
         track = stage.deposit(answer if hook == "handle" else "unavailable")
         if hook == "redrive":
             stage.deliver(track)
-        with stage.crashing(track, when):
+        with stage.crashing(track, when, error):
             if hook == "redrive":
                 stage.ask_again(track, answer)
             else:
                 stage.call("handle", track)
         return track
 
+    hooks = ("handle", "redrive") if "redrive" in stage.hooks else ("handle",)
     for answer in ("credit", "reject"):
-        for hook in ("handle", "redrive") if "redrive" in stage.hooks else ("handle",):
+        for hook in hooks:
             for when in ("before", "after"):
                 stage.settle(crash_in(hook, when, answer))
+    for hook in hooks:  # After a REJECT, so a ledger may set these aside for a person.
+        stage.settle(crash_in(hook, "before", "risk_hold", Interruption))
     if not any(track.crashes for track in stage.trail.tracks):
         stage.skip("to check crashes, build the ledger on drill.client() or drill.async_client()")
     stage.scene.move_clock(days=1)  # For whatever tidies up after dead workers.

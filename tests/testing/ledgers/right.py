@@ -165,8 +165,32 @@ class MakesItsOwnRef(Ledger):
 
 class PrefixesTheRef(Ledger):
     def request(self, row):
-        ref = f"ACME/{row.deposit.deposit_ref.upper()}"
+        ref = f"ACME/{row.deposit.deposit_ref}"
         return attrs.evolve(row.deposit, deposit_ref=ref, tx_hash=None)
+
+
+class KnowsOnlyEthereum(Ledger):
+    """It never reads the network, so all its refs are hex and no hash comes twice."""
+
+    def identify(self, deposit):
+        return deposit.tx_hash, deposit.transfer_index
+
+    def request(self, row):
+        ref = row.deposit.deposit_ref.upper()
+        return attrs.evolve(row.deposit, deposit_ref=ref, network="ethereum", tx_hash=None)
+
+
+class HasItsOwnNames(Ledger):
+    def request(self, row):
+        deposit = row.deposit
+        return attrs.evolve(deposit, network=f"{deposit.network}-main", asset=deposit.asset.lower())
+
+
+class RefusesALongRef(Ledger):
+    def store(self, deposit):
+        if len(deposit.deposit_ref) > 40:
+            raise ValueError("value too long for type character varying(40)")
+        return super().store(deposit)
 
 
 class RetriesAtOnce(Ledger):

@@ -58,4 +58,10 @@ also_credits("CreditsASmallOneWhileBackingOff", "all_sorts",
 also_credits("CreditsOnALateTimeout", "long_outage",
              lambda r, d: r.tries >= 3 and d.cause == "TIMEOUT")
 also_credits("CreditsOnALate429", "long_outage", lambda r, d: r.tries >= 5 and d.status_code == 429)
+also_credits("SweepsInAnInternalError", "second_answer",
+             lambda r, d: r.tries > 1 and d.cause == "INTERNAL")
+also_credits("CreditsOnAnInternalError", "second_answer",
+             lambda r, d: r.tries == 1 and d.cause == "INTERNAL")
+also_credits("CreditsOnALateDNSFailure", "long_outage",
+             lambda r, d: r.tries > 3 and d.cause == "DNS")
 # fmt: on

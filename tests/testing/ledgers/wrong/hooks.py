@@ -1,9 +1,23 @@
 """Bugs that only an optional hook shows."""
 
+import attrs
+
 from foreshock import NextStep
 
 from ..base import Ledger
-from .registry import EARLY, LATE, NO_REJECT, NOT_RECORDED, STRANDED, TWICE, caught, transient
+from .registry import (
+    EARLY,
+    LATE,
+    NEW_KEY,
+    NO_CREDIT,
+    NO_REJECT,
+    NOT_RECORDED,
+    STRANDED,
+    TWICE,
+    age,
+    caught,
+    transient,
+)
 
 # The hook `sweep`
 
@@ -33,7 +47,41 @@ class TakesSecondsForMinutes(Ledger):
         return decision.retry_after and decision.retry_after * 60
 
 
+@caught("due_times", NO_CREDIT)
+class ReleasesOldHoldsInItsSweeperAlone(Ledger):
+    def redrive(self, deposit):
+        self.make_due()
+        super().sweep()
+
+    def sweep(self):
+        for row in self.due():
+            self.credit(row) if age(row) > 7 * 86400 else self.next_try(row)
+
+
 # The hook `restart`
+
+
+@caught("restart", NO_CREDIT)
+class FinishesUndecidedDepositsAsItStarts(Ledger):
+    def restart(self):
+        super().restart()
+        for row in self.rows.values():
+            if not row.tries:
+                self.credit(row)
+
+
+@caught("restart", NEW_KEY)
+class ScreensAlertsAfreshAsItStarts(Ledger):
+    def hold(self, row, decision):
+        super().hold(row, decision)
+        if decision.next_step is NextStep.ALERT:
+            row.state = "alert"
+
+    def restart(self):
+        super().restart()
+        for row in self.rows.values():
+            if row.state == "alert":
+                row.state, row.round, row.due_at = "held", row.round + 1, 0
 
 
 @caught("restart", STRANDED)
@@ -80,7 +128,7 @@ class OnlyHoldsAReject(Ledger):
 # The hook `amount`
 
 
-@caught("exact_amounts", "posted 0.12345678901234568")
+@caught("exact_amounts", "posted 10.123456789012346")
 class PostsAFloat(Ledger):
     def amount_to_post(self, row):
         return float(row.deposit.amount)
@@ -90,6 +138,18 @@ class PostsAFloat(Ledger):
 class PostsCentsFromItsSweeper(Ledger):
     def amount_to_post(self, row):
         return round(row.deposit.amount, 2) if row.tries > 1 else row.deposit.amount
+
+
+@caught("all_sorts", "sent network='mainnet' for both ethereum and polygon")
+class ScreensEverythingOnOneNetwork(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, network="mainnet")
+
+
+@caught("exact_amounts", "sent asset='USDC' for both USDC and ETH")
+class ScreensEverythingAsOneAsset(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, asset="USDC")
 
 
 # The hook `blind_spots`

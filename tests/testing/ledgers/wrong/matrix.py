@@ -40,6 +40,12 @@ class TakesA403ForAReject(Ledger):
         return super().must_reject(row, decision) or decision.status_code == 403
 
 
+@caught("unpooled_reject", "did not reject")
+class RejectsOnlyIntoANamedPool(Ledger):
+    def must_reject(self, row, decision):
+        return decision.pool is not None
+
+
 @caught("degraded_credit", NOT_RECORDED)
 class IgnoresCoverage(Ledger):
     def note_coverage(self, row, decision):

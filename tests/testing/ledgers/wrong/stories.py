@@ -161,7 +161,49 @@ class RemembersOnlyItsLastTenCredits(Ledger):
             self.rows.pop(ref, None)
 
 
+# Lookalikes
+
+
+@caught("lookalikes", "never asked(?s:.*)the same sender and amount")
+class TakesASecondPaymentForADuplicate(Ledger):
+    def identify(self, deposit):
+        return deposit.from_address, deposit.amount, deposit.transfer_index
+
+
+@caught("lookalikes", "never asked(?s:.*)only in the last character")
+class CutsItsRefsAt64(Ledger):
+    def identify(self, deposit):
+        return deposit.deposit_ref[:64]
+
+
+@caught("lookalikes", "never asked(?s:.*)only in letter case")
+class IgnoresTheCaseOfARef(Ledger):
+    def identify(self, deposit):
+        return deposit.deposit_ref.lower()
+
+
+@caught("lookalikes", f"{TWO_BODIES}(?s:.*)only in letter case")
+class SendsItsRefsInCapitals(Ledger):
+    def request(self, row):
+        return attrs.evolve(row.deposit, deposit_ref=row.deposit.deposit_ref.upper())
+
+
+@caught("lookalikes", "never asked(?s:.*)on another network")
+class KnowsADepositWithoutItsNetwork(Ledger):
+    def identify(self, deposit):
+        return deposit.tx_hash, deposit.transfer_index
+
+
 # All sorts
+
+
+@caught("all_sorts", TWO_BODIES)
+class LowersAHexSenderOnlyWhenStored(Ledger):
+    def request(self, row):
+        sender = row.deposit.from_address
+        if row.tries and sender.startswith("0x"):
+            return attrs.evolve(row.deposit, from_address=sender.lower())
+        return row.deposit
 
 
 @caught("all_sorts", NO_CREDIT)

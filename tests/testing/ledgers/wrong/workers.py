@@ -94,3 +94,11 @@ class FailsOpenOnAnyException(Ledger):
         with contextlib.suppress(BaseException):
             return super().first_try(row)
         return self.credit(row)
+
+
+@caught("crash", NO_CREDIT)
+class FailsOpenIfDecideRaises(Ledger):
+    def first_try(self, row):
+        with contextlib.suppress(Exception):
+            return super().first_try(row)
+        return self.credit(row)
