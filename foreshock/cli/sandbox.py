@@ -39,6 +39,7 @@ def sandbox(port: int, deny: TextIO | None, latency: float) -> None:
         stand_in = testing.Sandbox(
             port, api_key=_API_KEY, on_request=_log, deny=addresses, latency=latency
         )
+    stand_in._keep_no_requests()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         try:

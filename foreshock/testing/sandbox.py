@@ -46,7 +46,11 @@ class Sandbox:
         self._latency = latency
         self.api_key = api_key or f"sandbox_{secrets.token_hex(16)}"
         self._port = port
-        self._service = Service(self.api_key, DenyList(deny), on_request)
+        self._service = Service(self.api_key, DenyList(deny))
+        self._requests: list[Received] = []
+        self._service.listeners.append(self._requests.append)
+        if on_request is not None:
+            self._service.listeners.append(on_request)
         self._cleanup = contextlib.ExitStack()
         self._main: Server | None = None
         self._faulty: dict[str, tuple[Server, str]] = {}
@@ -69,7 +73,7 @@ class Sandbox:
     @property
     def requests(self) -> list[Received]:
         """What it has received, oldest first."""
-        return list(self._service.requests)
+        return list(self._requests)
 
     @property
     def ca_pem(self) -> bytes:
@@ -118,6 +122,10 @@ class Sandbox:
                 resolver.answer(self._dns_host, _LOOPBACK)
             server.listen()
         self._faulty.clear()
+
+    def _keep_no_requests(self) -> None:
+        """For the command, which runs for months and logs each request instead."""
+        self._service.listeners.remove(self._requests.append)
 
     @functools.cached_property
     def _ca(self) -> trustme.CA:

@@ -1,5 +1,6 @@
 """The stand-in service's rules, with no sockets: one request in, one reply out."""
 
+import hashlib
 import json
 import secrets
 import threading
@@ -49,18 +50,16 @@ class Reply:
 class Service:
     """Keeps the real service's promises, and plays a scenario on top of them."""
 
-    def __init__(
-        self, api_key: str, deny: DenyList, on_request: Callable[[Received], object] | None
-    ) -> None:
+    def __init__(self, api_key: str, deny: DenyList) -> None:
         self.playing = SCENARIOS["credit"]
-        self.requests: list[Received] = []
-        self.listeners = [] if on_request is None else [on_request]
+        self.listeners: list[Callable[[Received], object]] = []
         # The drill's choice of a scenario for each request body, where it has one.
         self.script: Callable[[bytes], Scenario | None] = lambda body: None
         self.longest_drip: float | None = None  # Seconds, where the drill ends a drip early.
         self._api_key = api_key
         self._deny = deny
-        self._stored: dict[str, tuple[bytes, Reply]] = {}
+        # For each key, the body's digest and its answer. Staging keeps these for months.
+        self._stored: dict[str, tuple[bytes, Scenario]] = {}
         self._lock = threading.Lock()
 
     def answer(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
@@ -132,17 +131,16 @@ class Service:
     def _decide(self, scenario: Scenario, key: str, ref: str, body: bytes) -> Reply:
         if scenario.before_request:
             return _problem(400, detail=f"{scenario.name} has a URL of its own, not a deposit_ref")
-        answer = contract.example(scenario.example, ref)
-        reply = Reply(scenario.status, answer, scenario.headers, scenario.fault, scenario)
         if not scenario.gives_verdict:
-            return reply  # An outage strikes before the service looks in its store.
+            return _reply(scenario, ref)  # An outage strikes before the service looks in its store.
+        digest = hashlib.sha256(body).digest()
         if key not in self._stored:
-            self._stored[key] = body, reply
-            return reply
-        first_body, first = self._stored[key]
-        if body != first_body:
+            self._stored[key] = digest, scenario
+            return _reply(scenario, ref)
+        first_digest, first = self._stored[key]
+        if digest != first_digest:
             return Reply(409, contract.example("conflict"))
-        return attrs.evolve(first, headers=first.headers + REPLAYED, fault=None)
+        return attrs.evolve(_reply(first, ref), headers=first.headers + REPLAYED, fault=None)
 
     def _record(
         self, ref: str | None, key: str | None, headers: dict[str, str], body: bytes, reply: Reply
@@ -160,9 +158,13 @@ class Service:
             replayed=REPLAYED[0] in reply.headers,
             detail=None if scenario else _why_refused(reply),
         )
-        self.requests.append(received)
         for listener in self.listeners:
             listener(received)
+
+
+def _reply(scenario: Scenario, ref: str) -> Reply:
+    body = contract.example(scenario.example, ref)
+    return Reply(scenario.status, body, scenario.headers, scenario.fault, scenario)
 
 
 def _why_refused(reply: Reply) -> str:

@@ -2,13 +2,14 @@ import contextlib
 import re
 import signal
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from foreshock import Client, Deposit
 from foreshock.testing import MATRIX
-from tests.support import FORESHOCK
+from tests.support import FORESHOCK, require
 
 ADDRESSES = ["0x" + "aB" * 20, "0x" + "cd" * 20]
 
@@ -21,7 +22,7 @@ def running(*options, stop=signal.SIGTERM):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [FORESHOCK, "sandbox", *options]
     with subprocess.Popen(command, preexec_fn=heed_ctrl_c, **pipes) as process:
-        run = SimpleNamespace(banner="")
+        run = SimpleNamespace(banner="", pid=process.pid)
         try:
             while "Ctrl-C" not in run.banner and (line := process.stdout.readline()):
                 run.banner += line
@@ -45,6 +46,24 @@ def test_it_announces_itself_logs_each_request_and_stops_cleanly(stop):
 
     assert all(f"  {scenario.name} " in run.banner for scenario in MATRIX)
     assert run.log == "200  reject:\\x1b[2J  reject  REJECT\n401  Unauthorized\nStopped.\n"
+
+
+def test_it_keeps_each_verdict_and_no_request():
+    require(Path("/proc/self/status").exists(), "no /proc: run it on Linux")
+
+    def decide(number, memo="x" * 60_000):
+        return client.decide(Deposit(f"d{number}", memo=memo))
+
+    def kilobytes():
+        return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{run.pid}/status").read_text())[1])
+
+    with running() as run, Client(run.url, run.key, timeout=60) as client:
+        decide(0)
+        before = kilobytes()
+        assert {decide(number).verdict for number in range(1, 300)} == {"CREDIT"}
+
+        assert kilobytes() - before < 9000  # The requests come to 18,000.
+        assert (decide(0).replayed, decide(0, "another").status_code) == (True, 409)
 
 
 def test_it_takes_a_deny_list_as_windows_saves_it_and_a_latency(tmp_path):
