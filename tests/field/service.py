@@ -81,8 +81,6 @@ class Service(serve):
     def _converse(self, peer):
         connection, reused = next(self._numbers), False
         while peer.request():
-            if len(peer.body) < int(peer.headers.get("Content-Length", 0)):
-                return  # The client hung up between the headers and the body.
             ref = json.loads(peer.body or "{}").get("deposit_ref", "")
             key = peer.headers["Idempotency-Key"]
             request = Request(ref, key, peer.body, connection, reused, peer)

@@ -26,8 +26,9 @@ class Peer:
         if not self.line:
             return False
         self.headers = http.client.parse_headers(self.file)
-        self.body = self.file.read(int(self.headers.get("Content-Length", 0)))
-        return True
+        length = int(self.headers.get("Content-Length", 0))
+        self.body = self.file.read(length)
+        return len(self.body) == length  # A client may hang up between its headers and its body.
 
     def wait_for_hang_up(self):
         while self.socket.recv(65536):
