@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import secrets
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
@@ -74,18 +74,23 @@ def app_for(executor: Executor, token: str) -> Starlette:
 
     async def refusal_of_execution(request: Request, failure: DefinedFailure) -> Envelope:
         """Say that the work failed only with proof that no earlier request began it."""
-        for key in named_keys(request):
-            if await executor.reconcile(key) is not outcomes.NEVER_ACCEPTED:
-                return outcomes.refused(failure.http_status, failure.error_code)
+        if await first_known(named_keys(request)) is not outcomes.NEVER_ACCEPTED:
+            return outcomes.refused(failure.http_status, failure.error_code)
         return outcomes.failed(failure)
+
+    async def first_known(keys: Iterable[str]) -> Envelope:
+        for key in keys:
+            if (envelope := await executor.reconcile(key)) is not outcomes.NEVER_ACCEPTED:
+                return envelope
+        return outcomes.NEVER_ACCEPTED
 
     async def reconcile(request: Request) -> Response:
         authorize(request)
         try:
-            key = await read_reconciliation(request)
+            keys = await read_reconciliation(request)
         except DefinedFailure as failure:
             return _Refusal(request, outcomes.refused(failure.http_status, failure.error_code))
-        return _respond(await executor.reconcile(key))
+        return _respond(await first_known(keys))
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:

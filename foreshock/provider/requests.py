@@ -32,18 +32,20 @@ async def read_execution(request: Request) -> tuple[str, bytes]:
 
 def named_keys(request: Request) -> set[str]:
     """Return each key that could be stored among those that a refused execution names."""
-    keys = request.headers.getlist("idempotency-key")
-    return {key.strip() for key in keys if _KEY.fullmatch(key)}
+    return set(filter(_KEY.fullmatch, request.headers.getlist("idempotency-key")))
 
 
-async def read_reconciliation(request: Request) -> str:
-    return _checked_key(_only_field(await _read_body(request), "providerIdempotencyKey"))
+async def read_reconciliation(request: Request) -> list[str]:
+    """Return each spelling under which the key may be stored. Most keys have only one."""
+    key = _checked_key(_only_field(await _read_body(request), "providerIdempotencyKey"))
+    # In a header it lost its leading spaces, and under most servers its trailing ones too.
+    return list(dict.fromkeys([key.lstrip(), key.strip()]))
 
 
 def _checked_key(key: object) -> str:
     if not isinstance(key, str) or not _KEY.fullmatch(key):
         raise DefinedFailure("KEY_MUST_BE_1_TO_255_ASCII_CHARACTERS", 400)
-    return key.strip()  # A header loses the spaces around it, so a reconciliation must too.
+    return key
 
 
 async def _read_body(request: Request) -> bytes:

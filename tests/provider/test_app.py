@@ -12,7 +12,7 @@ from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from foreshock.provider import DefinedFailure, StoreError, create_app
 from tests.support import ROOT
-from tests.support.provider import AUTH, PATIENCE, TOKEN, gist, limit, on_sqlite_only
+from tests.support.provider import AUTH, LONG_WAIT, TOKEN, gist, limit, on_sqlite_only
 
 SPEC = ROOT / "api/provider.openapi.yaml"
 HEADERS = AUTH | {"Content-Type": "application/json", "Idempotency-Key": "k"}
@@ -82,7 +82,7 @@ def test_a_refusal_never_says_that_work_failed_which_may_have_been_done(provider
 
 @on_sqlite_only
 def test_a_client_that_is_still_sending_gets_to_read_its_refusal(providers):
-    url = httpx.URL(providers.start(limit("provider.app.LINGER", PATIENCE)).url)
+    url = httpx.URL(providers.start(limit("provider.app.LINGER", LONG_WAIT)).url)
     with closing(http.client.HTTPConnection(url.host, url.port, timeout=20)) as connection:
         connection.request("POST", "/v1/executions", GOOD.ljust(8 * 2**20), HEADERS)
         assert connection.getresponse().status == 413
@@ -114,7 +114,7 @@ def test_schemathesis_finds_no_500_and_no_disagreement(providers, tmp_path):
     )
     command = [sys.executable, "-m", "schemathesis.cli", "run", SPEC, "--url", provider.url]
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--seed", "1", "--max-examples", "30"]
-    command += ["--suppress-health-check", "too_slow", "--request-timeout", str(PATIENCE)]
+    command += ["--suppress-health-check", "too_slow", "--request-timeout", str(LONG_WAIT)]
 
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

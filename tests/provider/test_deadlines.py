@@ -12,7 +12,7 @@ from foreshock.cli.serve import SHUTDOWN_TIMEOUT
 from foreshock.provider.app import LINGER
 from foreshock.provider.requests import BODY_TIMEOUT
 from tests.provider.service import credit, screening
-from tests.support.provider import NEVER, PATIENCE, SUCCEEDED, TOKEN, gist, limit, on_sqlite_only
+from tests.support.provider import LONG_WAIT, NEVER, SUCCEEDED, TOKEN, gist, limit, on_sqlite_only
 
 
 def connect(provider):
@@ -30,7 +30,7 @@ def stalled(provider, path="/v1/executions", token=TOKEN):
 
 
 def drip_until_closed(connection, drop=b" "):
-    received, deadline = b"", time.monotonic() + PATIENCE
+    received, deadline = b"", time.monotonic() + LONG_WAIT
     while time.monotonic() < deadline:
         if not select.select([connection], [], [], 0.1)[0]:
             with suppress(ConnectionError):  # What came before the reset can still be read.
@@ -65,7 +65,7 @@ def test_a_body_that_drips_is_refused_and_cut_off(providers, path, token, status
 
     assert answer.split()[1] == status
     assert answer.endswith(b'{"outcome":"UNKNOWN_OUTCOME","errorCode":"%s"}' % code)
-    provider.set_limit("provider.requests.BODY_TIMEOUT", PATIENCE)
+    provider.set_limit("provider.requests.BODY_TIMEOUT", LONG_WAIT)
     assert gist(provider.reconcile("k")) == NEVER
 
 
@@ -123,4 +123,4 @@ def test_sigterm_ends_the_process_while_a_body_stalls(providers, limits):
         provider.reconcile("k")  # By its answer, the stalled request has arrived too.
         provider.process.terminate()
 
-        assert provider.process.wait(PATIENCE) in (0, -15)
+        assert provider.process.wait(LONG_WAIT) in (0, -15)

@@ -12,7 +12,7 @@ from foreshock.provider import StoreError
 from foreshock.provider.executor import MAX_HANDLERS, Executor
 from foreshock.provider.store import Store
 from tests.support import eventually
-from tests.support.provider import AUTH, NEVER, PATIENCE, TOKEN, UNKNOWN, gist, on_sqlite_only
+from tests.support.provider import AUTH, LONG_WAIT, NEVER, TOKEN, UNKNOWN, gist, on_sqlite_only
 
 
 def test_a_settled_outcome_is_replayed_byte_for_byte(providers):
@@ -52,6 +52,19 @@ def test_a_key_is_found_although_its_header_lost_the_spaces_around_it(providers)
         assert caller.getresponse().status == 200
 
     assert gist(provider.reconcile(" k ")) == "200 SUCCEEDED"
+
+
+@on_sqlite_only
+def test_a_key_that_was_stored_with_its_trailing_space_is_found(providers):
+    provider = providers.start()
+    with closing(Store(providers.database_url, create=False)) as store:
+        assert store.accept("k ", b'{"a":1}', None, threading.Event())
+
+    assert [gist(provider.reconcile(key)) for key in ("k ", " k ", "k")] == [
+        UNKNOWN,
+        UNKNOWN,
+        NEVER,
+    ]
 
 
 @on_sqlite_only
@@ -153,7 +166,7 @@ def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
     with closing(Executor(lambda payload, key: runs.append(key), store, TOKEN)) as executor:
         envelope = asyncio.run(executor.execute("k", b'{"a":1}', threading.Event()))
         over.set()
-        monkeypatch.setattr("foreshock.provider.database.TIMEOUT", PATIENCE)
+        monkeypatch.setattr("foreshock.provider.database.TIMEOUT", LONG_WAIT)
         assert store.find("k").outcome is None
 
     assert (envelope.status, runs) == (202, [])

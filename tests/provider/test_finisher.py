@@ -14,8 +14,8 @@ from tests.provider.service import credit, screening, status
 from tests.support import eventually
 from tests.support.postgres import sql
 from tests.support.provider import (
+    LONG_WAIT,
     NO_FINISHER,
-    PATIENCE,
     SUCCEEDED,
     UNKNOWN,
     gist,
@@ -91,7 +91,7 @@ def test_no_finisher_takes_an_execution_that_runs_or_waits_to(providers, count, 
         if service.refs.count(ref) > 1:
             return status(409)
         if ref != "due":
-            over.wait(PATIENCE)
+            over.wait(LONG_WAIT)
         return credit(ref)
 
     refs = [f"d{n}" for n in range(count)]
@@ -139,7 +139,7 @@ def test_a_process_whose_clock_is_wrong_neither_takes_nor_gives_away_an_executio
     clock = "import time; real = time.time; time.time = lambda: real() + %d"
     over = threading.Event()
     with (
-        screening(lambda ref: (ref == "due" or over.wait(PATIENCE)) and credit(ref)) as service,
+        screening(lambda ref: (ref == "due" or over.wait(LONG_WAIT)) and credit(ref)) as service,
         ThreadPoolExecutor(1) as thread,
     ):
         behind = providers.serve(service, clock % -3600, NO_FINISHER)
@@ -162,9 +162,9 @@ def test_a_backlog_drains_side_by_side_at_a_capped_rate_past_those_that_hang(pro
     all_at_once, over = threading.Barrier(45), threading.Event()
 
     def answer(ref):
-        all_at_once.wait(PATIENCE)
+        all_at_once.wait(LONG_WAIT)
         if ref in hanging:
-            over.wait(PATIENCE)
+            over.wait(LONG_WAIT)
         return credit(ref)
 
     with screening(answer) as service:

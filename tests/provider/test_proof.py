@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from tests.support import eventually
 from tests.support.postgres import either_host, pgbouncer, sql
 from tests.support.provider import (
+    LONG_WAIT,
     NEVER,
-    PATIENCE,
     SUCCEEDED,
     UNKNOWN,
     Providers,
@@ -64,7 +64,7 @@ def test_a_marker_that_was_given_up_on_never_commits(providers):
         assert gist(provider.execute("k")) == UNKNOWN
         if providers.database_url.startswith("postgres"):
             wait_for_markers(provider)  # The database ends the wait, as the lock is still held.
-    provider.set_limit(TIMEOUT, PATIENCE)
+    provider.set_limit(TIMEOUT, LONG_WAIT)
     wait_for_markers(provider)
 
     assert gist(provider.reconcile("k")) == NEVER
@@ -81,7 +81,7 @@ def delayed(database_url, *words):
         if link.armed and any(word in message for word in words):
             link.armed = False
             link.holding.set()
-            link.resume.wait(PATIENCE)
+            link.resume.wait(LONG_WAIT)
         return True
 
     with database_link(database_url, passes) as link.url:
@@ -112,7 +112,7 @@ def test_a_marker_never_commits_after_its_caller_hung_up_and_another_process_sai
         one, other = both.start(), both.start()
         link.armed = True
         with one.calling("k"):
-            assert link.holding.wait(PATIENCE)
+            assert link.holding.wait(LONG_WAIT)
 
         assert gist(other.reconcile("k")) == NEVER
         assert one.count("ended") == 0  # By this answer, it has seen the hang-up too.
@@ -132,7 +132,7 @@ def test_a_key_is_unknown_to_other_processes_while_its_commit_is_on_the_way(post
         one, other = providers.start(), providers.start()
         link.armed = True
         call = thread.submit(one.execute, "k")
-        assert link.holding.wait(PATIENCE)
+        assert link.holding.wait(LONG_WAIT)
 
         assert [gist(other.reconcile(key)) for key in ("k", "another")] == [UNKNOWN, NEVER]
         link.resume.set()

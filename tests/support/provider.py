@@ -36,12 +36,12 @@ def limit(name, value):
 
 
 # No limit of time runs out by chance on a slow machine. A test of a limit sets its own.
-PATIENCE = 60
-_PATIENT_STORE = limit("provider.database.TIMEOUT", PATIENCE)
+LONG_WAIT = 60
+_PATIENT_STORE = limit("provider.database.TIMEOUT", LONG_WAIT)
 _PATIENT_SERVE = [
     limit("provider.deposits.LEASE", 600),
     "import functools, foreshock.cli.common as common",
-    f"common.Client = functools.partial(common.Client, timeout={PATIENCE})",
+    f"common.Client = functools.partial(common.Client, timeout={LONG_WAIT})",
 ]
 NO_FINISHER = limit("provider.finisher.BATCH", 0)
 
