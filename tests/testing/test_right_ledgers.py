@@ -72,14 +72,21 @@ def test_a_right_shape_passes_everywhere(kind):
     }
 
 
-@pytest.mark.parametrize("kind", [right.HasItsOwnNames, right.RefusesALongRef])
-def test_a_ledger_may_rename_or_refuse_what_is_unusual(kind):
-    assert passes(kind, "lookalikes")
+@pytest.mark.parametrize(
+    ("kind", "story"),
+    [
+        (right.HasItsOwnNames, "all_sorts"),
+        (right.RefusesALongRef, "lookalikes"),
+        (right.FoldsTheCaseOfARef, "lookalikes"),
+        (right.KnowsADepositByHashAndIndex, "lookalikes"),
+    ],
+)
+def test_a_ledger_may_rename_or_refuse_what_is_unusual(kind, story):
+    assert passes(kind, story)
 
 
-@pytest.mark.parametrize("story", ["lookalikes", "all_sorts"])
-def test_with_the_hooks_of_0_1_0_a_ledger_may_ignore_the_network(story):
-    assert run(right.KnowsOnlyEthereum, story, without=HOOKS[4:]).posted
+def test_with_the_hooks_of_0_1_0_a_ledger_may_ignore_the_network():
+    assert run(right.KnowsOnlyEthereum, "all_sorts", without=HOOKS[4:]).posted
 
 
 def test_the_example_of_0_1_0_passes(foreshock_drill, tmp_path):

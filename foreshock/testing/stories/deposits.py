@@ -31,25 +31,16 @@ def neighbours(stage: "Stage", first: Track) -> None:
 
 
 def lookalikes(stage: "Stage", first: Track) -> None:
-    def original(**fields: Any) -> Track:
-        track = stage.deliver(stage.deposit("credit", optional=True, **fields))
-        stage.settle(track)
-        return track
-
     def twin(of: Track, alike: str, **fields: Any) -> None:
-        # A ledger may decline the whole sort, or know only one network and ignore that field.
-        abroad = of.deposit.network != first.deposit.network
-        if not of.credited or (abroad and of.sent("network") == first.sent("network")):
-            return
-        track = stage.deposit("credit", **fields)
-        track.fix = (
-            f"This is not {of.name}, though {alike}. Tell deposits apart by the whole "
-            "deposit_ref, letter case included, in each column, index and request. A ref of your "
-            "own needs the network, the hash and the index."
-        )
-        stage.settle(stage.deliver(track))
+        stage.settle(stage.deliver(of))
+        if of.credited:  # A ledger may decline the whole sort.
+            track = stage.deposit("credit", **fields)
+            track.fix = (
+                f"This is not {of.name}, though {alike}. Tell deposits apart by the whole "
+                "deposit_ref, in each column, index and request."
+            )
+            stage.settle(stage.deliver(track))
 
-    stage.settle(stage.deliver(first))
     same = {"from_address": first.deposit.from_address, "amount": first.deposit.amount}
     twin(first, "it has the same sender and amount", **same)
 
@@ -59,14 +50,8 @@ def lookalikes(stage: "Stage", first: Track) -> None:
         {"deposit_ref": f"{stem}:ethereum:{tx_hash}:{n}", "tx_hash": tx_hash, "transfer_index": n}
         for n in (300, 301)
     )
-    twin(original(**one), "their refs differ only in the last character", **other)
-
-    # In Solana's base58, unlike hex, letter case counts.
-    upper, lower = (_on("solana", "S", deposit_ref=f"{stem}:solana:5{end}") for end in ("KQ", "kq"))
-    twin(original(**upper), "their refs differ only in letter case", **lower)
-
-    polygon = original(network="polygon")
-    twin(polygon, "it has that hash and index on another network", tx_hash=polygon.deposit.tx_hash)
+    long = stage.deposit("credit", optional=True, **one)
+    twin(long, "their refs differ only in the last character", **other)
 
 
 def all_sorts(stage: "Stage", first: Track) -> None:

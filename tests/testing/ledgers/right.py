@@ -163,6 +163,16 @@ class MakesItsOwnRef(Ledger):
         )
 
 
+class FoldsTheCaseOfARef(Ledger):
+    def identify(self, deposit):
+        return deposit.deposit_ref.lower()
+
+
+class KnowsADepositByHashAndIndex(Ledger):
+    def identify(self, deposit):
+        return deposit.tx_hash, deposit.transfer_index
+
+
 class PrefixesTheRef(Ledger):
     def request(self, row):
         ref = f"ACME/{row.deposit.deposit_ref}"

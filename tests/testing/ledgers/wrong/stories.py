@@ -176,24 +176,6 @@ class CutsItsRefsAt64(Ledger):
         return deposit.deposit_ref[:64]
 
 
-@caught("lookalikes", "never asked(?s:.*)only in letter case")
-class IgnoresTheCaseOfARef(Ledger):
-    def identify(self, deposit):
-        return deposit.deposit_ref.lower()
-
-
-@caught("lookalikes", f"{TWO_BODIES}(?s:.*)only in letter case")
-class SendsItsRefsInCapitals(Ledger):
-    def request(self, row):
-        return attrs.evolve(row.deposit, deposit_ref=row.deposit.deposit_ref.upper())
-
-
-@caught("lookalikes", "never asked(?s:.*)on another network")
-class KnowsADepositWithoutItsNetwork(Ledger):
-    def identify(self, deposit):
-        return deposit.tx_hash, deposit.transfer_index
-
-
 # All sorts
 
 
