@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import re
-import select
 import socket
 import subprocess
 import sys
@@ -17,7 +16,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support import FORESHOCK, ROOT, eventually
-from tests.support.wire import serve
+from tests.support.wire import relay, serve
 
 TOKEN = "tok_7d1c5e"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
@@ -178,12 +177,7 @@ def database_link(database_url, passes):
 
     def forward(peer):
         with socket.create_connection((url.host, url.port or 5432)) as server:
-            while True:
-                source = select.select([peer.socket, server], [], [])[0][0]
-                data = source.recv(65536)
-                if not data or (source is not server and not passes(data)):
-                    return
-                (peer.socket if source is server else server).sendall(data)
+            relay(peer.socket, server, passes)
 
     with serve(forward) as link:
         linked = url.set(host="127.0.0.1", port=link.port, query={"sslmode": "disable"})

@@ -51,11 +51,12 @@ def always(reply):
     return script
 
 
-def relay(one, other):
-    """Copy bytes both ways until either side closes."""
+def relay(one, other, passes=lambda data: True):
+    """Copy bytes both ways until either side closes, or `passes` refuses what `one` sent."""
     while True:
         for source in select.select([one, other], [], [])[0]:
-            if not (data := source.recv(65536)):
+            data = source.recv(65536)
+            if not data or (source is one and not passes(data)):
                 return
             (other if source is one else one).sendall(data)
 
