@@ -4,6 +4,7 @@ from ._amount import from_base_units
 from ._client import AsyncClient, Client
 from ._decision import Cause, Decision, NextStep, Verdict
 from ._deposit import Deposit, idempotency_key
+from ._errors import InvalidDeposit
 from ._version import __version__ as __version__
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Client",
     "Decision",
     "Deposit",
+    "InvalidDeposit",
     "NextStep",
     "Verdict",
     "from_base_units",

@@ -34,6 +34,13 @@ def read_retry_after(value: str | None) -> float | None:
     return min(seconds, LONGEST_WAIT) if seconds > 0 else None
 
 
+def at_least(seconds: float, step: NextStep, cause: Cause | None, round: int) -> float:
+    """Return the wait that the service named, or a longer one where that would do harm."""
+    if step is NextStep.REDECIDE:  # Each new round buys a screening.
+        return max(seconds, min(30 * 2.0 ** min(round, 7), LONGEST_WAIT))
+    return max(seconds, 1.0) if cause is Cause.RATE_LIMITED else seconds
+
+
 def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> float:
     """Return the wait where the service named none."""
     if step is NextStep.RETRY:

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from . import _backoff, _strict_json, _telemetry
+from . import _backoff, _seams, _strict_json, _telemetry
 from ._decision import Cause, Decision, NextStep, Verdict
 from ._deposit import Deposit, idempotency_key
 from ._details import explain
@@ -11,6 +11,7 @@ from ._http.connection import Connection
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._http.messages import Failure, OutOfDescriptors, Response
+from ._releasable import is_releasable
 from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_codes
 
 EXCERPT_BYTES = 4096
@@ -38,10 +39,15 @@ class Call:
         self._request = endpoint.post(url, deposit._body, (b"Idempotency-Key", self._key.encode()))
         self._attempts, self._retries_left = 0, max_attempts - 1
         self._sent_before = self._met_stale = self._degraded = self._began_backoff = False
+        self._uses_breaker = _seams.uses_circuit_breaker.get()
 
     def paused(self) -> Failure | None:
         """Return why the call must not be sent, if the client is backing off."""
-        return None if self._backoff.admit(self._started) or self._lanes.closed else _BACKING_OFF
+        if self._uses_breaker:
+            admitted = self._backoff.admit(self._started)
+        else:
+            admitted = self._backoff.limited_until <= self._started
+        return None if admitted or self._lanes.closed else _BACKING_OFF
 
     def run(self, connection: Connection) -> Decision:
         """Make the attempts. This runs in a lane, where any exception becomes a Failure."""
@@ -65,7 +71,8 @@ class Call:
         """Take the lane's decision, or hold for want of one. This runs in the caller."""
         decision = self._hold(result) if isinstance(result, Failure) else result
         if decision.attempts:
-            self._began_backoff |= self._backoff.note_end(decision, self._started)
+            if self._uses_breaker:
+                self._began_backoff |= self._backoff.note_end(decision, self._started)
             if decision.cause is Cause.TIMEOUT and self._backoff.answered_at < self._started:
                 self._lanes.pool.drop_idle()  # A middlebox may have forgotten them all.
         _telemetry.log_decision(decision, self._began_backoff)
@@ -138,6 +145,7 @@ class Call:
             pool=redact_key.if_text(answer.get("pool")),
             coverage_degraded=self._degraded,
             replayed=replayed,
+            releasable=is_releasable(answer),
             service=self._endpoint.base_url,
             deposit_ref=self._ref,
             round=self._round,
@@ -159,7 +167,7 @@ class Call:
             left = self._backoff.left(time.monotonic())
             return left + _backoff.jitter.uniform(0, max(left / 5, 2))  # Not all at its end.
         if (named := _backoff.read_retry_after(response.headers.get("retry-after"))) is not None:
-            return named
+            return _backoff.at_least(named, ruling.next_step, ruling.cause, self._round)
         return _backoff.default_retry_after(ruling.next_step, self._round, codes)
 
 

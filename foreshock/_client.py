@@ -49,6 +49,16 @@ class _BaseClient:
         # Not at exit, where the application's own hooks may still have deposits to decide.
         weakref.finalize(self, self._lanes.close).atexit = False
 
+    @property
+    def base_url(self) -> str:
+        """The service's URL, as each `Decision.service` gives it."""
+        return self._endpoint.base_url
+
+    @property
+    def timeout(self) -> float:
+        """The wall-clock limit of one `decide()` call, in seconds."""
+        return self._endpoint.timeout
+
     def _call(self, deposit: Deposit, round: int) -> Call:
         if not isinstance(deposit, Deposit):
             raise TypeError(f"decide() takes a Deposit, not {type(deposit).__name__}")

@@ -64,6 +64,7 @@ class Decision:
     pool: str | None
     coverage_degraded: bool
     replayed: bool
+    releasable: bool = False
     service: str | None = None
     deposit_ref: str
     round: int
@@ -84,7 +85,8 @@ class Decision:
         return attrs.asdict(self, recurse=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in ({"service": None} | state).items():  # 0.1.0 pickled no service.
+        added_later = {"service": None, "releasable": False}  # Older pickles lack these.
+        for name, value in (added_later | state).items():
             object.__setattr__(self, name, value)
 
     def to_dict(self) -> dict[str, Any]:

@@ -7,20 +7,22 @@ neither may ever change: golden vectors hold them.
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import attrs
 
 from ._amount import plain, to_amount
-from ._errors import BadType, BadValue, check_count, wrong_type
+from ._errors import BadType, BadValue, check_count, invalid_deposit, wrong_type
 from ._request_body import copy_json, encode_request
 
 _TEXT_FIELDS = ("network", "asset", "tx_hash", "from_address", "to_address", "memo", "customer_ref")
 FIELDS = ("deposit_ref", "amount", "transfer_index", *_TEXT_FIELDS)
 _SEVERAL_SENDERS = "must be one str: put further senders in extra, under the service's own name"
+
+T = TypeVar("T")
 
 
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
@@ -48,6 +50,23 @@ def _to_extra(value: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
     return MappingProxyType(copy_json("extra", value))
 
 
+def _raises_invalid_deposit(cls: type[T]) -> type[T]:
+    """Make every error of the constructor an InvalidDeposit, an unknown argument included."""
+    construct: Callable[..., None] = cls.__init__
+
+    @functools.wraps(construct)
+    def __init__(self: T, /, *args: object, **fields: object) -> None:
+        try:
+            construct(self, *args, **fields)
+        except (TypeError, ValueError) as error:
+            deposit_ref = args[0] if args else fields.get("deposit_ref")
+            raise invalid_deposit(error, deposit_ref) from None
+
+    cls.__init__ = __init__  # type: ignore[assignment,method-assign]
+    return cls
+
+
+@_raises_invalid_deposit
 @attrs.frozen
 class Deposit:
     """One creditable transfer. If it can be constructed, it can be sent.
@@ -97,15 +116,18 @@ class Deposit:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Return the deposit whose request is `text`: from `to_json`, or a `request_body`."""
+        named: dict[str, Any] = {}
         try:
             fields = json.loads(text)
             named = {name: fields.pop(name) for name in FIELDS if name in fields}
             deposit = cls(**named, extra=fields or None)
         except (AttributeError, RecursionError, TypeError, ValueError) as error:
-            raise BadValue("text", f"is not a deposit's request: {error}") from None
+            problem = BadValue("text", f"is not a deposit's request: {error}")
+            raise invalid_deposit(problem, named.get("deposit_ref")) from None
         # Other text would be sent as other bytes, which the service refuses under the same key.
         if text.strip() != (deposit.to_json() if isinstance(text, str) else deposit._body):
-            raise BadValue("text", "is not a request as to_json() writes it: use Deposit(...)")
+            problem = BadValue("text", "is not a request as to_json() writes it: use Deposit(...)")
+            raise invalid_deposit(problem, deposit.deposit_ref)
         return deposit
 
     def __reduce__(self) -> tuple[Any, ...]:

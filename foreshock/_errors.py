@@ -30,6 +30,45 @@ class BadType(BadInput, TypeError):
     """The value has the wrong type."""
 
 
+class InvalidDeposit(Exception):
+    """The deposit itself is at fault, so delivering the same message again cannot help.
+
+    Each one is also a ValueError or a TypeError. `deposit_ref` is None where it isn't known.
+    """
+
+    def __init__(self, *args: object, deposit_ref: str | None = None) -> None:
+        super().__init__(*args)
+        self.deposit_ref = deposit_ref
+
+
+class BadDepositValue(InvalidDeposit, BadValue):
+    """One field of a deposit has a value that can't be used."""
+
+
+class BadDepositType(InvalidDeposit, BadType):
+    """One field of a deposit has the wrong type."""
+
+
+class BadDepositBody(InvalidDeposit, ValueError):
+    """The fields of a deposit can't be sent together, as when they are too long."""
+
+
+class BadDepositArguments(InvalidDeposit, TypeError):
+    """A field of a deposit is missing, or isn't one of its arguments."""
+
+
+def invalid_deposit(error: ValueError | TypeError, deposit_ref: object) -> InvalidDeposit:
+    """Return the InvalidDeposit that has the message and the kind of `error`."""
+    ref = deposit_ref if isinstance(deposit_ref, str) and deposit_ref.strip() else None
+    if isinstance(error, BadValue):
+        return BadDepositValue(error.name, error.problem, deposit_ref=ref)
+    if isinstance(error, BadType):
+        return BadDepositType(error.name, error.problem, deposit_ref=ref)
+    if isinstance(error, ValueError):
+        return BadDepositBody(str(error), deposit_ref=ref)
+    return BadDepositArguments(str(error), deposit_ref=ref)
+
+
 class MissingExtra(ImportError):
     """A feature was used whose extra isn't installed."""
 

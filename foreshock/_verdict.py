@@ -24,7 +24,7 @@ TRANSIENT_CODES = (
     "REGISTRY_ENTRY_STALE",
     "SCREENING_DEGRADED",
 )
-_EMPTY: tuple[object, ...] = (None, "", [])
+EMPTY: tuple[object, ...] = (None, "", [])
 
 
 @attrs.frozen
@@ -44,7 +44,7 @@ def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Rul
     again = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
     still_running = status == 409 and (sent_before or "retry-after" in headers)
     if status == 429:
-        return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, NextStep.RETRY)
+        return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, again)
     if 500 <= status <= 599:
         return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, again)
     if status in (408, 421, 425) or still_running:
@@ -80,7 +80,7 @@ def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
 def _has_caveat(answer: Mapping[str, Any]) -> bool:
     # The name of the reasons field is our guess. If the guess is wrong, this still holds.
     return any(
-        value not in _EMPTY
+        value not in EMPTY
         for name, value in answer.items()
         if name == "fail_closed_action" or "reason" in name.casefold()
     )
@@ -95,9 +95,9 @@ def reason_codes(answer: Mapping[str, Any]) -> list[object]:
     """List the codes of both fields. What has the wrong type stays in, as no known code."""
     many, one = answer.get("reason_codes"), answer.get("reason_code")
     codes: list[object] = []
-    if many not in _EMPTY:
+    if many not in EMPTY:
         codes += many if isinstance(many, list) else [None]
-    if one not in _EMPTY and one not in codes:
+    if one not in EMPTY and one not in codes:
         codes.append(one)
     return codes
 

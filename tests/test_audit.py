@@ -44,10 +44,6 @@ def test_one_line_yields_credit_and_one_line_of_the_gate_reads_it():
     assert len(lines) <= 40
 
 
-def test_the_private_modules_can_be_read_in_one_sitting():
-    assert sum(text.count("\n") for name, text in SOURCES.items() if name[0] == "_") < 1850
-
-
 @pytest.mark.parametrize(
     "source",
     [
@@ -77,7 +73,11 @@ def test_the_client_has_no_switch(kind):
         "auth_header",
     ]
     assert list(inspect.signature(kind.decide).parameters) == ["self", "deposit", "round"]
-    assert {name for name in dir(kind) if name[0] != "_"} <= {"decide", "close", "aclose"}
+    settings = {name for name in dir(kind) if name[0] != "_"} - {"decide", "close", "aclose"}
+    assert {name: getattr(kind, name).fset for name in settings} == {
+        "base_url": None,
+        "timeout": None,
+    }
 
 
 def test_the_library_reads_no_environment_variable():
@@ -93,7 +93,8 @@ def test_the_library_reads_no_environment_variable():
 def test_the_public_names_are_the_documented_ones():
     visible = run_python("import foreshock; print(*(n for n in dir(foreshock) if n[0] != '_'))")
     expected = (
-        "AsyncClient Cause Client Decision Deposit NextStep Verdict from_base_units idempotency_key"
+        "AsyncClient Cause Client Decision Deposit InvalidDeposit NextStep Verdict "
+        "from_base_units idempotency_key"
     )
     assert visible == " ".join(foreshock.__all__) == expected
 

@@ -13,7 +13,8 @@ from tests.support import DEPOSIT, eventually, row
         (503, None, None, 9, 5, 6),
         (429, None, "soon", 0, 5, 6),
         (429, None, "-1", 0, 5, 6),
-        (429, None, "0", 0, 0, 0),
+        (429, None, "0", 0, 1, 1),
+        (503, None, "0", 0, 0, 0),
         (429, None, "120", 0, 120, 120),
         (429, None, "Fri, 31 Dec 2100 23:59:59 GMT", 0, 3600, 3600),
         (200, "LIST_STALE", None, 0, 30, 36),
@@ -21,6 +22,9 @@ from tests.support import DEPOSIT, eventually, row
         (200, "LIST_STALE", None, 10**9, 2880, 3600),
         (200, "BUDGET_EXHAUSTED", None, 0, 2880, 3600),
         (200, "BUDGET_EXHAUSTED", "60", 0, 60, 60),
+        (200, "LIST_STALE", "0", 0, 30, 30),
+        (200, "LIST_STALE", "60", 3, 240, 240),
+        (200, "LIST_STALE", "1", 10**9, 3600, 3600),
     ],
 )
 def test_retry_after_is_always_sane(client, httpx_mock, status, code, header, round, least, most):

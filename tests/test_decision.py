@@ -40,7 +40,7 @@ def test_a_decision_is_frozen_and_picklable(sandbox):
 def test_a_decision_that_0_1_0_pickled_opens_with_no_service():
     decision = pickle.loads((ROOT / "tests/fixtures/decision-0.1.0.pickle").read_bytes())
 
-    assert (decision.verdict, decision.service) == ("CREDIT", None)
+    assert (decision.verdict, decision.service, decision.releasable) == ("CREDIT", None, False)
     assert decision.to_dict()["request_body"] == '{"amount":"1.5","deposit_ref":"d"}'
 
 
@@ -61,12 +61,13 @@ def test_the_audit_record_keeps_its_stored_shape(client, httpx_mock):
         "cause": None,
         "next_step": "REDECIDE",
         "next_round": 2,
-        "retry_after": 9.0,
+        "retry_after": 60.0,
         "reason_codes": ["LIST_STALE"],
         "risk_level": "low",
         "pool": "p",
         "coverage_degraded": False,
         "replayed": True,
+        "releasable": False,
         "service": URL,
         "deposit_ref": "d",
         "round": 1,

@@ -89,7 +89,7 @@ TABLE = [
     (200, REPLAY, says("CREDIT", deposit_ref="other"), "HOLD MALFORMED ALERT"),
     (200, {"idempotency-replayed": "false"}, b"{", MALFORMED),
     (429, {}, OK, "HOLD RATE_LIMITED RETRY"),
-    (429, REPLAY, OK, "HOLD RATE_LIMITED RETRY"),
+    (429, REPLAY, OK, "HOLD RATE_LIMITED ALERT"),
     *[(status, {}, OK, "HOLD SERVER_ERROR RETRY") for status in (500, 502, 503, 504, 599)],
     *[(status, {}, OK, "HOLD BAD_STATUS RETRY") for status in (408, 421, 425)],
     *[(status, REPLAY, OK, "HOLD BAD_STATUS ALERT") for status in (408, 421, 425)],
