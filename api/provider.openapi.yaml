@@ -23,6 +23,7 @@ paths:
     get:
       operationId: ready
       summary: Whether the store takes writes
+      description: Under `foreshock serve`, it is also 503 while the service refuses the API key.
       security: []
       responses:
         "200": { $ref: "#/components/responses/Health" }

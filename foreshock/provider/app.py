@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import secrets
 import threading
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
@@ -25,7 +25,8 @@ from .requests import named_keys, read_execution, read_reconciliation
 from .store import Store
 
 _HEALTHY = Envelope(200, b'{"status":"ok"}')
-_UNREADY = Envelope(503, b'{"status":"store unavailable"}')
+_STORE_UNAVAILABLE = Envelope(503, b'{"status":"store unavailable"}')
+_KEY_REFUSED = Envelope(503, b'{"status":"API key refused"}')
 
 LINGER = 2.0  # Seconds for which the rest of a refused request's body is read and dropped.
 
@@ -45,67 +46,80 @@ def create_app(
     return app_for(Executor(handler, Store(database_url, create=create), token), token)
 
 
-def app_for(executor: Executor, token: str) -> Starlette:
-    def authorize(request: Request) -> None:
-        scheme, _, presented = request.headers.get("authorization", "").partition(" ")
-        matches = secrets.compare_digest(presented.strip().encode(), token.encode())
-        if scheme.lower() != "bearer" or not matches:
-            raise HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
-
-    async def live(request: Request) -> Response:
-        return _respond(_HEALTHY)
-
-    async def ready(request: Request) -> Response:
-        return _respond(_HEALTHY if await executor.is_ready() else _UNREADY)
-
-    async def execute(request: Request) -> Response:
-        authorize(request)
-        try:
-            key, payload = await read_execution(request)
-        except DefinedFailure as failure:
-            return _Refusal(request, await refusal_of_execution(request, failure))
-        given_up = threading.Event()
-        # Not a task group, which would add a twentieth to the CPU time of a whole execution.
-        watcher = asyncio.create_task(_note_hang_up(request, given_up))
-        try:
-            return _respond(await executor.execute(key, payload, given_up))
-        finally:
-            watcher.cancel()
-
-    async def refusal_of_execution(request: Request, failure: DefinedFailure) -> Envelope:
-        """Say that the work failed only with proof that no earlier request began it."""
-        if await first_known(named_keys(request)) is not outcomes.NEVER_ACCEPTED:
-            return outcomes.refused(failure.http_status, failure.error_code)
-        return outcomes.failed(failure)
-
-    async def first_known(keys: Iterable[str]) -> Envelope:
-        for key in keys:
-            if (envelope := await executor.reconcile(key)) is not outcomes.NEVER_ACCEPTED:
-                return envelope
-        return outcomes.NEVER_ACCEPTED
-
-    async def reconcile(request: Request) -> Response:
-        authorize(request)
-        try:
-            keys = await read_reconciliation(request)
-        except DefinedFailure as failure:
-            return _Refusal(request, outcomes.refused(failure.http_status, failure.error_code))
-        return _respond(await first_known(keys))
-
+def app_for(
+    executor: Executor, token: str, is_key_refused: Callable[[], bool] = lambda: False
+) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         yield
         executor.close()
 
+    endpoints = _Endpoints(executor, token, is_key_refused)
     routes = [
-        Route("/health/live", live),
-        Route("/health/ready", ready),
-        Route("/v1/executions", execute, methods=["POST"]),
-        Route("/v1/reconciliations", reconcile, methods=["POST"]),
+        Route("/health/live", endpoints.live),
+        Route("/health/ready", endpoints.ready),
+        Route("/v1/executions", endpoints.execute, methods=["POST"]),
+        Route("/v1/reconciliations", endpoints.reconcile, methods=["POST"]),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse}, lifespan=lifespan)
     app.router.redirect_slashes = False  # The platform follows no redirect.
     return app
+
+
+class _Endpoints:
+    def __init__(self, executor: Executor, token: str, is_key_refused: Callable[[], bool]) -> None:
+        self._executor = executor
+        self._token = token
+        self._is_key_refused = is_key_refused
+
+    async def live(self, request: Request) -> Response:
+        return _respond(_HEALTHY)
+
+    async def ready(self, request: Request) -> Response:
+        if self._is_key_refused():
+            return _respond(_KEY_REFUSED)
+        return _respond(_HEALTHY if await self._executor.is_ready() else _STORE_UNAVAILABLE)
+
+    async def execute(self, request: Request) -> Response:
+        self._authorize(request)
+        try:
+            key, payload = await read_execution(request)
+        except DefinedFailure as failure:
+            return _Refusal(request, await self._refusal_of_execution(request, failure))
+        given_up = threading.Event()
+        # Not a task group, which would add a twentieth to the CPU time of a whole execution.
+        watcher = asyncio.create_task(_note_hang_up(request, given_up))
+        try:
+            return _respond(await self._executor.execute(key, payload, given_up))
+        finally:
+            watcher.cancel()
+
+    async def reconcile(self, request: Request) -> Response:
+        self._authorize(request)
+        try:
+            keys = await read_reconciliation(request)
+        except DefinedFailure as failure:
+            return _Refusal(request, outcomes.refused(failure.http_status, failure.error_code))
+        return _respond(await self._first_known(keys))
+
+    def _authorize(self, request: Request) -> None:
+        scheme, _, presented = request.headers.get("authorization", "").partition(" ")
+        matches = secrets.compare_digest(presented.strip().encode(), self._token.encode())
+        if scheme.lower() != "bearer" or not matches:
+            raise HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
+
+    async def _refusal_of_execution(self, request: Request, failure: DefinedFailure) -> Envelope:
+        """Say that the work failed only with proof that no earlier request began it."""
+        if await self._first_known(named_keys(request)) is not outcomes.NEVER_ACCEPTED:
+            return outcomes.refused(failure.http_status, failure.error_code)
+        return outcomes.failed(failure)
+
+    async def _first_known(self, keys: Iterable[str]) -> Envelope:
+        for key in keys:
+            envelope = await self._executor.reconcile(key)
+            if envelope is not outcomes.NEVER_ACCEPTED:
+                return envelope
+        return outcomes.NEVER_ACCEPTED
 
 
 async def _note_hang_up(request: Request, given_up: threading.Event) -> None:

@@ -28,12 +28,16 @@ _OPTIONS: dict[str, Any] = {
 }
 _EXPECTED = "must be like sqlite:///provider.db or postgresql://user@host/name"
 
+_READ_ONLY_SQLSTATE = "25006"
+
 # One round trip. READ COMMITTED lets a read see all that was committed before its lock was granted.
+# Leases are floats that are read and compared again, so the server must not round them.
 _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = {timeout};
 SET LOCAL idle_in_transaction_session_timeout = {timeout};
 SET LOCAL synchronous_commit = on;
+SET LOCAL extra_float_digits = 3;
 """
 
 
@@ -143,11 +147,19 @@ def _postgresql(url: sa.URL) -> sa.Engine:
         options["target_session_attrs"] = "read-write"  # Of several hosts, find the primary.
     try:
         with needs_extra("postgres"):
-            return sa.create_engine(url, connect_args=options, pool_timeout=TIMEOUT, **_OPTIONS)
+            engine = sa.create_engine(url, connect_args=options, pool_timeout=TIMEOUT, **_OPTIONS)
     except sa.exc.ArgumentError:
         raise BadValue(
             "database_url", "must give several hosts as ?host=a:5432&host=b:5432"
         ) from None
+    sa.event.listen(engine, "handle_error", _drop_pool_if_read_only)
+    return engine
+
+
+def _drop_pool_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """Connections made during a failover stay on the standby, after the address has moved on."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_SQLSTATE:
+        context.is_disconnect = True  # SQLAlchemy then replaces every pooled connection.
 
 
 def _sqlite(path: Path, *, create: bool) -> sa.Engine:

@@ -14,33 +14,36 @@ from .._deposit_json import UnknownField, deposit_from_json
 from .._errors import BadValue, hides_secrets
 from .._http.endpoint import check_credential
 from .._telemetry import emit
+from .api_key import ApiKeyMonitor
 from .app import app_for
 from .executor import Executor, Unfinished, logger
 from .finisher import keep_finishing
 from .outcomes import DefinedFailure
 from .store import Store
 
-LEASE = 12.0  # Half of it outlasts a decide() with the default timeout.
+LEASE = 12.0  # Seconds. A run needs half of it, and decide() takes 5 s at most.
 
 
 @hides_secrets
 def deposit_app(client: Client, *, token: str, database_url: str, create: bool) -> Starlette:
     """Return the app of `foreshock serve`, and start finishing its unknown executions."""
     token = check_credential("token", token)
-    decide_first = functools.partial(_decide, client, is_first_run=True)
+    monitor = ApiKeyMonitor(client)
+    decide_first = functools.partial(_decide, monitor, is_first_run=True)
     # Under the same key and round, which is safe only because decide() is idempotent.
-    decide_again = functools.partial(_decide, client, is_first_run=False)
+    decide_again = functools.partial(_decide, monitor, is_first_run=False)
     executor = Executor(decide_first, Store(database_url, create=create), token, LEASE)
     args = executor, decide_again, LEASE
     threading.Thread(target=keep_finishing, args=args, daemon=True).start()
-    return app_for(executor, token)
+    threading.Thread(target=monitor.keep_rechecking, args=[executor.closed], daemon=True).start()
+    return app_for(executor, token, is_key_refused=lambda: monitor.is_refused)
 
 
 def _decide(
-    client: Client, payload: dict[str, Any], key: str, *, is_first_run: bool
+    monitor: ApiKeyMonitor, payload: dict[str, Any], key: str, *, is_first_run: bool
 ) -> dict[str, Any]:
     deposit, round = _read_deposit(payload, key)
-    decision = client.decide(deposit, round=round)
+    decision = monitor.decide(deposit, round)
     if decision.cause in (None, Cause.UNRECOGNIZED):
         return decision.to_dict()
     # An earlier request may have been screened, whatever the service says to this one.

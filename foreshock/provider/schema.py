@@ -60,7 +60,7 @@ def _create(database: Database) -> None:
         with database.transaction() as db, suppress(sa.exc.OperationalError):
             db.exec_driver_sql("PRAGMA journal_mode = WAL")
     with database.transaction("SELECT pg_advisory_xact_lock(hashtext('foreshock_schema'))") as db:
-        is_new = not sa.inspect(db).has_table(_schema.name)
         _metadata.create_all(db)
-        if is_new:
+        # A migration tool may have made the tables, and left this one empty.
+        if db.scalar(_schema.select()) is None:
             db.execute(_schema.insert().values(version=VERSION))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support import run_python
 from tests.support.provider import TOKEN, gist, on_sqlite_only
 
 
@@ -16,6 +17,30 @@ def test_conformance_exits_0_only_if_all_nine_pass(foreshock, providers, monkeyp
     assert (good.returncode, json.loads(good.stdout)["passed"], bad.returncode) == (0, True, 1)
     assert "8 passed, 1 failed" in bad.stdout
     assert "You claim work that never happened" in bad.stdout
+
+
+WITHOUT_FCNTL = """
+    import sys
+    sys.modules["fcntl"] = None  # As on Windows.
+    sys.stderr = sys.stdout
+    from foreshock.cli import main
+    try:
+        main()
+    except SystemExit as exit:
+        print(exit.code)
+"""
+
+
+@on_sqlite_only
+def test_conformance_runs_on_a_system_with_no_fcntl(providers, monkeypatch):
+    monkeypatch.setenv("FORESHOCK_PROVIDER_TOKEN", TOKEN)
+    assert run_python(WITHOUT_FCNTL, "conformance", providers.start().url).endswith("9 passed\n0")
+
+
+def test_serve_says_that_sqlite_needs_fcntl(service, tmp_path, monkeypatch):
+    monkeypatch.setenv("FORESHOCK_PROVIDER_TOKEN", TOKEN)
+    said = run_python(WITHOUT_FCNTL, "serve", "--database", f"sqlite:///{tmp_path}/db", "--create")
+    assert "needs POSIX file locks" in said
 
 
 def test_conformance_sends_no_token_over_plain_http(foreshock, monkeypatch):

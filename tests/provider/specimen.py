@@ -106,6 +106,8 @@ async def broken(request):
         headers["authorization"] = f"Bearer {TOKEN}"
     if how.startswith("unknown_field") and executing:
         body = {"payload": body["payload"] | ({"do": "fail"} if how.endswith("junk") else {})}
+    if how == "crashing" and executing:
+        body["payload"]["do"] = "raise"
     if how == "conflict" and executing:
         body["payload"] = {"always": "the same"}
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://x") as inner:

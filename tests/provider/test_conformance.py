@@ -1,12 +1,14 @@
 import json
+from itertools import chain, repeat
 
 import pytest
 
 from foreshock.provider.conformance import MEANINGS, run_checks
-from tests.support.provider import TOKEN, on_sqlite_only
+from tests.support.provider import LONG_WAIT, TOKEN, on_sqlite_only
 from tests.support.wire import always, response, serve
 
 DEPENDENT = dict.fromkeys(["replay", "conflict", "known_key"], "skipped")
+UNSETTLED = dict.fromkeys(["replay", "known_key"], "skipped")
 
 
 def not_passed(url, token=TOKEN):
@@ -39,6 +41,11 @@ def test_a_provider_broken_in_one_way_fails_just_that_check(providers):
         "unknown_key": "skipped",
     }
     assert not_passed(url, "not our token") == refused
+
+
+@on_sqlite_only
+def test_a_handler_that_crashes_on_every_payload_gives_no_evidence(providers):
+    assert not_passed(f"{providers.start().url}/broken/crashing") == UNSETTLED
 
 
 UNKNOWN = response({"outcome": "UNKNOWN_OUTCOME", "correlationId": "1"}, 202)
@@ -79,7 +86,8 @@ def scripted(**replies):
             elif peer.headers["Authorization"] != f"Bearer {TOKEN}":
                 peer.send(response({}, 401))
             else:
-                peer.send(replies[name_of(peer)])
+                reply = replies[name_of(peer)]
+                peer.send(reply if isinstance(reply, bytes) else next(reply))
 
     with serve(script) as server:
         findings = not_passed(server.url)
@@ -90,23 +98,29 @@ def scripted(**replies):
 @pytest.mark.parametrize(
     ("replies", "expected"),
     [
-        ({}, {}),
+        ({}, UNSETTLED),
         ({"replay": succeeded("1"), "known_key": succeeded("1")}, {}),
-        ({"known_key": NEVER}, {"known_key": "failed"}),
-        ({"known_key": response({}, 404)}, {"known_key": "failed"}),
-        ({"replay": NEVER}, {"replay": "failed"}),
-        ({"replay": succeeded("2")}, {"replay": "failed"}),
-        ({"conflict": UNKNOWN}, {"conflict": "failed"}),
-        ({"unknown_field": UNKNOWN}, {"unknown_field": "failed"}),
+        ({"known_key": NEVER}, UNSETTLED | {"known_key": "failed"}),
+        ({"known_key": response({}, 404)}, UNSETTLED | {"known_key": "failed"}),
+        ({"replay": NEVER}, UNSETTLED | {"replay": "failed"}),
+        ({"replay": succeeded("2")}, UNSETTLED | {"replay": "failed"}),
+        ({"conflict": UNKNOWN}, UNSETTLED | {"conflict": "failed"}),
+        ({"unknown_field": UNKNOWN}, UNSETTLED | {"unknown_field": "failed"}),
         ({"first": NEVER}, DEPENDENT),
         ({"first": NEVER, "unknown_field": NEVER}, DEPENDENT | {"unknown_field": "skipped"}),
         ({"first": NEVER, "unknown_field": UNKNOWN}, DEPENDENT | {"unknown_field": "failed"}),
-        ({"unknown_key": response({}, 404)}, {}),
+        ({"unknown_key": response({}, 404)}, UNSETTLED),
     ],
     ids=lambda value: "-".join(value),
 )
 def test_a_check_is_skipped_only_where_there_is_no_evidence(replies, expected):
     assert scripted(**replies) == expected
+
+
+def test_work_that_is_still_running_is_waited_for(monkeypatch):
+    monkeypatch.setattr("foreshock.provider.conformance.SETTLE_WAIT", LONG_WAIT)
+    soon = chain([UNKNOWN] * 2, repeat(succeeded("1")))
+    assert scripted(replay=soon, known_key=soon) == {}
 
 
 @pytest.mark.parametrize("check", [*DEPENDENT, "unknown_field", "unknown_key"])

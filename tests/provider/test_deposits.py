@@ -1,6 +1,15 @@
 from foreshock import idempotency_key
-from tests.provider.service import screening, status
-from tests.support.provider import AUTH, NO_FINISHER, SUCCEEDED, UNKNOWN, gist, on_sqlite_only
+from tests.provider.service import credit, screening, status
+from tests.support import eventually
+from tests.support.provider import (
+    AUTH,
+    NO_FINISHER,
+    SUCCEEDED,
+    UNKNOWN,
+    gist,
+    limit,
+    on_sqlite_only,
+)
 
 pytestmark = on_sqlite_only
 
@@ -86,3 +95,39 @@ def test_serve_sends_the_key_in_the_header_that_the_environment_names(providers,
     with screening() as service:
         assert gist(providers.serve(service).execute("k", deposit_ref="d")) == SUCCEEDED
     assert (service.headers["X-API-Key"], service.headers["Authorization"]) == ("key", None)
+
+
+def readiness(provider):
+    response = provider.http.get("/health/ready")
+    return response.status_code, response.json()["status"]
+
+
+def test_readiness_follows_what_the_service_last_said_of_the_key(providers):
+    ready, refused = (200, "ok"), (503, "API key refused")
+    steps = [
+        (status(503), ready),
+        (status(403, Idempotency_Replayed="true"), ready),
+        (status(401), refused),
+        (status(503), refused),
+        (credit("4"), ready),
+        (status(403), refused),
+        (status(400), ready),
+    ]
+    with screening(lambda ref: steps[int(ref)][0]) as service:
+        provider = providers.serve(service, NO_FINISHER)
+        for number, (_, expected) in enumerate(steps):
+            provider.execute(f"k{number}", deposit_ref=str(number))
+            assert (number, readiness(provider)) == (number, expected)
+
+
+def test_a_provider_that_gets_no_calls_finds_out_that_its_key_works_again(providers):
+    with screening(lambda ref: status(401)) as service:
+        provider = providers.serve(service, limit("provider.api_key.RECHECK_SECONDS", 0.05))
+        provider.execute("k", deposit_ref="d")
+        eventually(lambda: len(service.refs) > 2)
+        assert readiness(provider)[0] == 503
+
+        service.answer = credit
+
+        eventually(lambda: readiness(provider)[0] == 200)
+    assert set(service.refs[1:]) == {"foreshock-readiness"}

@@ -1,17 +1,21 @@
 import shutil
+import socket
 import threading
 import traceback
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
-from foreshock.provider import StoreError, outcomes
+from foreshock.provider import DefinedFailure, StoreError, outcomes
+from foreshock.provider.schema import executions
 from foreshock.provider.store import Store
 from tests.provider.service import credit, screening, status
 from tests.support.postgres import sql
 from tests.support.provider import SUCCEEDED, gist, limit
+from tests.support.wire import relay, serve
 
 # Written by `foreshock serve` 0.1.0. Never regenerate these: add one for each new schema.
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -149,3 +153,51 @@ def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(p
     assert provider.execute("credited", deposit_ref="dep_9").status_code == 409
     assert gist(provider.reconcile("invalid")) == "422 DEFINED_FAILURE INVALID_AMOUNT"
     assert service.refs == ["dep_2", "dep_2"]
+
+
+def test_tables_that_another_tool_made_are_stamped_by_create(database_url):
+    executions.metadata.create_all(sa.create_engine(database_url, poolclass=sa.NullPool))
+    with pytest.raises(StoreError, match="--create"):
+        Store(database_url)  # They are empty, as after a restore of the schema alone.
+
+    for _ in range(2):
+        Store(database_url, create=True).close()
+
+    assert sql(database_url, "SELECT sum(version) FROM foreshock_schema") == 1
+
+
+def test_a_lease_is_recognised_where_the_database_rounds_floats(postgres_url):
+    name = sa.make_url(postgres_url).database
+    sql(postgres_url, f"ALTER DATABASE {name} SET extra_float_digits = 0")
+    failure = outcomes.failed(DefinedFailure("NO", 422))
+
+    with closing(Store(postgres_url, create=True)) as store:
+        held = [accept(store, f"k{n}", lease=600) for n in range(50)]
+        settled = [store.settle(one.key, failure, "test", one.finish_at) for one in held]
+
+    assert settled.count(True) == 50
+
+
+@pytest.mark.slow
+def test_connections_to_a_standby_are_dropped_so_a_failover_needs_no_restart(postgres_cluster):
+    primary = postgres_cluster
+    Store(primary.url, create=True).close()
+    endpoint = SimpleNamespace(port=primary.port)
+
+    def forward(peer):
+        with socket.create_connection(("127.0.0.1", endpoint.port)) as server:
+            relay(peer.socket, server)
+
+    with primary.standby() as standby, serve(forward) as link:
+        url = primary.url.replace(str(primary.port), str(link.port))
+        with closing(Store(url)) as store:
+            endpoint.port = standby.port
+            with ExitStack() as several:
+                for _ in range(3):
+                    several.enter_context(store.database.transaction())
+            with pytest.raises(StoreError, match="read-only"):
+                accept(store, "early", lease=None)
+
+            endpoint.port = primary.port
+
+            assert all(accept(store, f"k{n}", lease=None) for n in range(4))
