@@ -5,9 +5,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from .. import testing
 from .._decision import Decision, Verdict
 from .._deposit import Deposit
+from .._errors import needs_extra
 from .common import console, silence_sdk_logs
 
 _COLOURS = {Verdict.CREDIT: "green", Verdict.HOLD: "yellow", Verdict.REJECT: "red"}
@@ -32,10 +32,13 @@ _STORY = [
 @click.command()
 def demo() -> None:
     """Decide a few deposits against a local sandbox."""
+    with needs_extra("cli"):
+        from ..testing.sandbox import Sandbox
+
     silence_sdk_logs()
     table = Table("Deposit", "What happened", "Verdict", "Why", "Next step", box=box.SIMPLE_HEAD)
     rounds: dict[Deposit, int] = {}
-    with testing.Sandbox() as sandbox:
+    with Sandbox() as sandbox:
         client = sandbox.client(timeout=1.0)
         for deposit, scenario, happening in _STORY:
             sandbox.play(scenario)

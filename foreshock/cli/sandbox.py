@@ -5,14 +5,17 @@ import signal
 import tempfile
 import threading
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from .. import testing
+from .._errors import needs_extra
 from ..testing.deny import read_addresses
 from ..testing.matrix import MATRIX, Fault
 from .common import printable, usage_errors
+
+if TYPE_CHECKING:
+    from ..testing import Received, Sandbox
 
 # Fixed, so that a ledger's test settings survive a restart. It opens nothing but a sandbox.
 _API_KEY = "sandbox-key"
@@ -34,11 +37,12 @@ def sandbox(port: int, deny: TextIO | None, latency: float) -> None:
     deposit_ref with its name and a colon, as in unavailable:dep_1. To play it for all, post
     {"scenario": "unavailable"} to /sandbox/play with the key. Stop it with Ctrl-C.
     """
+    with needs_extra("cli"):
+        from ..testing.sandbox import Sandbox
+
     with usage_errors(deny="--deny", latency="--latency"):
         addresses = [] if deny is None else _read_deny_list(deny)
-        stand_in = testing.Sandbox(
-            port, api_key=_API_KEY, on_request=_log, deny=addresses, latency=latency
-        )
+        stand_in = Sandbox(port, api_key=_API_KEY, on_request=_log, deny=addresses, latency=latency)
     stand_in._keep_no_requests()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
@@ -63,7 +67,7 @@ def _read_deny_list(file: TextIO) -> list[str]:
     return addresses
 
 
-def _banner(running: "testing.Sandbox", ca_file: Path) -> str:
+def _banner(running: "Sandbox", ca_file: Path) -> str:
     lines = [f"FORESHOCK_BASE_URL={running.url}", f"FORESHOCK_API_KEY={running.api_key}", ""]
     lines.append("Start a deposit_ref with one of these and a colon, as in reject:dep_1")
     lines += [f"  {s.name:24}{s.injected}" for s in MATRIX if not s.before_request]
@@ -77,7 +81,7 @@ def _banner(running: "testing.Sandbox", ca_file: Path) -> str:
     return "\n".join([*lines, "", f"Listening on {running.url}. Press Ctrl-C to stop."])
 
 
-def _log(request: "testing.Received") -> None:
+def _log(request: "Received") -> None:
     words = [str(request.status), request.deposit_ref, request.scenario, request.verdict]
     words.append(request.detail)
     words.append("replayed" if request.replayed else None)

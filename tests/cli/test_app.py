@@ -17,7 +17,8 @@ def test_the_readme_shows_the_demos_real_output(foreshock):
     ("missing", "command", "extra"),
     [
         ("click", "demo", "cli"),
-        ("trustme", "demo", "testing"),
+        ("trustme", "demo", "cli"),
+        ("trustme", "sandbox", "cli"),
         ("starlette", "serve --database sqlite:///x", "provider"),
         ("sqlalchemy", "executions --database sqlite:///x", "provider"),
         ("psycopg", "executions --database postgresql://127.0.0.1/x", "postgres"),
