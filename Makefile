@@ -8,8 +8,9 @@ MUTATED = 'foreshock._verdict.*' 'foreshock._strict_json.*' \
 EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
 
 QUICK = 1
+TOO_OLD = foreshock needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13
 
-.PHONY: demo demo-django test test-all lint soak bench mutants fuzz
+.PHONY: demo demo-django test test-all lint soak bench bench-drill mutants fuzz
 
 demo: $(VENV)/.cli
 	@$(BIN)/foreshock demo
@@ -41,6 +42,9 @@ bench: $(VENV)/.test $(VENV)/.bench
 	.ci/with-postgres $(BIN)/python -m benchmarks.desk
 	.ci/with-postgres $(BIN)/python -m benchmarks.provider
 
+bench-drill: $(VENV)/.test
+	$(BIN)/python -m benchmarks.drill
+
 mutants: $(VENV)/.test $(VENV)/.mutants
 	rm -rf mutants
 	$(BIN)/mutmut run $(MUTATED) > $(VENV)/mutmut.log
@@ -53,6 +57,7 @@ fuzz: $(VENV)/.test $(VENV)/.fuzz
 	$(BIN)/python -m tests.fuzz -seed=1 -max_total_time=120 $(ARGS)
 
 $(VENV)/.cli: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("$(TOO_OLD)" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable '.[cli]'
@@ -63,7 +68,7 @@ $(VENV)/.django: $(VENV)/.cli
 	@touch $@
 
 $(VENV)/.test: $(VENV)/.cli
-	$(BIN)/pip install --quiet --editable '.[cli,django,otel,postgres]' --group test
+	$(BIN)/pip install --quiet --editable '.[cli,django,otel,postgres,provider,testing]' --group test
 	@touch $@
 
 $(VENV)/.%: $(VENV)/.cli

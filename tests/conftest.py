@@ -1,4 +1,5 @@
 import os
+import resource
 from collections import Counter
 from contextlib import closing
 
@@ -11,6 +12,8 @@ from tests.support import KEY, URL, require
 from tests.support.provider import Providers
 
 pytest_plugins = ["pytester", "tests.support.docs", "tests.support.postgres"]
+
+OPEN_FILES = 4096
 
 settings.register_profile(
     "seeded",
@@ -25,6 +28,11 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.addinivalue_line("markers", "mocked: uses pytest-httpx, which pins one httpx version")
     config.addinivalue_line("markers", "slow: runs only in `make test-all` and CI")
+    # macOS starts with 256 open files, and the tests of many connections need more.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < OPEN_FILES:
+        allowed = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 @pytest.hookimpl(tryfirst=True)

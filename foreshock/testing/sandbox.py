@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
+import attrs
 import trustme
 
 from .._client import AsyncClient, Client
@@ -15,12 +16,17 @@ from .._errors import BadValue, wrong_type
 from . import resolver
 from .deny import DenyList
 from .matrix import Fault, scenario_named
-from .server import Server
+from .server import LOOPBACK, Server, closed_port
 from .service import Received, Service
 
 _C = TypeVar("_C", bound=Client | AsyncClient)
-_LOOPBACK = "127.0.0.1"
 _MAX_LATENCY = 3600
+
+
+@attrs.frozen
+class _FaultyEndpoint:
+    url: str
+    recover: Callable[[], object]
 
 
 class Sandbox:
@@ -53,12 +59,10 @@ class Sandbox:
             self._service.listeners.append(on_request)
         self._cleanup = contextlib.ExitStack()
         self._main: Server | None = None
-        self._faulty: dict[str, tuple[Server, str]] = {}
-        self._dns_host = f"sandbox-{secrets.token_hex(4)}.invalid"
+        self._faulty: dict[str, _FaultyEndpoint] = {}
 
     def __enter__(self) -> Self:
         self._main = self._open(self._port)
-        self._main.listen()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -68,7 +72,7 @@ class Sandbox:
     def url(self) -> str:
         if self._main is None:
             raise RuntimeError("the sandbox has not started: use `with Sandbox() as sandbox:`")
-        return f"http://{_LOOPBACK}:{self._main.port}"
+        return f"http://{LOOPBACK}:{self._main.port}"
 
     @property
     def requests(self) -> list[Received]:
@@ -110,17 +114,13 @@ class Sandbox:
             raise ValueError(f"{name} has no URL of its own: use sandbox.play({name!r})")
         if name not in self._faulty:
             self._faulty[name] = self._open_faulty(scenario.fault)
-        return self._faulty[name][1]
+        return self._faulty[name].url
 
     def recover(self) -> None:
         """Lift every fault, also at the URLs that `url_for` has given out."""
         self.play("credit")
-        for server, url in self._faulty.values():
-            if server.tls is not None:
-                server.tls = _serving(self._ca.issue_cert(_LOOPBACK, self._dns_host))
-            if self._dns_host in url:
-                resolver.answer(self._dns_host, _LOOPBACK)
-            server.listen()
+        for endpoint in self._faulty.values():
+            endpoint.recover()
         self._faulty.clear()
 
     def _keep_no_requests(self) -> None:
@@ -144,25 +144,39 @@ class Sandbox:
         self._cleanup.callback(server.stop)
         return server
 
-    def _open_faulty(self, fault: Fault | None) -> tuple[Server, str]:
-        if fault is Fault.REFUSE:
-            server = self._open()
-            return server, f"http://{_LOOPBACK}:{server.port}"
-        host = _LOOPBACK
-        if fault is Fault.TLS_UNTRUSTED:
-            certificate = trustme.CA().issue_cert(host)
-        elif fault is Fault.TLS_EXPIRED:
-            certificate = self._ca.issue_cert(host, not_after=datetime(2020, 1, 1, tzinfo=UTC))
-        elif fault is Fault.TLS_WRONG_HOST:
-            certificate = self._ca.issue_cert("another-host.invalid")
-        else:
-            host = self._dns_host
-            certificate = self._ca.issue_cert(host)
-            resolver.answer(host, None)
-            self._cleanup.callback(resolver.forget, host)
-        server = self._open(tls=_serving(certificate))
-        server.listen()
-        return server, f"https://{host}:{server.port}"
+    def _open_faulty(self, fault: Fault | None) -> _FaultyEndpoint:
+        match fault:
+            case Fault.REFUSE:
+                return self._refusing_endpoint()
+            case Fault.TLS_UNTRUSTED:
+                return self._tls_endpoint(trustme.CA().issue_cert(LOOPBACK))
+            case Fault.TLS_EXPIRED:
+                expiry = datetime(2020, 1, 1, tzinfo=UTC)
+                return self._tls_endpoint(self._ca.issue_cert(LOOPBACK, not_after=expiry))
+            case Fault.TLS_WRONG_HOST:
+                return self._tls_endpoint(self._ca.issue_cert("another-host.invalid"))
+            case _:
+                return self._unresolvable_endpoint()
+
+    def _refusing_endpoint(self) -> _FaultyEndpoint:
+        port = self._cleanup.enter_context(closed_port())
+        return _FaultyEndpoint(f"http://{LOOPBACK}:{port}", recover=lambda: self._open(port))
+
+    def _tls_endpoint(self, bad_certificate: trustme.LeafCert) -> _FaultyEndpoint:
+        server = self._open(tls=_serving(bad_certificate))
+
+        def recover() -> None:
+            server.tls = _serving(self._ca.issue_cert(LOOPBACK))
+
+        return _FaultyEndpoint(f"https://{LOOPBACK}:{server.port}", recover)
+
+    def _unresolvable_endpoint(self) -> _FaultyEndpoint:
+        host = f"sandbox-{secrets.token_hex(4)}.invalid"
+        server = self._open(tls=_serving(self._ca.issue_cert(host)))
+        resolver.answer(host, None)
+        self._cleanup.callback(resolver.forget, host)
+        url = f"https://{host}:{server.port}"
+        return _FaultyEndpoint(url, recover=lambda: resolver.answer(host, LOOPBACK))
 
 
 def _serving(certificate: trustme.LeafCert) -> ssl.SSLContext:

@@ -8,6 +8,7 @@ import ssl
 import struct
 import threading
 import time
+from collections.abc import Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -16,13 +17,29 @@ from .._request_body import MAX_REQUEST_BYTES
 from .matrix import Fault
 from .service import Reply, Service
 
+LOOPBACK = "127.0.0.1"
 # A stall ends in a dropped connection, so that a client with no deadline can't hang a test run.
 LONGEST_STALL = 30.0
 _DRIP_INTERVAL = 0.1
 
 
+@contextlib.contextmanager
+def closed_port() -> Iterator[int]:
+    """Reserve a loopback port that refuses connections until a server with SO_REUSEADDR takes it.
+
+    An open connection holds the port. A socket that is merely bound would do on Linux, but macOS
+    drops attempts to connect to one, so they would time out.
+    """
+    with contextlib.ExitStack() as connection:
+        with socket.create_server((LOOPBACK, 0)) as listener:
+            port = listener.getsockname()[1]
+            connection.enter_context(socket.create_connection((LOOPBACK, port)))
+            connection.enter_context(listener.accept()[0])
+        yield port
+
+
 class Server(socketserver.ThreadingTCPServer):
-    """A port that is bound at once, and refuses connections until `listen()`."""
+    """Serves `service` on a loopback port, from construction until `stop()`."""
 
     allow_reuse_address = True
     request_queue_size = 1024
@@ -31,31 +48,20 @@ class Server(socketserver.ThreadingTCPServer):
     def __init__(
         self, service: Service, port: int, tls: ssl.SSLContext | None, latency: float
     ) -> None:
-        super().__init__(("127.0.0.1", port), _Handler, bind_and_activate=False)
+        super().__init__((LOOPBACK, port), _Handler)
+        self.port = self.server_address[1]
         self.service = service
         self.tls = tls
         self.latency = latency
         self.connections: set[socket.socket] = set()
         self.stopped = threading.Event()
-        self._thread = threading.Thread(target=self.serve_forever, args=[0.02], daemon=True)
-        try:
-            self.server_bind()
-        except OSError:
-            self.server_close()
-            raise
-        self.port = self.server_address[1]
-
-    def listen(self) -> None:
-        if not self._thread.is_alive():
-            self.server_activate()
-            self._thread.start()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def stop(self) -> None:
         self.stopped.set()
-        if self._thread.is_alive():
-            with contextlib.suppress(OSError):
-                self.socket.shutdown(socket.SHUT_RDWR)  # On Linux, this ends the poll at once.
-            self.shutdown()
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)  # On Linux, this ends the poll at once.
+        self.shutdown()
         self.server_close()
         for connection in list(self.connections):
             with contextlib.suppress(OSError):

@@ -1,17 +1,16 @@
 """Constants and small helpers that many tests share."""
 
 import os
-import socket
 import subprocess
 import sys
 import textwrap
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from foreshock import Deposit
+from foreshock.testing.server import closed_port
 
 ROOT = Path(__file__).parents[2]
 URL = "https://screening.example"
@@ -20,6 +19,9 @@ DEPOSIT = Deposit(
     "dep_8f2c", network="ethereum", asset="USDC", amount="7351.25", from_address="0xfeedc0de"
 )
 FORESHOCK = str(Path(sys.executable).with_name("foreshock"))
+
+# A port for a server that a test starts. No other test can be given it meanwhile.
+reserved_port = closed_port
 
 
 def require(found, why):
@@ -40,18 +42,6 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
-
-
-@contextmanager
-def reserved_port():
-    """Yield a loopback port for a server that sets SO_REUSEADDR. No other test can be given it.
-
-    The socket that keeps it doesn't listen, so connections are refused while the server is down.
-    """
-    with socket.socket() as keeper:
-        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        keeper.bind(("127.0.0.1", 0))
-        yield keeper.getsockname()[1]
 
 
 def run_python(source, *args):
