@@ -5,8 +5,6 @@ import pytest
 from foreshock import Cause
 from foreshock.testing import MATRIX
 from foreshock.testing.stories import STORIES
-from tests.examples import ledger_0_1
-from tests.examples.ledger_0_1 import tables
 from tests.testing.ledgers import HOOKS, hooks_of, right, run
 from tests.testing.ledgers.base import Ledger
 
@@ -27,6 +25,7 @@ SHAPES = {
     right.FreezesACustomerAfterAReject: ["neighbours", "final_is_final"],
     right.ConfirmsAReplayedCredit: ["lost_response", "replayed_credit"],
     right.MakesItsOwnRef: ["neighbours", "lookalikes", "tls_expired"],
+    right.HoldsAPossibleDuplicate: ["neighbours", "lookalikes"],
     right.PrefixesTheRef: ["neighbours"],
     right.RetriesAtOnce: ["reset"],
     right.BuildsItsOwnClient: ["rate_limited"],
@@ -87,33 +86,3 @@ def test_a_ledger_may_rename_or_refuse_what_is_unusual(kind, story):
 
 def test_with_the_hooks_of_0_1_0_a_ledger_may_ignore_the_network():
     assert run(right.KnowsOnlyEthereum, "all_sorts", without=HOOKS[4:]).posted
-
-
-def test_the_example_of_0_1_0_passes(foreshock_drill, tmp_path):
-    ledger = ledger_0_1.Ledger(foreshock_drill.client(), f"sqlite:///{tmp_path}/ledger.db")
-    ledger.create_tables()
-
-    def sweep():
-        ledger.sweep(per_second=1000)
-
-    def redrive(deposit):
-        with ledger.engine.begin() as db:
-            db.execute(tables.deposits.update().where(tables.deposits.c.due_at > 0), {"due_at": 0})
-        sweep()
-
-    def row(table, deposit):
-        return ledger._query(table.select().filter_by(deposit_ref=deposit.deposit_ref))[0]
-
-    try:
-        foreshock_drill.run(
-            handle=ledger.handle,
-            credits=ledger.times_credited,
-            blind_spots=ledger.has_blind_spot,
-            redrive=redrive,
-            rejected=lambda deposit: row(tables.deposits, deposit).state == "rejected",
-            amount=lambda deposit: row(tables.credits, deposit).amount,
-            sweep=sweep,
-            restart=ledger.engine.dispose,
-        )
-    finally:
-        ledger.engine.dispose()

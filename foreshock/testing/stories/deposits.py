@@ -11,12 +11,23 @@ if TYPE_CHECKING:
 
 
 def neighbours(stage: "Stage", first: Track) -> None:
-    def transfer(scenario: str, **fields: Any) -> Track:
-        fields |= {"tx_hash": first.deposit.tx_hash, "from_address": first.deposit.from_address}
-        index = len(stage.trail.tracks)
-        return stage.deliver(stage.deposit(scenario, transfer_index=index, **fields))
+    def add_transfer(scenario: str, **fields: Any) -> Track:
+        return stage.deposit(
+            scenario,
+            tx_hash=first.deposit.tx_hash,
+            transfer_index=len(stage.trail.tracks),
+            from_address=first.deposit.from_address,
+            **fields,
+        )
 
-    clean = [stage.deliver(first), transfer("credit", amount=first.deposit.amount)]
+    def transfer(scenario: str, **fields: Any) -> Track:
+        return stage.deliver(add_transfer(scenario, **fields))
+
+    stage.deliver(first)
+    # Feeds number transfers differently, so a ledger may hold this as a duplicate of the first.
+    equal = add_transfer("credit", amount=first.deposit.amount)
+    equal.may_hold = True
+    clean = [first, stage.deliver(equal)]
     clean += [transfer("credit") for _ in range(10)]
     stage.settle(*clean)
     stage.recover(transfer("unavailable"))

@@ -173,6 +173,20 @@ class KnowsADepositByHashAndIndex(Ledger):
         return deposit.tx_hash, deposit.transfer_index
 
 
+class HoldsAPossibleDuplicate(Ledger):
+    """Feeds number a transaction's transfers differently, so a second index proves nothing."""
+
+    def first_try(self, row):
+        def payment(deposit):
+            return deposit.tx_hash, deposit.to_address, deposit.amount
+
+        payments = [payment(other.deposit) for other in list(self.rows.values())]
+        if payments.count(payment(row.deposit)) > 1:
+            row.due_at = None
+        else:
+            super().first_try(row)
+
+
 class PrefixesTheRef(Ledger):
     def request(self, row):
         ref = f"ACME/{row.deposit.deposit_ref}"

@@ -110,7 +110,7 @@ class KnowsADepositByItsHash(Ledger):
         return deposit.tx_hash
 
 
-@caught("neighbours", "never asked about a deposit")
+@caught("lookalikes", "never asked about a deposit")
 class KnowsADepositBySenderAndAmount(Ledger):
     def identify(self, deposit):
         return deposit.from_address, deposit.amount
