@@ -1,5 +1,6 @@
 """Run the whole drill, with every hook, on each ledger: `python -m benchmarks.drill`."""
 
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -38,6 +39,7 @@ def first_failure(kind):
 
 
 def main():
+    logging.getLogger("foreshock").addHandler(logging.NullHandler())  # Each hold logs a warning.
     if failure := first_failure(Ledger):
         sys.exit(f"The right ledger fails, so a count would mean nothing. {failure}")
     caught = 0

@@ -44,6 +44,12 @@ def pass_time(ledger):
     books.close()
 
 
+def test_each_section_with_commands_has_a_procedure():
+    tested = re.findall(r'Procedure\(\s*"(.*?)"', Path(__file__).read_text())
+    with_commands = {heading for heading, text in SECTIONS.items() if "```console" in text}
+    assert with_commands == set(tested)
+
+
 class Procedure:
     """The commands of one section. Each must be run, in order, and print what the page shows."""
 

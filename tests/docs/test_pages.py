@@ -13,18 +13,49 @@ from foreshock.testing import MATRIX
 from tests.support import ROOT
 from tests.support.docs import PAGES, blocks
 
-TESTS = "".join(path.read_text() for path in ROOT.glob("tests/docs/*.py"))
+
+def files_that_run(page, language):
+    """The test files that take a page's examples in one language."""
+    found = []
+    for path in sorted(ROOT.glob("tests/docs/test_*.py")):
+        source = re.sub(r"\(\s+", "(", path.read_text())
+        takers = [f'run_{language}_blocks("{page}"', f'blocks("{page}", "{language}")']
+        if f'PAGE = "{page}"' in source:
+            takers += [f"run_{language}_blocks(PAGE", f'blocks(PAGE, "{language}")']
+            takers += [f"```{language}"]
+        if any(taker in source for taker in takers):
+            found.append(path)
+    return found
 
 
-@pytest.mark.parametrize("language", ["python", "console"])
-def test_each_page_with_examples_has_a_test_that_runs_them(language):
-    pages = [page for page in PAGES if blocks(page, language)]
-    assert [page for page in pages if f'"{page}"' not in TESTS] == []
+WITHOUT_A_TEST = [
+    (page, language)
+    for page in sorted(PAGES)
+    for language in ("python", "console")
+    if blocks(page, language) and not files_that_run(page, language)
+]
 
 
-@pytest.mark.parametrize("page", ["docs/audit.md", "docs/reference.md"])
-def test_the_shell_sessions_print_what_they_show(run_console_blocks, page):
-    run_console_blocks(page)
+@pytest.mark.parametrize(("page", "language"), WITHOUT_A_TEST)
+def test_examples_with_no_test_of_their_own_run_as_they_stand(request, page, language):
+    request.getfixturevalue(f"run_{language}_blocks")(page)
+
+
+@pytest.mark.parametrize(
+    ("language", "example"),
+    [
+        ("python", "1 / 0"),
+        ("python", "def test_it(): 1 / 0"),
+        ("console", "$ python -c '1 / 0'\n..."),
+        ("console", "$ no-such-command\n..."),
+    ],
+)
+def test_an_example_that_crashes_fails_its_page(request, monkeypatch, language, example):
+    monkeypatch.setitem(PAGES, "new.md", f"```{language}\n{example}\n```\n")
+    run = request.getfixturevalue(f"run_{language}_blocks")
+
+    with pytest.raises(AssertionError, match=r"ZeroDivisionError|command not found"):
+        run("new.md")
 
 
 def test_the_readme_quotes_the_end_of_the_verdict_function():
@@ -38,7 +69,7 @@ def test_the_page_of_the_matrix_is_current():
         f"| {s.verdict} | {s.cause or ''} | {s.next_step} |"
         for s in MATRIX
     ]
-    assert PAGES["docs/testing.md"].rpartition("|---|\n")[2].splitlines() == rows
+    assert PAGES["docs/matrix.md"].rpartition("|---|\n")[2].splitlines() == rows
 
 
 def test_the_reference_has_every_public_name_and_field():

@@ -1,8 +1,10 @@
 import re
+import shutil
 
 import pytest
 
 from foreshock.testing.stories import STORIES
+from tests.support import DEPOSIT, require
 from tests.support.docs import PAGES, blocks
 from tests.testing.ledgers import run
 from tests.testing.ledgers.wrong import WRONG
@@ -19,12 +21,19 @@ class Ledger(base.Ledger):
 """
 
 
-def test_the_example_runs(run_python_blocks):
-    run_python_blocks(PAGE, BEFORE, "", "-k", "credit or crash")
+def test_the_examples_run(run_python_blocks):
+    run_python_blocks(PAGE, BEFORE, "", "-k", "not fails_closed or credit or crash")
+
+
+def test_the_command_stages_an_outage(run_console_blocks, sandbox, monkeypatch):
+    require(shutil.which("curl"), "no curl: install it")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    run_console_blocks(PAGE)
+    assert sandbox.client().decide(DEPOSIT).status_code == 503
 
 
 def test_every_story_is_listed():
-    section = PAGES[PAGE].partition("## The stories")[2].partition("\n## ")[0]
+    section = PAGES[PAGE].partition("## The stories")[2].partition("\n#")[0]
     assert re.findall(r"^\| `(\w+)`", section, re.MULTILINE) == list(STORIES)
 
 

@@ -35,9 +35,15 @@ def run_python_blocks(pytester, docs_environment):
     `before` is what the page takes for granted, and `after` tests what its examples did.
     """
 
-    def run(page, before, after, *arguments):
-        pytester.makepyfile("\n".join([before, *blocks(page, "python"), after]))
-        assert pytester.runpytest_subprocess("-q", *arguments).ret == 0
+    def run(page, before="", after="", *arguments):
+        examples = "\n".join(blocks(page, "python"))
+        pytester.makepyfile("\n".join([before, examples, after]))
+        result = pytester.runpytest_subprocess("-rp", *arguments)
+        printed = result.stdout.str()
+        assert result.ret in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED), printed
+        # `-k` may shorten a drill, but it must not leave out a whole test.
+        tests = re.findall(r"^(?:async )?def (test_\w+)", f"{examples}\n{after}", re.MULTILINE)
+        assert set(tests) <= set(re.findall(r"^PASSED \S+::(\w+)", printed, re.MULTILINE))
 
     return run
 
@@ -56,6 +62,8 @@ def run_console_blocks(tmp_path, docs_environment):
         (tmp_path / "foreshock").symlink_to(ROOT / "foreshock")
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         printed = subprocess.run(["bash", "-c", script], cwd=tmp_path, timeout=180, **output).stdout
+        for crash in ("Traceback (most recent call last)", "command not found"):
+            assert crash in shown or crash not in printed, printed  # `...` would match it.
         # A column's width depends on what it holds, such as an age.
         loosely = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert doctest.OutputChecker().check_output(shown, printed, loosely), printed
