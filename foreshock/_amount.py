@@ -16,7 +16,8 @@ _TOO_LONG = f"must have at most {MAX_DIGITS} digits on either side of the point"
 def from_base_units(value: int | str, decimals: int) -> Decimal:
     """Convert wei, satoshis or a token's base units exactly: an int, digits, or 0x and hex."""
     if isinstance(value, str):
-        if not (match := _BASE_UNITS.fullmatch(value)):
+        match = _BASE_UNITS.fullmatch(value)
+        if match is None:
             raise BadValue("value", "must be up to 256 digits, or 0x and hex digits")
         value = int(value, 16 if match[1] else 10)
     check_count("value", value, most=10**MAX_DIGITS - 1)

@@ -1,9 +1,12 @@
-"""One `decide()` call: one deposit, one key, one body and one deadline. Both clients run it."""
+"""One `decide()` call: one deposit, one key, one body and one deadline. Both clients run it.
+
+`refusal` and `finish` run in the caller, and `run` runs in a lane.
+"""
 
 import time
 from datetime import UTC, datetime
 
-from . import _backoff, _seams, _strict_json, _telemetry
+from . import _backoff, _retry, _seams, _strict_json, _telemetry
 from ._decision import Cause, Decision, NextStep, Verdict
 from ._deposit import Deposit, idempotency_key
 from ._details import explain
@@ -12,12 +15,14 @@ from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._http.messages import Failure, OutOfDescriptors, Response
 from ._releasable import is_releasable
+from ._retry import Retry, choose_retry
 from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_codes
 
 EXCERPT_BYTES = 4096
 DEPOSITS_PER_CONNECTION = 1000  # Bounds what a connection has to remember.
 _BACKING_OFF = Failure("BACKING_OFF")
 _NO_RESPONSE = Response(0, {}, b"", first_on_connection=False)
+_UNREACHABLE = (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION)
 
 
 class Call:
@@ -27,40 +32,56 @@ class Call:
         round: int,
         endpoint: Endpoint,
         lanes: Lanes,
-        backoff: _backoff.Backoff,
+        conditions: _seams.Conditions,
         max_attempts: int,
     ) -> None:
         self._started = time.monotonic()
-        self.deadline = self._started + endpoint.timeout
-        self._deposit, self._ref, self._round = deposit, deposit.deposit_ref, round
-        self._endpoint, self._lanes, self._backoff = endpoint, lanes, backoff
-        self._key = idempotency_key(self._ref, round)
-        url = endpoint.url("/v1/decide/deposit")
-        self._request = endpoint.post(url, deposit._body, (b"Idempotency-Key", self._key.encode()))
-        self._attempts, self._retries_left = 0, max_attempts - 1
-        self._sent_before = self._met_stale = self._degraded = self._began_backoff = False
+        self.deadline = self._started + conditions.timeout
+        self._ref = deposit.deposit_ref
+        self._round = round
+        self._key = idempotency_key(deposit.deposit_ref, round)
+        self._body = deposit._body
+        self._request = endpoint.post(
+            endpoint.url("/v1/decide/deposit"), self._body, (b"Idempotency-Key", self._key.encode())
+        )
+
+        self._endpoint = endpoint
+        self._lanes = lanes
+        self._throttle = conditions.throttle
+        self._injected_failure = conditions.failure
         self._uses_breaker = _seams.uses_circuit_breaker.get()
 
-    def paused(self) -> Failure | None:
-        """Return why the call must not be sent, if the client is backing off."""
-        if self._uses_breaker:
-            admitted = self._backoff.admit(self._started)
-        else:
-            admitted = self._backoff.limited_until <= self._started
-        return None if admitted or self._lanes.closed else _BACKING_OFF
+        self._tries = 0
+        self._tries_sent: set[int] = set()  # Those whose request may have reached the service.
+        self._retries_left = max_attempts - 1
+        self._met_stale_connection = False
+        self._coverage_degraded = False
+        self._began_back_off = False
+
+    def refusal(self) -> Failure | None:
+        """Return why the call must not be sent, if there is a reason."""
+        if self._injected_failure is not None:
+            return self._injected_failure
+        if self._lanes.closed:
+            return None  # The lanes report that, and a back-off must not hide it.
+        if self._throttle.rate_limit.time_left(self._started) > 0:
+            return _BACKING_OFF
+        if self._uses_breaker and not self._throttle.breaker.admit(self._started):
+            return _BACKING_OFF
+        return None
 
     def run(self, connection: Connection) -> Decision:
-        """Make the attempts. This runs in a lane, where any exception becomes a Failure."""
-        if self._backoff.limited_until > time.monotonic():  # A 429 came while this call queued.
-            return self._hold(_BACKING_OFF)
+        """Make the attempts. The lane turns any exception from here into a Failure."""
+        if self._throttle.rate_limit.time_left(time.monotonic()) > 0:
+            return self._hold(_BACKING_OFF)  # A 429 came while this call waited for a lane.
         while True:
+            sent_before = bool(self._tries_sent)
             result = self._send(connection)
             if isinstance(result, Response):
-                ruling = read_verdict(result, self._ref, self._sent_before)
+                ruling = read_verdict(result, self._ref, sent_before)
                 decision = self._decision(ruling, result)
-                self._began_backoff = self._backoff.note_response(decision)
-                unnamed = result.status == 200 and ruling.answer.get("deposit_ref") != self._ref
-                if unnamed or result.status in (408, 421):
+                self._record_response(decision)
+                if not self._may_reuse_connection(result, ruling):
                     connection.close()
             else:
                 decision = self._hold(result)
@@ -68,57 +89,83 @@ class Call:
                 return decision
 
     def finish(self, result: Decision | Failure) -> Decision:
-        """Take the lane's decision, or hold for want of one. This runs in the caller."""
+        """Return the lane's decision, or a HOLD if there is none."""
         decision = self._hold(result) if isinstance(result, Failure) else result
-        if decision.attempts:
-            if self._uses_breaker:
-                self._began_backoff |= self._backoff.note_end(decision, self._started)
-            if decision.cause is Cause.TIMEOUT and self._backoff.answered_at < self._started:
-                self._lanes.pool.drop_idle()  # A middlebox may have forgotten them all.
-        _telemetry.log_decision(decision, self._began_backoff)
+        if self._tries > 0 and decision.cause in _UNREACHABLE:
+            self._record_unreachable(decision)
+        _telemetry.log_decision(decision, self._began_back_off)
         return decision
 
     def _send(self, connection: Connection) -> Response | Failure:
-        # The echo names no round or amount, so on one connection a ref stands for one request.
-        asked, ref = connection.asked, hash(self._ref)
-        request = hash((self._key, self._deposit._body))
-        if asked.get(ref, request) != request or len(asked) >= DEPOSITS_PER_CONNECTION:
+        # The response echoes only deposit_ref. Reconnect before sending a ref with another key or
+        # body, or a stale response could match.
+        carried = connection.requests_by_ref
+        ref = hash(self._ref)
+        request = hash((self._key, self._body))
+        if carried.get(ref, request) != request or len(carried) >= DEPOSITS_PER_CONNECTION:
             connection.close()
-        asked[ref] = request
-        self._attempts += 1
+        carried[ref] = request
+
+        self._tries += 1
         try:
-            return connection.send(self._request, self.deadline)
+            result = connection.send(self._request, self.deadline, self._mark_sent)
         except OutOfDescriptors:
-            self._attempts -= 1  # Another lane will make this attempt.
+            self._tries -= 1  # Another lane will make this try.
             raise
+        if isinstance(result, Response):
+            self._mark_sent()  # A mocked transport answers without reporting that it sent.
+        return result
+
+    def _mark_sent(self) -> None:
+        self._tries_sent.add(self._tries)
+
+    def _may_reuse_connection(self, response: Response, ruling: Ruling) -> bool:
+        if response.status == 200:
+            # Without the echo, the next 200 on this connection wouldn't count.
+            return ruling.answer.get("deposit_ref") == self._ref
+        return response.status not in (408, 421)
 
     def _prepare_retry(
         self, connection: Connection, decision: Decision, result: Response | Failure
     ) -> bool:
         """Return whether another attempt is due, having waited for it."""
-        if connection.is_cut:
+        if connection.aborted:
             return False
-        self._sent_before |= isinstance(result, Response) or not result.before_sending
-        cause, status = decision.cause, decision.status_code
-        stale = cause in (Cause.CONNECTION, Cause.TLS, Cause.MALFORMED) or status == 408
-        if stale and connection.was_reused and not self._met_stale:
-            self._met_stale = True  # It is no failure of the service, so it costs no retry.
-            self._lanes.pool.drop_idle()
+        may_be_stale = connection.was_reused and not self._met_stale_connection
+        retry = choose_retry(
+            decision, result, may_be_stale=may_be_stale, retries_left=self._retries_left
+        )
+        if retry is Retry.NO:
+            return False
+        if retry is Retry.STALE_CONNECTION:
+            self._met_stale_connection = True
+            self._lanes.pool.drop_idle()  # The other idle connections are likely stale too.
             return True
-        if isinstance(result, Failure):
-            worth_it = cause in (Cause.CONNECTION, Cause.DNS)
-        else:
-            told_not_to = decision.replayed or "retry-after" in result.headers
-            worth_it = cause is Cause.SERVER_ERROR and not told_not_to
-        if not worth_it or not self._retries_left:
+
+        wait = _backoff.jitter.uniform(*_retry.BETWEEN_ATTEMPTS)
+        if time.monotonic() + wait >= self.deadline:
             return False
-        wait = _backoff.jitter.uniform(*_backoff.BETWEEN_ATTEMPTS)
-        if time.monotonic() + wait >= self.deadline or not self._backoff.take_token():
+        if not self._throttle.retry_budget.spend():
             return False
         self._retries_left -= 1
         connection.close()  # A new one may reach a healthier server, and needs no echo.
         time.sleep(wait)
         return True
+
+    def _record_response(self, decision: Decision) -> None:
+        now = time.monotonic()
+        self._throttle.breaker.record_response(now)
+        if decision.status_code == 200:
+            self._throttle.retry_budget.refill()
+        if decision.cause is Cause.RATE_LIMITED and decision.retry_after is not None:
+            self._began_back_off = self._throttle.rate_limit.extend(decision.retry_after, now)
+
+    def _record_unreachable(self, decision: Decision) -> None:
+        breaker = self._throttle.breaker
+        if self._uses_breaker:
+            self._began_back_off = breaker.record_failure(self._started, time.monotonic())
+        if decision.cause is Cause.TIMEOUT and not breaker.answered_since(self._started):
+            self._lanes.pool.drop_idle()  # A firewall may have silently dropped them all.
 
     def _hold(self, failure: Failure) -> Decision:
         cause = Cause(failure.kind)
@@ -128,22 +175,23 @@ class Call:
 
     def _decision(self, ruling: Ruling, response: Response, why: str = "") -> Decision:
         """Copy the ruling, and add the facts around it with every secret removed."""
-        redact, redact_key = self._endpoint.redact, self._endpoint.redact_key
-        answer, headers, replayed = ruling.answer, response.headers, is_replayed(response.headers)
-        codes = tuple([redact_key(code) for code in reason_codes(answer) if isinstance(code, str)])
-        self._degraded |= _is_degraded(response, ruling)
-        # Redacted whole: a cut through the key would leave half of it behind.
-        excerpt = redact(response.body.decode(errors="replace")).encode()[:EXCERPT_BYTES]
+        redact = self._endpoint.redact
+        redact_key = self._endpoint.redact_key
+        answer = ruling.answer
+        replayed = is_replayed(response.headers)
+        codes = tuple(redact_key(code) for code in reason_codes(answer) if isinstance(code, str))
+        if _is_degraded(response, ruling):
+            self._coverage_degraded = True  # It stays true through the call's later attempts.
         return Decision(
             verdict=ruling.verdict,
             cause=ruling.cause,
             next_step=ruling.next_step,
             next_round=self._round + 1 if ruling.next_step is NextStep.REDECIDE else self._round,
-            retry_after=self._wait(ruling, response, codes),
+            retry_after=self._retry_after(ruling, response, codes),
             reason_codes=codes,
             risk_level=redact_key.if_text(answer.get("risk_level")),
             pool=redact_key.if_text(answer.get("pool")),
-            coverage_degraded=self._degraded,
+            coverage_degraded=self._coverage_degraded,
             replayed=replayed,
             releasable=is_releasable(answer),
             service=self._endpoint.base_url,
@@ -151,30 +199,41 @@ class Call:
             round=self._round,
             idempotency_key=self._key,
             status_code=response.status or None,
-            request_id=redact.if_text(headers.get("x-request-id")),
+            request_id=redact.if_text(response.headers.get("x-request-id")),
             detail=explain(ruling, response.status or why, replayed),
-            attempts=self._attempts,
+            attempts=len(self._tries_sent),
             elapsed=time.monotonic() - self._started,
             decided_at=datetime.now(UTC),
-            request_body=self._deposit._body,
-            response_excerpt=excerpt.decode(errors="ignore") if response.status else None,
+            request_body=self._body,
+            response_excerpt=self._excerpt(response),
         )
 
-    def _wait(self, ruling: Ruling, response: Response, codes: tuple[str, ...]) -> float | None:
-        if ruling.next_step not in (NextStep.RETRY, NextStep.REDECIDE):
+    def _retry_after(
+        self, ruling: Ruling, response: Response, codes: tuple[str, ...]
+    ) -> float | None:
+        step = ruling.next_step
+        if step not in (NextStep.RETRY, NextStep.REDECIDE):
             return None
         if ruling.cause is Cause.BACKING_OFF:
-            left = self._backoff.left(time.monotonic())
-            return left + _backoff.jitter.uniform(0, max(left / 5, 2))  # Not all at its end.
-        if (named := _backoff.read_retry_after(response.headers.get("retry-after"))) is not None:
-            return _backoff.at_least(named, ruling.next_step, ruling.cause, self._round)
-        return _backoff.default_retry_after(ruling.next_step, self._round, codes)
+            return _backoff.after_back_off(self._throttle.time_left(time.monotonic()))
+        named = _backoff.read_retry_after(response.headers.get("retry-after"))
+        if named is None:
+            return _backoff.default_retry_after(step, self._round, codes)
+        return max(named, _backoff.shortest_retry_after(step, ruling.cause, self._round))
+
+    def _excerpt(self, response: Response) -> str | None:
+        if response is _NO_RESPONSE:
+            return None
+        # Redact first: a cut through the API key would leave half of it behind.
+        text = self._endpoint.redact(response.body.decode(errors="replace"))
+        return text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
 
 
 def _is_degraded(response: Response, ruling: Ruling) -> bool:
     if response.status != 200:
         return False
+    if header_says(response.headers, "foreshock-coverage-health", "degraded"):
+        return True
     # A 200 that didn't count may still have been about this deposit.
-    codes = reason_codes(ruling.answer or _strict_json.object_or_empty(response.body))
-    in_header = header_says(response.headers, "foreshock-coverage-health", "degraded")
-    return in_header or "COVERAGE_BLIND_SPOT" in codes
+    answer = ruling.answer or _strict_json.object_or_empty(response.body)
+    return "COVERAGE_BLIND_SPOT" in reason_codes(answer)

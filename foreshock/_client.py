@@ -6,14 +6,15 @@ import weakref
 from collections.abc import Callable
 from typing import Self
 
-from . import _telemetry
-from ._backoff import Backoff
+from . import _seams, _telemetry
 from ._call import Call
 from ._decision import Decision
 from ._deposit import Deposit
 from ._errors import BadType, check_count, hides_secrets
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
+from ._http.messages import Failure
+from ._throttle import Throttle
 from ._verdict import MAX_BODY
 
 
@@ -43,7 +44,7 @@ class _BaseClient:
         _check_callback(on_coverage_degraded, can_await=isinstance(self, AsyncClient))
         self._max_attempts = max_attempts
         self._on_degraded = on_coverage_degraded
-        self._backoff = Backoff()
+        self._conditions = _seams.Conditions(timeout=self.timeout, throttle=Throttle())
         self._tracing = _telemetry.Tracing()
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
         # Not at exit, where the application's own hooks may still have deposits to decide.
@@ -62,7 +63,8 @@ class _BaseClient:
     def _call(self, deposit: Deposit, round: int) -> Call:
         if not isinstance(deposit, Deposit):
             raise TypeError(f"decide() takes a Deposit, not {type(deposit).__name__}")
-        return Call(deposit, round, self._endpoint, self._lanes, self._backoff, self._max_attempts)
+        conditions = _seams.drill_conditions.get() or self._conditions
+        return Call(deposit, round, self._endpoint, self._lanes, conditions, self._max_attempts)
 
 
 class Client(_BaseClient):
@@ -74,18 +76,17 @@ class Client(_BaseClient):
         To ask again about a held deposit, pass its last decision's `next_round` as `round`.
         """
         call = self._call(deposit, round)
-        span, decision = self._tracing.start(), None
+        decision = None
+        span = self._tracing.start()
         try:
-            decision = call.finish(call.paused() or self._lanes.run(call.run, call.deadline))
+            result: Decision | Failure | None = call.refusal()
+            if result is None:
+                result = self._lanes.run(call.run, call.deadline)
+            decision = call.finish(result)
         finally:
             self._tracing.finish(span, decision)
         if decision.coverage_degraded:
-            try:
-                if inspect.iscoroutine(unrun := self._on_degraded(deposit, decision)):
-                    unrun.close()
-                    raise TypeError("it returned a coroutine, which only AsyncClient can run")
-            except Exception as error:  # noqa: BLE001 - the verdict stands
-                _telemetry.log_callback_error(decision, error)
+            self._report_blind_spot(deposit, decision)
         return decision
 
     def close(self) -> None:
@@ -98,6 +99,15 @@ class Client(_BaseClient):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
+    def _report_blind_spot(self, deposit: Deposit, decision: Decision) -> None:
+        try:
+            returned = self._on_degraded(deposit, decision)
+            if inspect.iscoroutine(returned):
+                returned.close()
+                raise TypeError("it returned a coroutine, which only AsyncClient can run")
+        except Exception as error:  # noqa: BLE001 - the verdict stands
+            _telemetry.log_callback_error(decision, error)
+
 
 class AsyncClient(_BaseClient):
     """`Client` for asyncio. Its callback may be a coroutine function."""
@@ -105,17 +115,17 @@ class AsyncClient(_BaseClient):
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
         """As `Client.decide`. Cancellation propagates, and drops the connection."""
         call = self._call(deposit, round)
-        span, decision = self._tracing.start(), None
+        decision = None
+        span = self._tracing.start()
         try:
-            decision = call.finish(call.paused() or await self._lanes.arun(call.run, call.deadline))
+            result: Decision | Failure | None = call.refusal()
+            if result is None:
+                result = await self._lanes.arun(call.run, call.deadline)
+            decision = call.finish(result)
         finally:
             self._tracing.finish(span, decision)
         if decision.coverage_degraded:
-            try:
-                if inspect.isawaitable(pending := self._on_degraded(deposit, decision)):
-                    await pending
-            except Exception as error:  # noqa: BLE001 - the verdict stands
-                _telemetry.log_callback_error(decision, error)
+            await self._report_blind_spot(deposit, decision)
         return decision
 
     async def aclose(self) -> None:
@@ -127,6 +137,14 @@ class AsyncClient(_BaseClient):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.aclose()
+
+    async def _report_blind_spot(self, deposit: Deposit, decision: Decision) -> None:
+        try:
+            returned = self._on_degraded(deposit, decision)
+            if inspect.isawaitable(returned):
+                await returned
+        except Exception as error:  # noqa: BLE001 - the verdict stands
+            _telemetry.log_callback_error(decision, error)
 
 
 def _check_callback(callback: Callable[..., object], *, can_await: bool) -> None:

@@ -45,8 +45,9 @@ def _to_extra(value: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
         return None
     if not isinstance(value, Mapping):
         raise wrong_type("extra", "a mapping", value)
-    if repeated := [name for name in FIELDS if name in value]:
-        raise BadValue("extra", f"repeats {repeated[0]}: pass it as its own argument")
+    for name in FIELDS:
+        if name in value:
+            raise BadValue("extra", f"repeats {name}: pass it as its own argument")
     return MappingProxyType(copy_json("extra", value))
 
 
@@ -94,7 +95,8 @@ class Deposit:
         _check_ref(self.deposit_ref)
         fields: dict[str, Any] = {"deposit_ref": self.deposit_ref}
         for name in _TEXT_FIELDS:
-            if isinstance(value := getattr(self, name), str):
+            value = getattr(self, name)
+            if isinstance(value, str):
                 fields[name] = value
             elif name == "from_address" and isinstance(value, list | tuple | set):
                 raise BadType(name, f"{_SEVERAL_SENDERS}, and prove it with `foreshock preflight`")
@@ -106,7 +108,7 @@ class Deposit:
             check_count("transfer_index", self.transfer_index)
             fields["transfer_index"] = self.transfer_index
         if self.extra:
-            fields.update(item for item in self.extra.items() if item[1] is not None)
+            fields |= {name: value for name, value in self.extra.items() if value is not None}
         object.__setattr__(self, "_body", encode_request(fields))
 
     def to_json(self) -> str:
@@ -125,7 +127,8 @@ class Deposit:
             problem = BadValue("text", f"is not a deposit's request: {error}")
             raise invalid_deposit(problem, named.get("deposit_ref")) from None
         # Other text would be sent as other bytes, which the service refuses under the same key.
-        if text.strip() != (deposit.to_json() if isinstance(text, str) else deposit._body):
+        canonical = deposit.to_json() if isinstance(text, str) else deposit._body
+        if text.strip() != canonical:
             problem = BadValue("text", "is not a request as to_json() writes it: use Deposit(...)")
             raise invalid_deposit(problem, deposit.deposit_ref)
         return deposit

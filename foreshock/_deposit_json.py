@@ -21,19 +21,24 @@ def deposit_from_json(fields: object) -> tuple[Deposit, int]:
     arguments = dict(fields)
     for name in ("transfer_index", "round"):
         # Exports from data frames and spreadsheets write 3 as 3.0 or "3".
-        if whole := _WHOLE.fullmatch(str(arguments.get(name))):
+        whole = _WHOLE.fullmatch(str(arguments.get(name)))
+        if whole is not None:
             arguments[name] = int(whole[1])
-    round = 0 if (given := arguments.pop("round", None)) is None else given
+    round = arguments.pop("round", None)
+    if round is None:
+        round = 0
     # Sending a misspelt field on would have the deposit screened without it.
-    if unknown := [name for name in arguments if name not in (*FIELDS, "extra")]:
+    unknown = [name for name in arguments if name not in (*FIELDS, "extra")]
+    if unknown:
         raise UnknownField(
             f"unknown field {unknown[0]!r}: use {', '.join(FIELDS)} or round, "
             "and put any other inside extra"
         )
     if "deposit_ref" not in arguments:
         raise BadValue("deposit_ref", "is missing")
+    arguments["extra"] = _sendable(arguments.get("extra"))
     try:
-        deposit = Deposit(**arguments | {"extra": _sendable(arguments.get("extra"))})
+        deposit = Deposit(**arguments)
         check_count("round", round)
     except BadType as error:
         raise BadValue(error.name, error.problem) from None

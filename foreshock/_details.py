@@ -4,7 +4,7 @@ from ._decision import Cause, NextStep
 from ._verdict import Ruling
 
 _DETAILS: dict[object, str] = {
-    NextStep.NONE: "The service cleared the deposit: credit it once.",
+    NextStep.NONE: "The service approved the deposit: credit it once.",
     NextStep.ROUTE: "The service rejected the deposit: route it by pool.",
     NextStep.REDECIDE: "The service could not screen it fully: decide again in next_round.",
     NextStep.REVIEW: "The service held the deposit: have a person review it.",
@@ -26,6 +26,8 @@ _ALERTS: dict[object, str] = {
     403: "The service refused the call with HTTP 403: check the key's permissions.",
     409: "HTTP 409: this deposit_ref was sent before with other fields, or an earlier request "
     "for it is still running. Resend the original.",
+    422: "HTTP 422: the service refused a field, or this deposit_ref was sent before with other "
+    "fields. Read the response in the audit record, and resend the original if there was one.",
 }
 
 
@@ -34,5 +36,5 @@ def explain(ruling: Ruling, seen: int | str, replayed: bool) -> str:
     if ruling.next_step is not NextStep.ALERT or ruling.cause is Cause.INTERNAL:
         return _DETAILS[ruling.cause or ruling.next_step].format(seen)
     if replayed and seen not in _ALERTS:
-        return f"The service replayed a stored fault (HTTP {seen}): ask the service's operator."
+        return f"The service replayed a stored fault (HTTP {seen}): ask the vendor."
     return _ALERTS.get(seen, f"HTTP {seen} is not a verdict: check base_url and any gateway.")

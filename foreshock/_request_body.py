@@ -13,21 +13,52 @@ MAX_REQUEST_BYTES = 64 * 1024
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"))
 
 
-def copy_json(name: str, value: object, levels: int = MAX_DEPTH) -> Any:
+def copy_json(name: str, value: object) -> Any:
     """Return a deep copy of the argument `name`, refusing what JSON can't carry unchanged."""
-    if isinstance(value, float) and not math.isfinite(value):
-        raise BadValue(name, f"holds {value}, which is not JSON")
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if not levels:
-        raise BadValue(name, f"is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, list | tuple):
-        return [copy_json(name, item, levels - 1) for item in value]
-    if not isinstance(value, Mapping):
-        raise BadType(name, f"holds a {type(value).__name__}, which is not JSON: use a string")
-    if not all(isinstance(key, str) for key in value):
-        raise BadType(name, "must have only str keys")
-    return {key: copy_json(name, item, levels - 1) for key, item in value.items()}
+    return _Copier(name).copy(value, MAX_DEPTH)
+
+
+class _Copier:
+    """Stops at the size limit: a small value that repeats one list can expand to gigabytes."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._bytes_left = MAX_REQUEST_BYTES
+
+    def copy(self, value: object, levels_left: int) -> Any:
+        self._bytes_left -= _fewest_bytes(value)
+        if self._bytes_left < 0:
+            raise ValueError(f"{self._name} is too large: a request body's limit is 64 KiB")
+        if isinstance(value, float) and not math.isfinite(value):
+            raise BadValue(self._name, f"holds {value}, which is not JSON")
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if levels_left == 0:
+            raise BadValue(self._name, f"is nested more than {MAX_DEPTH} levels deep")
+        if isinstance(value, list | tuple):
+            return [self.copy(item, levels_left - 1) for item in value]
+        if isinstance(value, Mapping):
+            return self._copy_mapping(value, levels_left - 1)
+        kind = type(value).__name__
+        raise BadType(self._name, f"holds a {kind}, which is not JSON: use a string")
+
+    def _copy_mapping(self, mapping: Mapping[Any, Any], levels_left: int) -> dict[str, Any]:
+        copied = {}
+        for key, item in mapping.items():
+            if not isinstance(key, str):
+                raise BadType(self._name, "must have only str keys")
+            self._bytes_left -= len(key)
+            copied[key] = self.copy(item, levels_left)
+        return copied
+
+
+def _fewest_bytes(value: object) -> int:
+    """Return a lower bound on a value's length in JSON, without any items that it holds."""
+    if isinstance(value, str):
+        return len(value) + 2
+    if isinstance(value, int):
+        return max(value.bit_length() // 4, 1)
+    return 1
 
 
 def encode_request(fields: Mapping[str, Any]) -> bytes:

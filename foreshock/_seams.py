@@ -1,11 +1,30 @@
-"""The private seams through which a subpackage changes how a call runs. None can cause a CREDIT."""
+"""The two private seams through which a subpackage changes how a call runs.
+
+Neither can cause a CREDIT: they change only whether a request is sent, and how long it may take.
+They are context variables, because the client may be wrapped in the application's own class.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-# A context variable, because the gate's client may be wrapped in the application's own class.
+import attrs
+
+from ._http.messages import Failure
+from ._throttle import Throttle
+
+
+@attrs.frozen(kw_only=True)
+class Conditions:
+    """What a call runs under. `failure` ends it before anything is sent."""
+
+    timeout: float
+    throttle: Throttle
+    failure: Failure | None = None
+
+
 uses_circuit_breaker = ContextVar("uses_circuit_breaker", default=True)
+drill_conditions = ContextVar[Conditions | None]("drill_conditions", default=None)
 
 
 @contextmanager
@@ -20,3 +39,16 @@ def outside_the_circuit_breaker() -> Iterator[None]:
         yield
     finally:
         uses_circuit_breaker.reset(token)
+
+
+@contextmanager
+def under(conditions: Conditions) -> Iterator[None]:
+    """Run the block's calls under these conditions instead of their client's own.
+
+    This is for the drill, whose scenarios must end in the same way on a machine of any speed.
+    """
+    token = drill_conditions.set(conditions)
+    try:
+        yield
+    finally:
+        drill_conditions.reset(token)

@@ -21,14 +21,14 @@ _HTTP_FIELDS = ("retry_after", "status_code", "request_id")
 _BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0]
 
 
-def log_decision(decision: Decision, began_backoff: bool) -> None:
+def log_decision(decision: Decision, began_back_off: bool) -> None:
     if decision.next_step is NextStep.ALERT or decision.cause in (Cause.TLS, Cause.UNRECOGNIZED):
         _log(logging.ERROR, decision, decision.detail)
     elif "BUDGET_EXHAUSTED" in decision.reason_codes:
         _log(logging.ERROR, decision, "The screening budget is spent: raise it, or wait.")
     elif decision.next_step is NextStep.REVIEW or decision.cause not in (None, Cause.BACKING_OFF):
         _log(logging.WARNING, decision, decision.detail)
-    if began_backoff:
+    if began_back_off:
         _log(logging.WARNING, decision, "Backing off: for now, calls will HOLD without being sent.")
 
 
@@ -70,7 +70,8 @@ class Tracing:
         with suppress(Exception):
             from opentelemetry import context, metrics, trace
 
-            self._context, self._trace = context, trace
+            self._context = context
+            self._trace = trace
             self._duration = metrics.get_meter("foreshock", __version__).create_histogram(
                 "foreshock.decide.duration",
                 unit="s",
@@ -91,19 +92,22 @@ class Tracing:
 
     def finish(self, started: tuple[Any, Any] | None, decision: Decision | None) -> None:
         """End what `start` began. There is no decision if the call was interrupted."""
-        if started is not None:
-            span, token = started
+        if started is None:
+            return
+        span, token = started
+        if decision is not None:
             with suppress(Exception):
-                if decision is not None:
-                    self._describe(span, decision)
-            if token is not None:
-                with suppress(Exception):
-                    self._context.detach(token)
-                    span.end()
+                self._describe(span, decision)
+        if token is not None:
+            with suppress(Exception):
+                self._context.detach(token)
+                span.end()
 
     def _describe(self, span: Any, decision: Decision) -> None:
-        labels = {"foreshock.verdict": decision.verdict.value}
-        labels["foreshock.next_step"] = decision.next_step.value
+        labels = {
+            "foreshock.verdict": decision.verdict.value,
+            "foreshock.next_step": decision.next_step.value,
+        }
         if decision.cause is not None:
             labels["foreshock.cause"] = decision.cause.value
         if decision.cause not in (None, Cause.UNRECOGNIZED):  # For those, a verdict arrived.

@@ -39,27 +39,28 @@ class Ruling:
 
 def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Ruling:
     """Judge one complete response. `sent_before` is whether the call made an earlier request."""
-    status, headers = response.status, response.headers
+    status = response.status
+    headers = response.headers
     # The service would only replay a stored fault, so trying again can't help.
-    again = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
+    retry_or_alert = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
     still_running = status == 409 and (sent_before or "retry-after" in headers)
     if status == 429:
-        return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, again)
+        return Ruling(Verdict.HOLD, Cause.RATE_LIMITED, retry_or_alert)
     if 500 <= status <= 599:
-        return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, again)
+        return Ruling(Verdict.HOLD, Cause.SERVER_ERROR, retry_or_alert)
     if status in (408, 421, 425) or still_running:
-        return Ruling(Verdict.HOLD, Cause.BAD_STATUS, again)
+        return Ruling(Verdict.HOLD, Cause.BAD_STATUS, retry_or_alert)
     if status != 200:
         return Ruling(Verdict.HOLD, Cause.BAD_STATUS, NextStep.ALERT)
 
     answer = _parse(headers, response.body)
     if not isinstance(answer.get("verdict"), str):
-        return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
+        return Ruling(Verdict.HOLD, Cause.MALFORMED, retry_or_alert)
     # A reused connection can deliver an earlier request's answer. So a 200 counts only if it
     # names this deposit, or names none and is the first response on its connection.
     named = answer.get("deposit_ref")
     if not (named == deposit_ref or (named is None and response.first_on_connection)):
-        return Ruling(Verdict.HOLD, Cause.MALFORMED, again)
+        return Ruling(Verdict.HOLD, Cause.MALFORMED, retry_or_alert)
 
     if answer["verdict"] == "REJECT":
         return Ruling(Verdict.REJECT, None, NextStep.ROUTE, answer)
@@ -72,13 +73,14 @@ def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Rul
 
 
 def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
-    if len(body) > MAX_BODY or headers.get("content-encoding", "").lower() not in ("", "identity"):
+    encoding = headers.get("content-encoding", "").lower()
+    if len(body) > MAX_BODY or encoding not in ("", "identity"):
         return {}
     return _strict_json.object_or_empty(body)
 
 
 def _has_caveat(answer: Mapping[str, Any]) -> bool:
-    # The name of the reasons field is our guess. If the guess is wrong, this still holds.
+    # The name of the reasons field is our guess, so any field with "reason" in its name counts.
     return any(
         value not in EMPTY
         for name, value in answer.items()
@@ -92,8 +94,9 @@ def _is_transient(answer: Mapping[str, Any]) -> bool:
 
 
 def reason_codes(answer: Mapping[str, Any]) -> list[object]:
-    """List the codes of both fields. What has the wrong type stays in, as no known code."""
-    many, one = answer.get("reason_codes"), answer.get("reason_code")
+    """List the codes of both fields. A value of the wrong type counts as an unknown code."""
+    many = answer.get("reason_codes")
+    one = answer.get("reason_code")
     codes: list[object] = []
     if many not in EMPTY:
         codes += many if isinstance(many, list) else [None]

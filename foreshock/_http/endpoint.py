@@ -47,11 +47,10 @@ class Endpoint:
         proxy: str | None = None,
         auth_header: str | None = None,
     ) -> None:
-        self._base = base = _check_base_url(base_url, proxied=proxy is not None)
+        self._base = _check_base_url(base_url, proxied=proxy is not None)
         key = check_credential("api_key", api_key)
-        prefix = base.raw_path.rstrip(b"/")
-        # The URL of a path below the base URL. Cached, since parsing one is slow.
-        self.url = functools.lru_cache(lambda path: base.copy_with(raw_path=prefix + path.encode()))
+        # Cached, because parsing a URL is slow.
+        self.url = functools.lru_cache(functools.partial(_url_below, self._base))
         self.timeout = _check_timeout(timeout)
         self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
         self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
@@ -60,8 +59,9 @@ class Endpoint:
         self.redact_key = Redactor(key if len(key) >= 16 else None)
         self.base_url = self.redact_key(str(self._base).rstrip("/"))
         self._authorization = _authorization(auth_header, key)
-        for late in ("httpcore", "encodings.idna"):  # A fork could catch a lane half-way through.
-            import_module(late)
+        # httpx imports these on first use, and a fork could catch a lane half-way through that.
+        import_module("httpcore")
+        import_module("encodings.idna")
         self._headers = [
             (b"Host", self._base.netloc),
             (b"User-Agent", f"foreshock/{__version__}".encode()),
@@ -74,14 +74,20 @@ class Endpoint:
 
     def post(self, url: httpx.URL, body: bytes, *headers: tuple[bytes, bytes]) -> httpx.Request:
         """Build an authorized POST of JSON bytes."""
-        content = (b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body))
-        every = [*self._headers, self._authorization, *content, *headers]
+        all_headers = [
+            *self._headers,
+            self._authorization,
+            (b"Content-Type", b"application/json"),
+            (b"Content-Length", b"%d" % len(body)),
+            *headers,
+        ]
         # With stream=, httpx skips working out the headers that are already here.
-        return httpx.Request("POST", url, headers=every, stream=httpx.ByteStream(body))
+        return httpx.Request("POST", url, headers=all_headers, stream=httpx.ByteStream(body))
 
     def transport(self) -> httpx.HTTPTransport:
         """Make a one-connection transport. It follows no redirect and keeps no cookie."""
-        with _loading.setdefault(pid := os.getpid(), threading.Lock()):
+        pid = os.getpid()
+        with _loading.setdefault(pid, threading.Lock()):
             context = self._ssl_context or _default_context(self._base.scheme, pid, ssl.SSLContext)
         if "gevent" in ssl.SSLContext.__module__ and not isinstance(context, ssl.SSLContext):
             raise BadType("ssl_context", "was made before gevent patched ssl: make it afterwards")
@@ -97,6 +103,20 @@ def check_credential(name: str, value: str) -> str:
     if not (value and value.isascii() and value.isprintable()):
         raise BadValue(name, "must be one non-empty line of printable ASCII, to fit a header")
     return value
+
+
+def tls_context(cafile: str | None) -> ssl.SSLContext:
+    """Return a client's context that trusts only `cafile`, and is as strict as Python 3.14's."""
+    # Not create_default_context(): it obeys SSLKEYLOGFILE, which would expose the API key.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    if cafile is not None:
+        context.load_verify_locations(cafile)
+    return context
+
+
+def _url_below(base: httpx.URL, path: str) -> httpx.URL:
+    return base.copy_with(raw_path=base.raw_path.rstrip(b"/") + path.encode())
 
 
 def _authorization(header: str | None, key: str) -> tuple[bytes, bytes]:
@@ -120,8 +140,8 @@ def _parse_url(name: str, value: str) -> httpx.URL:
     text = _stripped(name, value)
     with contextlib.suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text)
-        has_port = url.port is None or 0 < url.port < 65536
-        if url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and has_port:
+        has_valid_port = url.port is None or 0 < url.port < 65536
+        if url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and has_valid_port:
             return url
     raise BadValue(name, "must be a URL with a scheme and a host, like https://host.example")
 
@@ -164,11 +184,8 @@ def _check_ssl_context(context: ssl.SSLContext) -> ssl.SSLContext:
 @functools.cache
 def _default_context(scheme: str, pid: int, kind: type[ssl.SSLContext]) -> ssl.SSLContext:
     """Return one context for each process, and another once gevent has replaced the class."""
-    # Not create_default_context(): it obeys SSLKEYLOGFILE, which would expose the API key.
-    context = kind(ssl.PROTOCOL_TLS_CLIENT)
-    if scheme == "https":
-        context.load_verify_locations(certifi.where())  # The bundle that httpx itself trusts.
-    return context
+    # certifi's bundle is the one that httpx itself trusts. It is slow to load, so http skips it.
+    return tls_context(certifi.where() if scheme == "https" else None)
 
 
 def _proxy_secrets(proxy: httpx.Proxy | None) -> tuple[str, ...]:

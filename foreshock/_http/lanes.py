@@ -28,28 +28,35 @@ class Lanes:
     @property
     def pool(self) -> Pool:
         """This process's own lanes. It goes by process id, since uWSGI's forks run no hooks."""
-        if (pid := os.getpid()) not in self._pools:
+        pid = os.getpid()
+        if pid not in self._pools:
+            # setdefault, because two threads may both be here.
             self._pools.setdefault(pid, Pool(self._make_connection, self.closed))
         return self._pools[pid]
 
     def run(self, work: Callable[[Connection], T], deadline: float) -> T | Failure:
         """Return what `work` returns in a lane, or why it didn't."""
-        pool, done = self.pool, threading.Lock()
+        pool = self.pool
+        done = threading.Lock()
         done.acquire()
         job = Job(work, deadline, done.release)
         try:
-            if pool.submit(job):
+            must_wait = pool.submit(job)
+            if must_wait:
                 pool.grow()
             done.acquire(timeout=max(deadline - time.monotonic(), 0))
-        finally:
-            result = pool.collect(job)
-        return result
+            return pool.collect(job)
+        except BaseException:
+            pool.collect(job)  # A signal handler raised, perhaps inside the first `collect`.
+            raise
 
     async def arun(self, work: Callable[[Connection], T], deadline: float) -> T | Failure:
         """As `run`, but the event loop does the waiting."""
         import asyncio  # Slow to import, and most programs never get here.
 
-        pool, loop, done = self.pool, asyncio.get_running_loop(), asyncio.Event()
+        pool = self.pool
+        loop = asyncio.get_running_loop()
+        done = asyncio.Event()
 
         def wake() -> None:
             with contextlib.suppress(RuntimeError):  # The loop may have closed since.
@@ -58,13 +65,16 @@ class Lanes:
         job = Job(work, deadline, wake)
         timer = loop.call_later(deadline - time.monotonic(), done.set)
         try:
-            if pool.submit(job):
+            must_wait = pool.submit(job)
+            if must_wait:
                 loop.call_soon(pool.grow)  # After the rest of a burst has queued.
             await done.wait()
+            return pool.collect(job)
+        except BaseException:
+            pool.collect(job)  # The task was cancelled, or a signal handler raised.
+            raise
         finally:
             timer.cancel()
-            result = pool.collect(job)
-        return result
 
     def send_once(self, request: httpx.Request, deadline: float) -> Response | Failure:
         """Send one request on a connection of its own, so that no other response can come."""
@@ -77,5 +87,5 @@ class Lanes:
 
     def close(self) -> None:
         """End the idle lanes now, and the busy ones when their work is done."""
-        self.closed = self.pool.closed = True
-        self.pool.drop_idle()
+        self.closed = True
+        self.pool.close()

@@ -29,7 +29,6 @@ class Failure:
 
     kind: Literal["TIMEOUT", "DNS", "TLS", "CONNECTION", "BACKING_OFF", "INTERNAL"]
     message: str = attrs.field(default="", repr=False)
-    before_sending: bool = False
 
     def describe(self, redact: Callable[[str], str]) -> str:
         """Return the message as one short line, with no secret in it."""
@@ -49,8 +48,7 @@ def failure_from(error: Exception) -> Failure:
     """Classify an error of httpx, which reports DNS, TLS and refusal all as ConnectError."""
     if isinstance(error, httpx.TimeoutException):
         return TIMED_OUT
-    unsent = isinstance(error, httpx.ConnectError | httpx.ProxyError)
-    if unsent:
+    if isinstance(error, httpx.ConnectError | httpx.ProxyError):
         try:  # A look-up with no descriptor to spare fails in many ways, so ask the system.
             os.close(os.open(os.devnull, os.O_RDONLY))
         except OSError as refusal:
@@ -58,9 +56,9 @@ def failure_from(error: Exception) -> Failure:
     origin: BaseException | None = error
     while origin is not None:
         if isinstance(origin, socket.gaierror):
-            return Failure("DNS", str(origin), unsent)
+            return Failure("DNS", str(origin))
         if isinstance(origin, ssl.SSLError) and not isinstance(origin, _CUT_SHORT):
-            return Failure("TLS", str(origin), unsent)
+            return Failure("TLS", str(origin))
         if isinstance(origin, OSError) and origin.errno in _NO_DESCRIPTOR:
             raise OutOfDescriptors from None
         origin = origin.__cause__ or origin.__context__
@@ -68,5 +66,5 @@ def failure_from(error: Exception) -> Failure:
         # After the colon comes the peer's own text, which has no place in a log.
         return Failure("CONNECTION", str(error).partition(":")[0])
     if isinstance(error, httpx.NetworkError | httpx.ProxyError | OSError):
-        return Failure("CONNECTION", str(error) or type(error).__name__, unsent)
+        return Failure("CONNECTION", str(error) or type(error).__name__)
     return Failure("INTERNAL", f"{type(error).__name__}: {error}")

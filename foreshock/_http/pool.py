@@ -1,7 +1,7 @@
 """One process's lanes, and the jobs that wait for them.
 
 A job gets exactly one result: its lane's, or a timeout when its caller stops waiting. In that
-case the lane's connection is cut and the lane ends, so a late answer can reach no other job.
+case the lane's connection is aborted and the lane ends, so a late answer can reach no other job.
 
     A lane is   and becomes   when
     starting    idle          its thread runs
@@ -11,8 +11,12 @@ case the lane's connection is cut and the lane ends, so a late answer can reach 
     busy        retired       its caller stops waiting, or the system refuses it a descriptor
 
 A retired lane takes no job, but counts toward MAX_LANES until its thread ends.
+
+A signal handler, such as a task's time limit, can raise at any line that a caller runs: in
+`submit`, `grow`, `collect` and `drop_idle`. Their steps are ordered so that the pool still works.
 """
 
+import _thread
 import contextvars
 import math
 import queue
@@ -31,6 +35,7 @@ T = TypeVar("T")
 
 MAX_LANES = 256  # Two descriptors a lane stay well under the usual limit of 1,024.
 IDLE_SECONDS = 50.0  # Common load balancers drop a connection after 60 idle seconds.
+_PAUSE_AFTER_REFUSAL = 1.0  # Seconds until the system is asked for another lane.
 
 
 @attrs.define(eq=False)
@@ -39,7 +44,7 @@ class _Lane:
     inbox: "queue.SimpleQueue[Job[Any] | None]"
 
     def retire(self) -> None:
-        self.connection.cut()
+        self.connection.abort()
         self.inbox.put(None)
 
 
@@ -60,88 +65,117 @@ class Job(Generic[T]):
 
 class Pool:
     def __init__(self, make_connection: Callable[[], Connection], closed: bool) -> None:
-        self._make_connection, self.closed = make_connection, closed
+        self._make_connection = make_connection
+        self._closed = closed
         self._lock = threading.RLock()  # A finalizer can close the pool on a thread that holds it.
         self._lanes: set[_Lane] = set()
         self._idle: list[_Lane] = []
-        self._starting: _Lane | None = None
         self._waiting: OrderedDict[Job[Any], None] = OrderedDict()  # Oldest first.
+        self._is_growing = False  # Whether some thread is yet to call `_start_lane`.
         self._answer_time = 0.0  # A moving average, in seconds.
         self._refused_at = -math.inf
 
     def submit(self, job: Job[Any]) -> bool:
         """Return whether the job has to wait for a lane."""
         with self._lock:
-            if self.closed:
+            if self._closed:
                 job.deliver(Failure("INTERNAL", "the client is closed"))
-            else:
-                self._waiting[job] = None
-                self._dispatch()
+                return False
+            self._waiting[job] = None
+            self._dispatch()
             return job in self._waiting
 
+    def grow(self) -> None:
+        """Have lanes started, one after another, while jobs wait.
+
+        `Thread.start` takes locks that a signal handler's exception would leave broken. So the
+        caller makes one atomic call, and the short-lived thread that it gets does the rest.
+        """
+        with self._lock:
+            if self._is_growing or not self._needs_lane():
+                return
+            try:
+                _thread.start_new_thread(self._start_lane, ())
+            except RuntimeError as error:
+                if "new thread" not in str(error):
+                    raise  # It is a signal handler's.
+                self._record_refusal("the system refused a thread")
+                return
+            self._is_growing = True
+
     def collect(self, job: Job[T]) -> T | Failure:
+        """Return the job's result. With none yet, end the job as a timeout. It can be repeated."""
         with self._lock:
             if job.result is None:
-                job.result = TIMED_OUT
                 self._waiting.pop(job, None)
                 if job.lane is not None:
                     job.lane.retire()
+                job.result = TIMED_OUT
             return job.result
-
-    def grow(self, started: _Lane | None = None) -> None:
-        """Start one lane, which starts the next. All at once would stall an event loop."""
-        with self._lock:
-            if self._starting is not started and self._starting in self._lanes:
-                return
-            self._starting = None
-            just_refused = self._lanes and time.monotonic() < self._refused_at + 1
-            if not self._waiting or just_refused or len(self._lanes) >= MAX_LANES:
-                return
-            lane = self._starting = _Lane(self._make_connection(), queue.SimpleQueue())
-            self._lanes.add(lane)
-        try:
-            threading.Thread(target=self._run, args=[lane], name="foreshock", daemon=True).start()
-        except BaseException as error:
-            with self._lock:
-                self._lanes.discard(lane)
-                if not (isinstance(error, RuntimeError) and "new thread" in str(error)):
-                    raise  # It is a signal handler's.
-                self._note_refusal("the system refused a thread")
 
     def drop_idle(self) -> None:
         with self._lock:
             while self._idle:
-                self._idle.pop().retire()
+                lane = self._idle.pop()
+                lane.retire()
+
+    def close(self) -> None:
+        self._closed = True
+        self.drop_idle()
 
     def _dispatch(self) -> None:
         while self._waiting and self._idle:
-            # Under overload, the oldest jobs would time out half-way and waste their lanes.
-            enough = time.monotonic() + 1.5 * self._answer_time
-            job = next(reversed(self._waiting))
-            if job.deadline >= enough:
-                job = next(job for job in self._waiting if job.deadline >= enough)
+            job = self._next_job()
             del self._waiting[job]
             job.lane = self._idle.pop()
             job.lane.inbox.put(job)
 
-    def _note_refusal(self, why: str) -> None:
+    def _next_job(self) -> Job[Any]:
+        """Return the oldest job that has time for an answer, or else the newest.
+
+        Under overload, strict order would give every lane a job that times out half-way.
+        """
+        answered_by = time.monotonic() + 1.5 * self._answer_time
+        newest = next(reversed(self._waiting))
+        if newest.deadline < answered_by:
+            return newest
+        return next(job for job in self._waiting if job.deadline >= answered_by)
+
+    def _needs_lane(self) -> bool:
+        if self._lanes and time.monotonic() < self._refused_at + _PAUSE_AFTER_REFUSAL:
+            return False
+        return bool(self._waiting) and len(self._lanes) < MAX_LANES
+
+    def _record_refusal(self, why: str) -> None:
         """Leave the waiting jobs to the lanes that exist, or fail them if there are none."""
         self._refused_at = time.monotonic()
         self._dispatch()
         while self._waiting and not self._lanes:
-            self._waiting.popitem()[0].deliver(Failure("CONNECTION", why))
+            job, _ = self._waiting.popitem()
+            job.deliver(Failure("CONNECTION", why))
 
-    def _make_idle(self, lane: _Lane) -> None:
+    # No caller runs the rest, so no signal handler can interrupt it.
+
+    def _start_lane(self) -> None:
+        """Start one lane, which starts the next. All at once would stall an event loop."""
         with self._lock:
-            self._idle.append(lane)
-            self._dispatch()
-            if self.closed:
-                self.drop_idle()
+            self._is_growing = self._needs_lane()
+            if not self._is_growing:
+                return
+            lane = _Lane(self._make_connection(), queue.SimpleQueue())
+            self._lanes.add(lane)
+        try:
+            threading.Thread(target=self._run, args=[lane], name="foreshock", daemon=True).start()
+        except Exception:  # noqa: BLE001 - whatever the cause, a later call must be able to try
+            with self._lock:
+                self._is_growing = False
+                self._lanes.discard(lane)
+                self._record_refusal("the system refused a thread")
 
     def _run(self, lane: _Lane) -> None:
         try:
             self._make_idle(lane)
-            self.grow(started=lane)
+            self._start_lane()
             while self._serve_next(lane):
                 pass
         finally:
@@ -150,7 +184,15 @@ class Pool:
                 self._lanes.discard(lane)
             self.grow()
 
+    def _make_idle(self, lane: _Lane) -> None:
+        with self._lock:
+            self._idle.append(lane)
+            self._dispatch()
+            if self._closed:
+                self.drop_idle()
+
     def _serve_next(self, lane: _Lane) -> bool:
+        """Wait for a job, and do it. Return whether the lane goes on."""
         try:
             job = lane.inbox.get(timeout=IDLE_SECONDS)
         except queue.Empty:
@@ -160,23 +202,31 @@ class Pool:
                 return not lane.inbox.empty()  # A job may have come at the last moment.
         if job is None:
             return False
+
         began = time.monotonic()
         try:
             result = job.context.run(job.work, lane.connection)
         except OutOfDescriptors:
-            with self._lock:
-                self._lanes.discard(lane)
-                if job.result is None:
-                    job.lane, self._waiting[job] = None, None
-                    self._waiting.move_to_end(job, last=False)
-                self._note_refusal("the system refused a file descriptor")
+            self._give_back(job, lane)
             return False
         except Exception as error:  # noqa: BLE001 - a fault of ours must end in a HOLD
             lane.connection.close()
             result = failure_from(error)
+
         with self._lock:
-            if not lane.connection.is_cut:
+            goes_on = not lane.connection.aborted
+            if goes_on:
                 self._answer_time += (time.monotonic() - began - self._answer_time) / 8
                 self._make_idle(lane)
             job.deliver(result)
-        return True
+        return goes_on
+
+    def _give_back(self, job: Job[Any], lane: _Lane) -> None:
+        """Retire a lane that got no descriptor, and put its job first in line for another."""
+        with self._lock:
+            self._lanes.discard(lane)
+            if job.result is None:
+                job.lane = None
+                self._waiting[job] = None
+                self._waiting.move_to_end(job, last=False)
+            self._record_refusal("the system refused a file descriptor")

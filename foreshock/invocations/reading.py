@@ -26,7 +26,8 @@ _BAD_REQUEST = (400, 401, 403, 404, 413, 415, 422)
 def read_invocation(
     response: Response, invocation_id: str, redact: Callable[[str], str]
 ) -> Invocation:
-    status, headers = response.status, response.headers
+    status = response.status
+    headers = response.headers
     envelope = _strict_json.object_or_empty(response.body) if len(response.body) <= MAX_BODY else {}
     data = _typed(envelope.get("data"), dict) or {}
     record = envelope.get("execution") or data.get("execution")
@@ -37,7 +38,8 @@ def read_invocation(
 
     execution = None
     if not record:
-        retry, found = _retry_unexecuted(status, code), "no execution record"
+        retry = _retry_unexecuted(status, code)
+        found = "no execution record"
     elif not isinstance(record, dict) or record.get("invocation_id") != invocation_id:
         retry = _retry_unmatched(record, status, code)
         found = "an execution record that doesn't name this call"
@@ -92,14 +94,6 @@ def _execution(
     record: dict[str, Any], invocation_id: str, text: Callable[[object], str | None]
 ) -> Execution:
     # Lenient: an odd detail must not cost the caller a result that was paid for.
-    usage = None
-    if used := _typed(record.get("usage"), dict):
-        units = [
-            Unit(text(u.get("name")), _typed(u.get("value"), int, Decimal), text(u.get("source")))
-            for u in _typed(used.get("units"), list) or ()
-            if isinstance(u, dict)
-        ]
-        usage = Usage(_typed(used.get("provider_requests"), int), tuple(units))
     return Execution(
         id=text(record.get("id")),
         invocation_id=invocation_id,
@@ -109,11 +103,22 @@ def _execution(
         outcome=_OUTCOMES.get(_typed(record.get("outcome"), str)),
         error_category=text(record.get("error_category")),
         error_code=text(record.get("error_code")),
-        usage=usage,
+        usage=_usage(record.get("usage"), text),
         request_id=text(record.get("request_id")),
         started_at=_time(record.get("started_at")),
         finished_at=_time(record.get("finished_at")),
     )
+
+
+def _usage(usage: object, text: Callable[[object], str | None]) -> Usage | None:
+    if not isinstance(usage, dict) or not usage:
+        return None
+    units = []
+    for unit in _typed(usage.get("units"), list) or ():
+        if isinstance(unit, dict):
+            value = _typed(unit.get("value"), int, Decimal)
+            units.append(Unit(text(unit.get("name")), value, text(unit.get("source"))))
+    return Usage(_typed(usage.get("provider_requests"), int), tuple(units))
 
 
 def _typed(value: Any, *kinds: type) -> Any:

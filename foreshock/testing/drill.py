@@ -6,7 +6,6 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
-from .._call import Call
 from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
@@ -29,22 +28,16 @@ class _DrillClient(Client):
     scene: Scene
 
     def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        with self.scene.deciding(deposit) as witness:
+        with self.scene.deciding(self, deposit) as witness:
             return witness(super().decide(deposit, round=round))
-
-    def _call(self, deposit: Deposit, round: int) -> Call:
-        return self.scene.adjust(deposit, super()._call(deposit, round))
 
 
 class _AsyncDrillClient(AsyncClient):
     scene: Scene
 
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        with self.scene.deciding(deposit) as witness:
+        with self.scene.deciding(self, deposit) as witness:
             return witness(await super().decide(deposit, round=round))
-
-    def _call(self, deposit: Deposit, round: int) -> Call:
-        return self.scene.adjust(deposit, super()._call(deposit, round))
 
 
 _C = TypeVar("_C", _DrillClient, _AsyncDrillClient)

@@ -61,7 +61,7 @@ class Scenario:
 
     @property
     def transient(self) -> bool:
-        """Whether the hold clears without a person, once the fault has gone."""
+        """Whether the hold resolves without a person, once the fault has gone."""
         return self.next_step in (NextStep.RETRY, NextStep.REDECIDE)
 
     @property
@@ -144,6 +144,8 @@ MATRIX = (
              "credit", 302, _MOVED),
     Scenario("unavailable_credit", None, "503 with a CREDIT body", *_SERVER_ERROR, "credit", 503),
     Scenario("not_found", None, "404, an HTML page", *_BAD_STATUS, "html_page", 404, _HTML),
+    Scenario("unprocessable", None, "422, a key that came with another body", *_BAD_STATUS,
+             "conflict", 422),
     Scenario("bad_gateway", None, "502, an HTML page", *_SERVER_ERROR, "html_page", 502, _HTML),
     Scenario("request_timeout", None, "408 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 408),
     Scenario("misdirected", None, "421 with a CREDIT body", *_TRANSIENT_STATUS, "credit", 421),

@@ -1,10 +1,12 @@
 """A stand-in for the service, on real loopback sockets."""
 
+import asyncio
 import contextlib
 import functools
 import secrets
 import ssl
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 
@@ -136,7 +138,7 @@ class Sandbox:
         if options["base_url"].startswith("https"):
             options.setdefault("ssl_context", self.ssl_context)
         client = kind(**options)
-        self._cleanup.callback(client._lanes.close)
+        self._cleanup.callback(_close, client)
         return client
 
     def _open(self, port: int = 0, tls: ssl.SSLContext | None = None) -> Server:
@@ -177,6 +179,14 @@ class Sandbox:
         self._cleanup.callback(resolver.forget, host)
         url = f"https://{host}:{server.port}"
         return _FaultyEndpoint(url, recover=lambda: resolver.answer(host, LOOPBACK))
+
+
+def _close(client: Client | AsyncClient) -> None:
+    if isinstance(client, Client):
+        client.close()
+        return
+    with ThreadPoolExecutor(1) as thread:  # This thread may be running an event loop already.
+        thread.submit(asyncio.run, client.aclose()).result()
 
 
 def _serving(certificate: trustme.LeafCert) -> ssl.SSLContext:

@@ -9,12 +9,12 @@ from typing import Any, cast
 
 import time_machine
 
-from .._backoff import Backoff
-from .._call import Call
 from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
 from .._http.messages import Failure
+from .._seams import Conditions, under
+from .._throttle import Throttle
 from .hooks import Hung
 from .matrix import INTERNAL, SCENARIOS, Scenario
 from .sandbox import Sandbox
@@ -40,6 +40,7 @@ class Scene:
         self._token = secrets.token_hex(6)  # So that drills and reruns can share one database.
         self._keys: dict[str | None, int] = {}
         self._decisions: dict[Track, int] = {}
+        self._throttles: dict[Client | AsyncClient, Throttle] = {}
         self._clock = contextlib.ExitStack()
         sandbox._service.script = self._scenario_for
         sandbox._service.listeners.append(self._received)
@@ -87,37 +88,41 @@ class Scene:
         self._clock.close()
 
     def end_back_off(self) -> None:
-        for client in self.clients:
-            client._backoff = Backoff()
+        self._throttles.clear()
 
-    def adjust(self, deposit: Deposit, call: Call) -> Call:
+    def _conditions(self, client: Client | AsyncClient, track: Track | None) -> Conditions:
         """Have a call of the drill's client end as its scenario says, on a machine of any speed."""
-        track = self._trail.find(deposit.to_json().encode())
+        timeout = client.timeout
         if track is None or track.playing.cause is not Cause.TIMEOUT:
-            call.deadline = max(call.deadline, time.monotonic() + _PATIENT_TIMEOUT)
+            timeout = max(timeout, _PATIENT_TIMEOUT)
         elif self._in_story:  # No answer is going to come.
-            call.deadline = min(call.deadline, time.monotonic() + _HURRIED_TIMEOUT)
+            timeout = min(timeout, _HURRIED_TIMEOUT)
+        failure = None
         if self._in_story and track is not None and track.playing.before_request:
             # A story has one URL for all its deposits, so the client itself plays these faults.
             failure = Failure(cast(Any, track.playing.cause), track.playing.injected)
-            call.paused = lambda: failure  # type: ignore[method-assign]
-        return call
+        throttle = self._throttles.setdefault(client, Throttle())
+        return Conditions(timeout=timeout, throttle=throttle, failure=failure)
 
     @contextlib.contextmanager
-    def deciding(self, deposit: Deposit) -> Iterator[Callable[[Decision], Decision]]:
+    def deciding(
+        self, client: Client | AsyncClient, deposit: Deposit
+    ) -> Iterator[Callable[[Decision], Decision]]:
         """Wrap a `decide()` of the drill's client, which passes its decision through."""
         __tracebackhide__ = True
         body = deposit.to_json().encode() if isinstance(deposit, Deposit) else b""
         track = self._trail.find(body)
         if track is None:
-            yield lambda decision: decision
+            with under(self._conditions(client, track)):
+                yield lambda decision: decision
             return
         self._decisions[track] = self._decisions.get(track, 0) + 1
         if self._decisions[track] > _MOST_DECISIONS:
             raise Hung(f"asked about one deposit {_MOST_DECISIONS} times")
         self._maybe_crash(track, "before")
         asked = len(track.requests)
-        yield lambda decision: self._decided(track, body, decision, asked)
+        with under(self._conditions(client, track)):
+            yield lambda decision: self._decided(track, body, decision, asked)
         self._maybe_crash(track, "after")
 
     def _maybe_crash(self, track: Track, when: str) -> None:

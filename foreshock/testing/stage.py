@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import pytest
 
-from .._backoff import PAUSE
 from .._decision import NextStep
+from .._throttle import PAUSE
 from .hooks import Hooks, Hung, describe
 from .oracle import Oracle
 from .scene import Scene

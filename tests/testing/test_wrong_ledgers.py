@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from foreshock._backoff import Backoff
+from foreshock._throttle import CircuitBreaker, RateLimit
 from foreshock.testing import stage
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import run
@@ -14,8 +14,10 @@ from tests.testing.ledgers.wrong import WRONG
 @pytest.fixture(autouse=True)
 def _at_any_speed(monkeypatch):
     """A slow machine must not hide a bug, by ending a back-off or a second worker's turn."""
-    left = Backoff.left
-    monkeypatch.setattr(Backoff, "left", lambda self, now: left(self, now - 600))
+    for kind in (CircuitBreaker, RateLimit):
+        monkeypatch.setattr(
+            kind, "time_left", lambda self, now, real=kind.time_left: real(self, now - 600)
+        )
     monkeypatch.setattr(stage, "_TURN", 15)  # None of these decides under a lock,
     monkeypatch.setattr(stage, "PAUSE", 0)  # or waits on the real clock.
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.field.service import Service, anonymous, pem_of
+from tests.client.service import Service, anonymous, pem_of
 from tests.support import require, run_python
 from tests.support.wire import response, tls_pair
 

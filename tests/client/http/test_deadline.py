@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from foreshock import AsyncClient, Client, Deposit
-from tests.field.calls import CREDITED, TIMED_OUT, BlockingAsyncClient, deposits, rows
-from tests.field.service import dropping_connects, echoing, hang, reset, taking
+from tests.client.calls import CREDITED, TIMED_OUT, BlockingAsyncClient, deposits, rows
+from tests.client.service import dropping_connects, echoing, hang, reset, taking
 from tests.support import DEPOSIT, KEY, row
 from tests.support.wire import Peer, serve
 

@@ -1,5 +1,6 @@
 import copy
 import decimal
+import itertools
 import json
 import pickle
 from decimal import Decimal
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foreshock import Deposit, idempotency_key
+from foreshock import Deposit, InvalidDeposit, idempotency_key
 from tests.support import run_python
 
 HASH = "f70c2a0b58c5769c91f93e6b116f5a682a485c714ac952b2fdae8309035767bc"
@@ -153,6 +154,7 @@ LOOP.append(LOOP)
             ({"amount": a}, ValueError, "at most 78 digits")
             for a in (10**78, "1e78", "1e-79", "1." + "1" * 79, "1e999999999", "1e" + "9" * 30)
         ],
+        ({"netwrok": "ethereum"}, TypeError, "netwrok"),
         ({"network": 1}, TypeError, "network must be a str"),
         ({"transfer_index": "0"}, TypeError, "transfer_index must be an int"),
         ({"transfer_index": -1}, ValueError, "transfer_index must be from 0"),
@@ -167,8 +169,38 @@ LOOP.append(LOOP)
     ],
 )
 def test_a_bad_deposit_is_refused_at_construction(fields, error, message):
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as caught:
         Deposit(**{"deposit_ref": "d"} | fields)
+
+    assert isinstance(caught.value, InvalidDeposit)
+    assert caught.value.deposit_ref == (None if "deposit_ref" in fields else "d")
+
+
+@pytest.mark.parametrize(
+    "leaf", [[], "x" * 60_000, 10**4000, {"k" * 60_000: 1}], ids=["list", "str", "int", "key"]
+)
+def test_an_extra_that_repeats_itself_is_refused_before_it_is_expanded(leaf):
+    visits = itertools.count()
+
+    class Pair(list):
+        def __iter__(self):
+            assert next(visits) < (65_536 if leaf == [] else 100)
+            return super().__iter__()
+
+    value = leaf
+    for _ in range(30):
+        value = Pair([value, value])
+
+    with pytest.raises(ValueError, match=r"extra is too large.* 64 KiB"):
+        Deposit("d", extra={"a": value})
+
+
+@pytest.mark.parametrize("item", [0, 9, 2**64, "", "x", [], {"": 0}], ids=repr)
+def test_an_extra_that_just_fits_is_allowed(item):
+    room = 65_536 - len(Deposit("d", extra={"a": []}).to_json())
+    items = [item] * (room // (len(json.dumps(item, separators=",:")) + 1))
+
+    assert len(Deposit("d", extra={"a": items}).to_json()) > 65_500
 
 
 def test_a_body_of_exactly_64_kib_is_allowed():
@@ -232,5 +264,8 @@ def test_any_extra_reads_back_with_the_same_bytes(extra):
     ids=lambda value: ascii(value)[:30],
 )
 def test_text_that_would_be_sent_as_other_bytes_is_refused(text, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=message) as caught:
         Deposit.from_json(text)
+
+    assert isinstance(caught.value, InvalidDeposit)
+    assert (caught.value.deposit_ref is not None) == ("deposit_ref" in str(text))

@@ -5,7 +5,7 @@ import threading
 import httpx
 import pytest
 
-from foreshock import AsyncClient, Client, Deposit, Verdict, idempotency_key
+from foreshock import AsyncClient, Client, Deposit, Verdict
 from foreshock.testing import MATRIX
 from tests.support import DEPOSIT, KEY, URL, row
 
@@ -97,70 +97,6 @@ def test_a_bug_in_the_verdict_function_holds(sandbox, monkeypatch):
     assert row(sandbox.client().decide(DEPOSIT)) == "HOLD INTERNAL ALERT"
 
 
-@pytest.mark.parametrize(
-    ("scenario", "cause", "attempts"),
-    [
-        ("unavailable", "SERVER_ERROR", 3),
-        ("reset", "CONNECTION", 3),
-        ("cut_short", "CONNECTION", 3),
-        ("refused", "CONNECTION", 3),
-        ("dns_failure", "DNS", 3),
-        ("tls_expired", "TLS", 1),
-        ("rate_limited", "RATE_LIMITED", 1),
-        ("conflict", "BAD_STATUS", 1),
-        ("corrupt_body", "MALFORMED", 1),
-        ("list_stale", None, 1),
-    ],
-)
-def test_only_some_faults_are_tried_again_and_with_the_same_bytes(
-    sandbox, scenario, cause, attempts
-):
-    own_url = scenario in ("refused", "dns_failure", "tls_expired")
-    url = sandbox.url_for(scenario) if own_url else sandbox.url
-
-    decision = sandbox.client(base_url=url, max_attempts=3).decide(Deposit(f"{scenario}:1"))
-
-    assert (decision.cause, decision.attempts) == (cause, attempts)
-    assert decision.elapsed >= 0.05 * (attempts - 1)
-    sent = [(request.idempotency_key, request.body) for request in sandbox.requests]
-    assert sent == ([] if own_url else sent[:1] * attempts)
-
-
-@pytest.mark.parametrize("headers", [{"Retry-After": "3"}, {"Idempotency-Replayed": "true"}])
-def test_a_5xx_that_says_not_to_is_not_tried_again(httpx_mock, headers):
-    httpx_mock.add_response(503, headers=headers)
-    with Client(URL, KEY) as client:
-        decision = client.decide(DEPOSIT)
-    assert (decision.cause, decision.attempts) == ("SERVER_ERROR", 1)
-
-
-def test_the_last_attempt_gives_the_cause(httpx_mock):
-    httpx_mock.add_response(500)
-    httpx_mock.add_exception(httpx.ReadError(""))
-    with Client(URL, KEY) as client:
-        decision = client.decide(DEPOSIT)
-    assert (decision.cause, decision.status_code) == ("CONNECTION", None)
-
-
-def test_no_attempt_starts_without_time_for_it(sandbox, monkeypatch):
-    monkeypatch.setattr("foreshock._backoff.BETWEEN_ATTEMPTS", (60, 60))
-    decision = sandbox.client().decide(Deposit("unavailable:1"))
-    assert (decision.cause, decision.attempts) == ("SERVER_ERROR", 1)
-
-
-def test_one_500_does_not_strand_a_deposit(httpx_mock):
-    same_key = {"Idempotency-Key": idempotency_key(DEPOSIT.deposit_ref)}
-    httpx_mock.add_response(500, match_headers=same_key)
-    httpx_mock.add_response(json={"verdict": "CREDIT"}, match_headers=same_key)
-    with Client(URL, KEY) as client:
-        assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
-
-
-def test_a_lost_credit_is_replayed_within_the_call(sandbox):
-    decision = sandbox.client().decide(Deposit("lost_response:1"))
-    assert (decision.verdict, decision.replayed, decision.attempts) == ("CREDIT", True, 2)
-
-
 def test_only_the_next_round_clears_a_degraded_hold(sandbox):
     client = sandbox.client()
     sandbox.play("screening_degraded")
@@ -221,6 +157,8 @@ def test_the_async_client_awaits_its_callback_and_outlives_its_failure(sandbox, 
     assert row(after_close) == "HOLD INTERNAL ALERT"
 
 
-def test_the_async_client_tries_again_too(sandbox):
-    decision = asyncio.run(sandbox.async_client().decide(Deposit("lost_response:1")))
-    assert (decision.verdict, decision.attempts) == ("CREDIT", 2)
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_a_client_tells_its_url_and_its_timeout(kind):
+    client = kind(f" {URL}/staging/", KEY, timeout=2)
+
+    assert (client.base_url, client.timeout) == (f"{URL}/staging", 2.0)

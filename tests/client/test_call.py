@@ -4,8 +4,8 @@ import pytest
 
 from foreshock import Client, Deposit
 from foreshock.invocations import Caller
-from tests.field.calls import CREDITED, REJECTED, deposits, rows
-from tests.field.service import Service, anonymous, echoing
+from tests.client.calls import CREDITED, REJECTED, deposits, rows
+from tests.client.service import Service, anonymous, echoing
 from tests.support import KEY, eventually, row
 from tests.support.wire import response, tls_pair
 

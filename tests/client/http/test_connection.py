@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from foreshock import AsyncClient, Client, Deposit
-from tests.field.calls import CREDITED, REJECTED, TIMED_OUT, deposits, open_connections, rows
-from tests.field.service import (
+from tests.client.calls import CREDITED, REJECTED, TIMED_OUT, deposits, open_connections, rows
+from tests.client.service import (
     Service,
     anonymous,
     dropping_connects,
@@ -21,8 +21,8 @@ from tests.field.service import (
     reset,
     tunnel,
 )
-from tests.support import DEPOSIT, KEY, eventually, row
-from tests.support.wire import relay, response, serve, tls_pair
+from tests.support import DEPOSIT, KEY, URL, eventually, require, row
+from tests.support.wire import Peer, relay, response, serve, tls_pair
 
 STALE = {
     "reset": reset,
@@ -171,6 +171,10 @@ def test_one_call_that_hangs_among_answers_drops_no_other_connection(service):
 @pytest.fixture
 def two_addresses(monkeypatch):
     """Every host is at 127.0.0.2 first, and then at 127.0.0.1."""
+    try:
+        socket.create_server(("127.0.0.2", 0)).close()
+    except OSError:
+        require(False, "no 127.0.0.2: on macOS, run `sudo ifconfig lo0 alias 127.0.0.2`")
     real = socket.getaddrinfo
 
     def getaddrinfo(host, *args, **options):
@@ -220,3 +224,25 @@ def test_a_lone_address_may_take_more_than_a_third_of_the_timeout():
                 decision = call.result()
 
     assert (row(decision), decision.attempts) == (CREDITED, 1)
+
+
+def test_attempts_is_0_where_no_request_left_for_the_service(either_client):
+    def refuse_to_tunnel(peer):
+        peer.request()
+        peer.send(response({}, 403))
+
+    with serve(refuse_to_tunnel) as proxy, either_client(URL, KEY, proxy=proxy.url) as client:
+        refused = client.decide(DEPOSIT)
+    with serve(Peer.wait_for_hang_up) as no_handshake:
+        with either_client(f"https://127.0.0.1:{no_handshake.port}", KEY, timeout=0.2) as client:
+            hung = client.decide(DEPOSIT)
+
+    assert (row(refused), refused.attempts, proxy.accepted) == ("HOLD CONNECTION RETRY", 0, 2)
+    assert (row(hung), hung.attempts) == (TIMED_OUT, 0)
+
+
+def test_attempts_counts_a_request_that_was_never_answered(service, either_client):
+    with either_client(service.url, KEY, timeout=1.5) as client:
+        decision = client.decide(Deposit("hang"))
+
+    assert (row(decision), decision.attempts, len(service.requests)) == (TIMED_OUT, 1, 1)

@@ -1,15 +1,16 @@
 """The client spares a service that is down, and keeps using one that answers."""
 
 import asyncio
-import random
+import logging
 from collections import Counter
 
 import pytest
 
-from foreshock import AsyncClient, Client, Deposit
-from tests.field.calls import BACKING_OFF, CREDITED, TIMED_OUT, at_once, deposits, rows
-from tests.field.service import echoing, failing, hang_up
-from tests.support import DEPOSIT, KEY, URL, row
+from foreshock import AsyncClient, Client, Deposit, Verdict
+from foreshock._throttle import CircuitBreaker, RateLimit
+from tests.client.calls import BACKING_OFF, CREDITED, TIMED_OUT, at_once, deposits, rows
+from tests.client.service import echoing, failing, hang_up
+from tests.support import DEPOSIT, KEY, URL, eventually, row
 from tests.support.wire import response
 
 pytestmark = pytest.mark.usefixtures("quiet")
@@ -120,29 +121,102 @@ def test_occasional_500s_are_all_tried_again(service):
             assert rows(at_once(client, batch[start : start + 20])) == [CREDITED] * 20
 
 
-@pytest.mark.parametrize(("code", "round"), [("BUDGET_EXHAUSTED", 0), ("LIST_STALE", 9)])
-def test_holds_at_the_one_hour_cap_do_not_fall_due_together(service, code, round):
-    def hold(request):
-        return response({"verdict": "HOLD", "deposit_ref": request.ref, "reason_codes": [code]})
+def test_after_a_429_calls_hold_at_once_and_send_nothing(client, httpx_mock, caplog):
+    caplog.set_level(logging.WARNING, logger="foreshock")
+    httpx_mock.add_response(429, headers={"Retry-After": "600"})
+    client.decide(DEPOSIT)
 
-    service.answer = hold
+    held = [client.decide(DEPOSIT, round=4) for _ in range(20)]
+
+    assert {(row(d), d.attempts, d.next_round) for d in held} == {("HOLD BACKING_OFF RETRY", 0, 4)}
+    assert all(50 < decision.retry_after <= 72 for decision in held)
+    assert len(httpx_mock.get_requests()) == 1
+    assert caplog.text.count("Backing off") == 1
+    assert len(caplog.records) == 2
+
+
+def test_a_thousand_calls_to_a_hung_service_cost_about_five_timeouts(sandbox):
+    client = sandbox.client(timeout=0.5)
+    sandbox.play("hang")
+
+    causes = [client.decide(Deposit(f"d{n}")).cause for n in range(1000)]
+
+    assert causes[:6] == ["TIMEOUT"] * 5 + ["BACKING_OFF"]
+    assert causes.count("BACKING_OFF") >= 990
+    sandbox.play("credit")
+    eventually(lambda: client.decide(DEPOSIT).verdict is Verdict.CREDIT)
+    assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
+
+
+def test_a_429_that_asks_for_no_wait_still_pauses_the_client_for_a_second(service, monkeypatch):
+    service.answer = failing(429, Retry_After=0)
+    monkeypatch.setattr("time.monotonic", lambda: 1000.0)
     with Client(service.url, KEY) as client:
-        waits = [client.decide(deposit, round=round).retry_after for deposit in deposits(100)]
+        limited, next_one = map(client.decide, deposits(2))
 
-    assert 1800 <= min(waits) < max(waits) - 60 < max(waits) <= 3600
-    assert max(Counter(map(int, waits)).values()) < 10
+    assert (row(limited), limited.retry_after) == ("HOLD RATE_LIMITED RETRY", 1)
+    assert row(next_one) == BACKING_OFF
 
 
-def test_holds_made_during_a_pause_fall_due_after_it_and_not_together(service):
-    service.answer = failing(429, Retry_After=60)
+def test_a_replayed_429_alerts_and_does_not_pause_the_client(service):
+    service.answer = failing(429, Retry_After=60, Idempotency_Replayed="true")
     with Client(service.url, KEY) as client:
-        client.decide(DEPOSIT)
-        held = []
-        for deposit in deposits(1000):
-            random.seed(0)  # An application's seed must not line the waits up.
-            held.append(client.decide(deposit))
+        replay = client.decide(DEPOSIT)
+        service.answer = echoing
+        assert row(client.decide(Deposit("next"))) == CREDITED
 
-    due = [decision.decided_at.timestamp() + decision.retry_after for decision in held]
-    assert set(rows(held)) == {BACKING_OFF}
-    assert min(due) > held[0].decided_at.timestamp() + 59
-    assert max(Counter(map(int, due)).values()) < 300
+    assert (row(replay), replay.retry_after) == ("HOLD RATE_LIMITED ALERT", None)
+
+
+def test_nothing_shortens_a_rate_limit():
+    limit = RateLimit()
+    assert limit.extend(60, now=0)
+    assert not limit.extend(2, now=1)
+
+    assert [limit.time_left(now) for now in (10, 60, 70)] == [50, 0, 0]
+
+
+def opened_at(now):
+    breaker = CircuitBreaker()
+    assert [breaker.record_failure(now, now) for _ in range(5)] == [False] * 4 + [True]
+    return breaker
+
+
+def wait_of_a_call(breaker, now):
+    left = breaker.time_left(now)
+    assert breaker.admit(now) == (left == 0)
+    return left
+
+
+def test_it_takes_five_failures_in_a_row_to_open_the_breaker():
+    breaker = CircuitBreaker()
+    assert not any(breaker.record_failure(now, now) for now in range(4))
+    breaker.record_response(4)
+    assert not any(breaker.record_failure(now, now) for now in range(5, 9))
+    assert wait_of_a_call(breaker, 10) == 0
+
+    assert breaker.record_failure(10, 10)
+    assert wait_of_a_call(breaker, 10.25) == 0.75
+
+
+def test_one_probe_goes_through_and_any_response_closes_the_breaker():
+    breaker = opened_at(0)
+
+    assert [wait_of_a_call(breaker, now) for now in (1, 1.25, 1.5)] == [0, 0.75, 0.5]
+    breaker.record_response(1.5)
+    assert [wait_of_a_call(breaker, 1.5) for _ in range(3)] == [0, 0, 0]
+
+
+def test_a_failed_probe_renews_the_pause_but_an_older_call_does_not():
+    breaker = opened_at(10)
+
+    breaker.record_failure(started=6, now=10.75)
+    assert wait_of_a_call(breaker, 11) == 0
+    assert not breaker.record_failure(started=11, now=16)
+    assert wait_of_a_call(breaker, 16.5) == 0.5
+
+
+def test_a_hung_probe_does_not_delay_recovery():
+    breaker = opened_at(0)
+
+    assert [wait_of_a_call(breaker, now) for now in (1, 1.5, 2)] == [0, 0.5, 0]

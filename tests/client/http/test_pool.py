@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 from foreshock import AsyncClient, Client, Deposit
-from tests.field.calls import CREDITED, at_once, deposits, rows
-from tests.field.service import taking
+from tests.client.calls import CREDITED, at_once, deposits, rows
+from tests.client.service import taking
 from tests.support import DEPOSIT, KEY, row, run_python
 
 pytestmark = pytest.mark.usefixtures("quiet")

@@ -6,7 +6,7 @@ import traceback
 import pytest
 
 from foreshock import AsyncClient, Client
-from tests.field.service import Service, hang_up, tunnel
+from tests.client.service import Service, hang_up, tunnel
 from tests.support import DEPOSIT, KEY, URL
 from tests.support.wire import response, serve, tls_pair
 

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.field.service import Service, anonymous, echoing, pem_of, taking, verdict_for
+from tests.client.service import Service, anonymous, echoing, pem_of, taking, verdict_for
 from tests.support import ROOT, eventually, require
 from tests.support.wire import tls_pair
 
-APP = "tests.field.wsgi_app:application"
+APP = "tests.client.wsgi_app:application"
 UWSGI = f"uwsgi --master --need-app --processes 4 --http-socket fd://{{fd}} --module {APP}"
 GUNICORN = f"gunicorn --preload --workers 4 --bind fd://{{fd}} {APP}"
 SETTINGS = {

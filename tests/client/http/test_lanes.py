@@ -17,6 +17,7 @@ import pytest
 
 from foreshock import AsyncClient, Client, Deposit, Verdict
 from foreshock._http import connection, pool
+from tests.client.calls import within
 from tests.support import DEPOSIT, KEY, eventually, row, run_python
 from tests.support.wire import Peer, always, response, serve, tls_pair
 
@@ -236,10 +237,11 @@ def test_a_thousand_timeouts_leave_no_thread_or_socket():
     source = """
         import os, sys, threading, time
         from concurrent.futures import ThreadPoolExecutor
-        import foreshock._backoff
+        import foreshock._throttle
         from foreshock import Client, Deposit
+        from tests.client.calls import within
 
-        foreshock._backoff.FAILURES_TO_PAUSE = 10**6  # So that every call is sent.
+        foreshock._throttle.FAILURES_TO_OPEN = 10**6  # So that every call is sent.
         in_use = lambda: (threading.active_count(), len(os.listdir("/dev/fd")))
         client = Client(sys.argv[1], "key", timeout=0.5)
         before = in_use()
@@ -248,8 +250,9 @@ def test_a_thousand_timeouts_leave_no_thread_or_socket():
         give_up = time.monotonic() + 20
         while in_use() != before and time.monotonic() < give_up:
             time.sleep(0.05)
-        client._endpoint.timeout = 20
-        print(causes.count("TIMEOUT"), in_use() == before, client.decide(Deposit("d")).verdict)
+        print(causes.count("TIMEOUT"), in_use() == before, end=" ")
+        with within(20):
+            print(client.decide(Deposit("d")).verdict)
     """
     with serve(by_ref) as server:
         assert run_python(source, server.url) == "1000 True CREDIT"
@@ -302,15 +305,16 @@ def test_a_signal_handlers_exception_propagates_and_drops_the_connection(error):
 
 
 @pytest.mark.parametrize("text", ["can't start new thread", "time limit"])
-def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, text):
-    def refuse(thread):
+@pytest.mark.parametrize("start", ["threading.Thread.start", "_thread.start_new_thread"])
+def test_a_lane_that_cannot_start_frees_its_place(sandbox, monkeypatch, start, text):
+    def refuse(*args):
         raise RuntimeError(text)
 
     monkeypatch.setattr(pool, "MAX_LANES", 1)
     client = sandbox.client()
     with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "start", refuse)
-        if text == "time limit":
+        patch.setattr(start, refuse)
+        if text == "time limit" and start.startswith("_thread"):  # Only that runs in the caller.
             with pytest.raises(RuntimeError, match=text):
                 client.decide(DEPOSIT)
         else:
@@ -371,9 +375,9 @@ def test_a_retired_lane_counts_until_its_thread_ends(sandbox, monkeypatch, hung_
 
     assert [row(client.decide(Deposit(ref))) for ref in "ab"] == [TIMEOUT] * 2
     assert len(client._lanes.pool._lanes) == 1
-    client._endpoint.timeout = 20
     threading.Timer(0.1, hung_lookup.set).start()
-    assert client.decide(Deposit("c")).verdict is Verdict.CREDIT
+    with within(20):
+        assert client.decide(Deposit("c")).verdict is Verdict.CREDIT
     assert [request.deposit_ref for request in sandbox.requests] == ["c"]
 
 

@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from foreshock import AsyncClient, Deposit
+from foreshock._seams import Conditions, under
+from foreshock._throttle import Throttle
 from tests.support import row
 
 CREDITED = "CREDIT None NONE"
@@ -27,6 +29,11 @@ class BlockingAsyncClient:
 
     def __exit__(self, *exc_info):
         asyncio.run(self._client.aclose())
+
+
+def within(seconds):
+    """Give the block's calls another timeout than their client's."""
+    return under(Conditions(timeout=seconds, throttle=Throttle()))
 
 
 def deposits(count, prefix="good"):

@@ -1,5 +1,3 @@
-"""These tests meet the client as production does: through its public API and real sockets."""
-
 import logging
 import socket
 import threading
@@ -8,8 +6,8 @@ import time
 import pytest
 
 from foreshock import Client
-from tests.field.calls import BlockingAsyncClient
-from tests.field.service import Service
+from tests.client.calls import BlockingAsyncClient
+from tests.client.service import Service
 
 
 @pytest.fixture(params=[Client, BlockingAsyncClient], ids=["sync", "async"])

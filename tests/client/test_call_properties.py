@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from foreshock import Client, Deposit, Verdict
-from tests.field.service import Service, hang_up, tunnel
+from tests.client.service import Service, hang_up, tunnel
 from tests.support import KEY
 from tests.support.wire import response, serve, tls_pair
 
@@ -103,7 +103,7 @@ def connected(route, answer):
 def test_every_verdict_was_given_for_the_request_that_got_it(
     route, echo_rate, seed, quiet, monkeypatch
 ):
-    monkeypatch.setattr("foreshock._backoff.PAUSE", 0)  # A pause would hold the rest unsent.
+    monkeypatch.setattr("foreshock._throttle.PAUSE", 0)  # A pause would hold the rest unsent.
     seed = f"{route} {echo_rate} {seed}"
     server = Unreliable(seed, echo_rate)
     with connected(route, server) as client, ThreadPoolExecutor(3) as threads:
