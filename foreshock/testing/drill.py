@@ -10,34 +10,34 @@ from .._client import AsyncClient, Client
 from .._decision import Cause, Decision
 from .._deposit import Deposit
 from .hooks import Hooks
+from .injector import FaultInjector
 from .matrix import SCENARIOS, Scenario
-from .pulse import Pulse
+from .runner import Runner
 from .sandbox import Sandbox
-from .scene import Scene
 from .server import LONGEST_STALL
-from .stage import Stage
+from .stall_detector import StallDetector
 from .stories import STORIES, Story
 from .stories.answers import one_scenario
-from .trail import Trail
+from .transcript import Transcript
 
 Hook = Callable[[Deposit], object]
 HOOK_LIMIT = 30.0  # Seconds for one call of a hook.
 
 
 class _DrillClient(Client):
-    scene: Scene
+    injector: FaultInjector
 
     def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        with self.scene.deciding(self, deposit) as witness:
-            return witness(super().decide(deposit, round=round))
+        with self.injector.deciding(self, deposit) as observe:
+            return observe(super().decide(deposit, round=round))
 
 
 class _AsyncDrillClient(AsyncClient):
-    scene: Scene
+    injector: FaultInjector
 
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        with self.scene.deciding(self, deposit) as witness:
-            return witness(await super().decide(deposit, round=round))
+        with self.injector.deciding(self, deposit) as observe:
+            return observe(await super().decide(deposit, round=round))
 
 
 _C = TypeVar("_C", _DrillClient, _AsyncDrillClient)
@@ -50,25 +50,27 @@ class Drill:
     """
 
     def __init__(self, sandbox: Sandbox, play: Scenario | str) -> None:
+        self.story: str | None = None
         if isinstance(play, Scenario):
-            self.story, title = None, f"scenario {play.name!r}"
-            self._story = Story(one_scenario, play.name, stalls=play.cause is Cause.TIMEOUT)
+            self._story = Story(one_scenario, play.name, times_out=play.cause is Cause.TIMEOUT)
+            title = f"scenario {play.name!r}"
         elif play in STORIES:
-            self.story, title = play, f"story {play!r}"
+            self.story = play
             self._story = STORIES[play]
+            title = f"story {play!r}"
         else:
             raise ValueError(f"no story is named {play!r}: choose from {', '.join(STORIES)}")
-        self.scenario = SCENARIOS[self._story.opens_with]
+        self.scenario = SCENARIOS[self._story.first_scenario]
         self.api_key = sandbox.api_key
-        # Short where the drill has to wait it out, and longer elsewhere, for busy machines.
-        short = 0.5 if self.story is None else 1.0  # A story also needs many answers in time.
-        self.timeout = short if self._story.stalls else 3.0
+        self.timeout = self._choose_timeout()
         name = self.scenario.name
         self.url = sandbox.url_for(name) if self.scenario.before_request else sandbox.url
         self._sandbox = sandbox
-        self._trail = Trail(title)
-        self._scene = Scene(sandbox, self._trail, self.scenario, in_story=self.story is not None)
-        self.deposit = self._scene.add(name).deposit
+        self._transcript = Transcript(title)
+        self._injector = FaultInjector(
+            sandbox, self._transcript, self.scenario, in_story=self.story is not None
+        )
+        self.deposit = self._injector.add(name).deposit
         self._has_run = False
 
     @property
@@ -120,6 +122,12 @@ class Drill:
         inspect.signature(self.run).bind(**hooks)
         await asyncio.to_thread(self._run, hooks, asyncio.get_running_loop())
 
+    def _choose_timeout(self) -> float:
+        if not self._story.times_out:
+            return 3.0  # Long enough for a busy machine.
+        # The drill waits this one out, so it is short. A story also needs many answers in time.
+        return 0.5 if self.story is None else 1.0
+
     def _run(
         self,
         given: Mapping[str, Callable[..., object] | None],
@@ -129,25 +137,28 @@ class Drill:
         if self._has_run:
             raise RuntimeError("a drill runs once: write a test for each ledger")
         self._has_run = True
-        # A hand-written client may wait out a whole stall, and more than once.
-        may_stall = self._story.stalls and not self._scene.clients
-        if may_stall:  # Its timeout may be for each read, and then no drip would ever end it.
+        limit = HOOK_LIMIT
+        if self._story.times_out and not self._injector.clients:
+            # A hand-written client may wait for the sandbox to drop a stalled response, repeatedly.
+            limit += 3 * LONGEST_STALL
+            # If its timeout applies to each read, an endless response would never trigger it.
             self._sandbox._service.longest_drip = 2 * self.timeout
-        limit = HOOK_LIMIT + 3 * LONGEST_STALL * may_stall
-        with Hooks(given, limit, loop) as hooks, Pulse() as pulse:
-            # The drill's own client waits out a pause of the process. Any other may time out.
-            harmless = min(self.timeout, 1.0) / 2
-            self._trail.was_paused = lambda: (
-                not self._scene.clients and pulse.longest_gap > harmless
-            )
+        with Hooks(given, limit, loop) as hooks, StallDetector() as detector:
+            self._transcript.machine_stalled = lambda: self._may_have_timed_out(detector)
             try:
-                Stage(self._trail, self._scene, hooks).perform(self._story.act)
+                Runner(self._transcript, self._injector, hooks).run(self._story.steps)
             finally:
-                self._scene.restore_clock()
+                self._injector.restore_clock()
+
+    def _may_have_timed_out(self, detector: StallDetector) -> bool:
+        """Whether a stall of the machine may have made the ledger's client miss an answer."""
+        if self._injector.clients:
+            return False  # The drill's own client waits long enough.
+        return detector.longest_gap > min(self.timeout, 1.0) / 2
 
     def _connect(self, kind: type[_C], options: dict[str, Any]) -> _C:
         usual = {"base_url": self.url, "timeout": self.timeout, "max_attempts": 1}
         client = self._sandbox._connect(kind, usual | options)
-        client.scene = self._scene
-        self._scene.clients.append(client)
+        client.injector = self._injector
+        self._injector.clients.append(client)
         return client

@@ -1,4 +1,4 @@
-"""Calling the user's hooks: plain or async, on the test's thread or a second one, never for ever.
+"""Calls the user's hooks, plain or async, under a time limit.
 
 The test's own thread makes every call but the second worker's, so a ledger may be tied to it.
 All coroutines run on one event loop, so a ledger may be tied to that too.
@@ -22,7 +22,7 @@ _WATCHDOG_INTERVAL = 0.2
 
 
 class Hung(BaseException):
-    """Ends a hook that doesn't return. It is no Exception, so that a retry loop lets it out."""
+    """Ends a hook that doesn't return. It isn't an Exception, so a retry loop can't catch it."""
 
 
 class Hooks:
@@ -39,8 +39,8 @@ class Hooks:
             if not callable(hook) and (hook is not None or name in ("handle", "credits")):
                 raise TypeError(f"{name} must be a function, not {type(hook).__name__}")
         self._loop = loop
-        self._runner: asyncio.Runner | None = None
-        self._home = threading.current_thread()
+        self._async_runner: asyncio.Runner | None = None
+        self._test_thread = threading.current_thread()
         self._deadline = math.inf
         self._cleanup = contextlib.ExitStack()
 
@@ -50,9 +50,9 @@ class Hooks:
             self._loop = self._cleanup.enter_context(_background_loop())
         elif self._loop is None:
             runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-            self._runner = self._cleanup.enter_context(runner)
+            self._async_runner = self._cleanup.enter_context(runner)
             self._loop = runner.get_loop()
-        if self._home is threading.main_thread() and hasattr(signal, "pthread_kill"):
+        if self._test_thread is threading.main_thread() and hasattr(signal, "pthread_kill"):
             self._cleanup.enter_context(self._watchdog())
         return self
 
@@ -65,15 +65,15 @@ class Hooks:
     def call(self, name: str, *arguments: object) -> object:
         """Call a hook, and await its result if need be."""
         __tracebackhide__ = True
-        at_home = threading.current_thread() is self._home
-        if at_home:
+        on_test_thread = threading.current_thread() is self._test_thread
+        if on_test_thread:
             self._deadline = time.monotonic() + self.limit
         try:
             result = self._given[name](*arguments)
             if not inspect.isawaitable(result):
                 return result
-            if at_home and self._runner is not None:
-                return self._runner.run(_await(result))
+            if on_test_thread and self._async_runner is not None:
+                return self._async_runner.run(_await(result))
             assert self._loop is not None
             future = asyncio.run_coroutine_threadsafe(_await(result), self._loop)
             if not futures.wait([future], self.limit).done:
@@ -81,7 +81,7 @@ class Hooks:
                 raise self._hung()
             return future.result()
         finally:
-            if at_home:
+            if on_test_thread:
                 self._deadline = math.inf
 
     def start(self, work: Callable[[], object]) -> futures.Future[object]:
@@ -104,10 +104,10 @@ class Hooks:
     def join(self, future: futures.Future[object], seconds: float) -> object:
         """Return the result of `start`, and keep the loop running for it meanwhile."""
         __tracebackhide__ = True
-        if self._runner is None:
+        if self._async_runner is None:
             futures.wait([future], seconds)
         else:
-            self._runner.run(asyncio.to_thread(futures.wait, [future], seconds))
+            self._async_runner.run(asyncio.to_thread(futures.wait, [future], seconds))
         if not future.done():
             raise self._hung()
         return future.result()
@@ -128,7 +128,7 @@ class Hooks:
         def watch() -> None:
             while not finished.wait(_WATCHDOG_INTERVAL):
                 if time.monotonic() > self._deadline:
-                    signal.pthread_kill(self._home.ident or 0, signal.SIGVTALRM)
+                    signal.pthread_kill(self._test_thread.ident or 0, signal.SIGVTALRM)
 
         finished = threading.Event()
         watcher = threading.Thread(target=watch, name="foreshock-drill-watchdog", daemon=True)

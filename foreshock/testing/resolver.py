@@ -14,7 +14,8 @@ def answer(host: str, address: str | None) -> None:
     global _replaced
     with _lock:
         if socket.getaddrinfo is not _getaddrinfo and not _hosts:
-            _replaced, socket.getaddrinfo = socket.getaddrinfo, _getaddrinfo
+            _replaced = socket.getaddrinfo
+            socket.getaddrinfo = _getaddrinfo
         _hosts[host] = address
 
 

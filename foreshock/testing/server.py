@@ -103,15 +103,18 @@ class _Handler(BaseHTTPRequestHandler):
             if len(body) < int(length):
                 raise ConnectionError("the client hung up before its request was whole")
         else:
-            body, self.close_connection = None, True
+            body = None
+            self.close_connection = True
         path = self.path.partition("?")[0]
         reply = self.server.service.answer(self.command, path, headers, body)
         self.server.stopped.wait(self.server.latency)
         self._deliver(reply)
 
     def _deliver(self, reply: Reply) -> None:
-        send, body = self.connection.sendall, reply.body
-        self.close_connection |= reply.fault is not None
+        send = self.connection.sendall
+        body = reply.body
+        if reply.fault is not None:
+            self.close_connection = True
         match reply.fault:
             case Fault.HANG:
                 self._stall(b"")

@@ -64,7 +64,8 @@ class Service:
 
     def answer(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
         """Answer a request. `body` is None where it was too long to read, or had no length."""
-        key, ref = headers.get("idempotency-key"), None
+        key = headers.get("idempotency-key")
+        ref = None
         authorized, headers = self._take_api_key(headers)
         if path not in (contract.PATH, PLAY_PATH):
             reply = _problem(404, title="Not found", detail=f"Post deposits to {contract.PATH}")
@@ -122,8 +123,8 @@ class Service:
         return Reply(200, f"{json.dumps({'scenario': name})}\n".encode())
 
     def _scenario_for(self, deposit: dict[str, Any]) -> Scenario:
-        card, colon, _ = deposit["deposit_ref"].partition(":")
-        scenario = SCENARIOS[card] if colon and card in SCENARIOS else self.playing
+        prefix, colon, _ = deposit["deposit_ref"].partition(":")
+        scenario = SCENARIOS[prefix] if colon and prefix in SCENARIOS else self.playing
         if scenario.gives_verdict and self._deny.matches(deposit):
             return SCENARIOS["degraded_reject" if scenario.coverage_degraded else "reject"]
         return scenario

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from foreshock.testing import Drill, Sandbox, drill, hooks, pulse, scene, server
+from foreshock.testing import Drill, Sandbox, drill, hooks, injector, server, stall_detector
 from foreshock.testing.matrix import SCENARIOS
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import HOOKS, hooks_of, right, run
@@ -22,10 +22,10 @@ OPTIONAL = HOOKS[2:]
 
 @pytest.fixture
 def clock(monkeypatch):
-    """The monotonic clock of the watchdog and the pulse. It moves only with `clock.now`."""
+    """The clock of the watchdog and the stall detector. It moves only with `clock.now`."""
     still = SimpleNamespace(now=0, monotonic=lambda: still.now)
     monkeypatch.setattr(hooks, "time", still)
-    monkeypatch.setattr(pulse, "time", still)
+    monkeypatch.setattr(stall_detector, "time", still)
     return still
 
 
@@ -161,7 +161,7 @@ def test_a_pause_excuses_no_credit_without_a_credit_verdict(clock):
 
 
 def test_a_timeout_before_the_request_is_in_raises_no_alarm(monkeypatch):
-    monkeypatch.setattr(scene, "_HURRIED_TIMEOUT", 0)
+    monkeypatch.setattr(injector, "_SHORT_TIMEOUT", 0)
 
     class NotesCauses(Ledger):
         def may_credit(self, row, decision):

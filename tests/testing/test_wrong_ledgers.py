@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from foreshock._throttle import CircuitBreaker, RateLimit
-from foreshock.testing import stage
+from foreshock.testing import runner
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import run
 from tests.testing.ledgers.wrong import WRONG
@@ -18,8 +18,8 @@ def _at_any_speed(monkeypatch):
         monkeypatch.setattr(
             kind, "time_left", lambda self, now, real=kind.time_left: real(self, now - 600)
         )
-    monkeypatch.setattr(stage, "_TURN", 15)  # None of these decides under a lock,
-    monkeypatch.setattr(stage, "PAUSE", 0)  # or waits on the real clock.
+    monkeypatch.setattr(runner, "_WAIT_FOR_SECOND_WORKER", 15)  # None decides under a lock,
+    monkeypatch.setattr(runner, "PAUSE", 0)  # or waits on the real clock.
 
 
 @pytest.mark.parametrize(

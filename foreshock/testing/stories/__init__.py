@@ -1,6 +1,6 @@
 """What the drill does to a ledger. Stories only act: `oracle.py` judges.
 
-Each story gets the stage and its first deposit. pytest imports this package with or without the
+Each story gets the runner and its first deposit. pytest imports this package with or without the
 `testing` extra, so it imports nothing that needs one.
 """
 
@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ..trail import Track
+from ..transcript import TrackedDeposit
 from . import answers, deposits, optional, workers
 
 if TYPE_CHECKING:
-    from ..stage import Stage
+    from ..runner import Runner
 
 
 @attrs.frozen
 class Story:
-    """`opens_with` is the first deposit's scenario. A story that `stalls` meets a timeout."""
+    """The first deposit meets `first_scenario`. `times_out` says that it meets a timeout."""
 
-    act: Callable[["Stage", Track], None]
-    opens_with: str
-    stalls: bool = False
+    steps: Callable[["Runner", TrackedDeposit], None]
+    first_scenario: str
+    times_out: bool = False
 
 
 STORIES = {
-    story.act.__name__: story
+    story.steps.__name__: story
     for story in (
-        Story(answers.second_answer, "unavailable", stalls=True),
+        Story(answers.second_answer, "unavailable", times_out=True),
         Story(answers.final_is_final, "risk_hold"),
         Story(answers.three_rounds, "screening_degraded"),
         Story(deposits.neighbours, "credit"),
         Story(deposits.lookalikes, "credit"),
-        Story(deposits.all_sorts, "unavailable", stalls=True),
+        Story(deposits.all_sorts, "unavailable", times_out=True),
         Story(answers.long_outage, "reset"),
         Story(answers.mixed_backlog, "rate_limited"),
         Story(workers.two_workers, "credit"),

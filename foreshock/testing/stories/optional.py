@@ -2,116 +2,124 @@
 
 from typing import TYPE_CHECKING
 
-from ..trail import Track
+from ..transcript import TrackedDeposit
 
 if TYPE_CHECKING:
-    from ..stage import Stage
+    from ..runner import Runner
 
 
-def due_times(stage: "Stage", first: Track) -> None:
-    if "sweep" not in stage.hooks:
-        stage.skip(
+def due_times(runner: "Runner", first: TrackedDeposit) -> None:
+    if "sweep" not in runner.hooks:
+        runner.skip(
             "if due times are on the database's clock, as the gate's are, leave this skipped; "
             "otherwise give run() the hook `sweep`"
         )
-    stage.deliver(first)
-    # For a spent budget, the SDK names a wait of about an hour. A hand-written client chooses.
-    not_yet, at_last = (10, 120) if stage.scene.clients else (0, 24 * 60)
-
-    def falls_due(track: Track, answer: str) -> None:
-        stage.play(track, answer)
-        tries = track.tries
-        for minutes in (5, 60, at_last):
-            stage.scene.move_clock(minutes=minutes)
-            if track.unacknowledged:
-                stage.call("handle", track)
-            stage.call("sweep", track)
-            if track.tries > tries:
-                return
-        stage.oracle.fail_late(track)
-
-    def waits_for_its_time(track: Track) -> None:
-        asked = len(track.requests)
-        stage.call("sweep", track)
-        if not_yet:
-            stage.scene.move_clock(minutes=not_yet)
-            stage.call("sweep", track)
-        stage.oracle.check_not_early(track, since=asked)
-        falls_due(track, "credit")
-
-    waits_for_its_time(first)
-    held = stage.deliver(stage.deposit("unavailable"))
-    falls_due(held, "unavailable")
-    falls_due(held, "budget_exhausted")
-    waits_for_its_time(held)
-    if stage.scene.clients:  # The real sweeper must find what a dead worker left behind.
-        new = stage.deposit("credit")
-        with stage.crashing(new, "before"):
-            stage.call("handle", new)
-        if not new.requests:
-            falls_due(new, "credit")
-        held = stage.deliver(stage.deposit("unavailable"))
-        with stage.crashing(held, "before"):
-            falls_due(held, "credit")
-        if not any(request.got_credit for request in held.requests):
-            falls_due(held, "credit")
+    runner.deliver(first)
+    _expect_retry_only_when_due(runner, first)
+    held = runner.deliver(runner.new_deposit("unavailable"))
+    _sweep_until_asked(runner, held, "unavailable")
+    _sweep_until_asked(runner, held, "budget_exhausted")
+    _expect_retry_only_when_due(runner, held)
+    if runner.injector.clients:
+        _expect_retry_after_crashes(runner)
     for answer in ("risk_hold", "reject"):
-        falls_due(stage.deliver(stage.deposit("unavailable")), answer)
-    for track in stage.trail.tracks:
-        stage.play(track, "credit")
+        _sweep_until_asked(runner, runner.deliver(runner.new_deposit("unavailable")), answer)
+    for tracked in runner.transcript.deposits:
+        runner.play(tracked, "credit")
     for scenario in ("forbidden", "unknown_verdict", "unavailable"):  # Time mustn't release these.
-        stage.deliver(stage.deposit(scenario, optional=True))
-    stage.scene.move_clock(days=35)
-    stage.scene.forget_keys()
-    for track in stage.trail.tracks:
-        stage.call("sweep", track)
-    stage.expect_outcome(*stage.trail.tracks)
+        runner.deliver(runner.new_deposit(scenario, optional=True))
+    runner.injector.move_clock(days=35)
+    runner.injector.forget_keys()
+    for tracked in runner.transcript.deposits:
+        runner.call("sweep", tracked)
+    runner.expect_outcome(*runner.transcript.deposits)
 
 
-def restart(stage: "Stage", first: Track) -> None:
-    stage.needs("restart", "redrive")
-    stage.settle(stage.deliver(first), stage.deliver(stage.deposit("degraded_credit")))
-    after_three_rounds = stage.deliver(stage.deposit("screening_degraded"))
-    stage.ask_again(after_three_rounds, "list_stale")
-    stage.ask_again(after_three_rounds, "decision_timeout")
-    in_first_round = stage.deposit("unavailable")
-    stage.call("handle", in_first_round)
-    undecided = stage.deposit("credit")
-    with stage.crashing(undecided, "before"):
-        stage.call("handle", undecided)
-    stage.restart()
-    stage.recover(after_three_rounds, in_first_round)
-    stage.settle(undecided)
+def _sweep_until_asked(runner: "Runner", tracked: TrackedDeposit, answer: str) -> None:
+    """Move the clock in growing steps, until the sweeper asks again and gets `answer`."""
+    runner.play(tracked, answer)
+    tries = tracked.tries
+    # For a spent budget, the SDK waits about an hour. A hand-written client chooses its own wait.
+    longest_wait = 120 if runner.injector.clients else 24 * 60
+    for minutes in (5, 60, longest_wait):
+        runner.injector.move_clock(minutes=minutes)
+        if tracked.unacknowledged:
+            runner.call("handle", tracked)
+        runner.call("sweep", tracked)
+        if tracked.tries > tries:
+            return
+    runner.oracle.fail_late(tracked)
+
+
+def _expect_retry_only_when_due(runner: "Runner", tracked: TrackedDeposit) -> None:
+    """For a deposit that is held because the screening budget is spent."""
+    asked = len(tracked.requests)
+    runner.call("sweep", tracked)
+    if runner.injector.clients:
+        runner.injector.move_clock(minutes=10)
+        runner.call("sweep", tracked)
+    runner.oracle.check_not_early(tracked, since=asked)
+    _sweep_until_asked(runner, tracked, "credit")
+
+
+def _expect_retry_after_crashes(runner: "Runner") -> None:
+    """The real sweeper must find what a dead worker left behind."""
+    new = runner.new_deposit("credit")
+    with runner.crashing(new, "before"):
+        runner.call("handle", new)
+    if not new.requests:
+        _sweep_until_asked(runner, new, "credit")
+    held = runner.deliver(runner.new_deposit("unavailable"))
+    with runner.crashing(held, "before"):
+        _sweep_until_asked(runner, held, "credit")
+    if not any(request.got_credit for request in held.requests):
+        _sweep_until_asked(runner, held, "credit")
+
+
+def restart(runner: "Runner", first: TrackedDeposit) -> None:
+    runner.needs("restart", "redrive")
+    runner.drain(runner.deliver(first), runner.deliver(runner.new_deposit("degraded_credit")))
+    after_three_rounds = runner.deliver(runner.new_deposit("screening_degraded"))
+    runner.ask_again(after_three_rounds, "list_stale")
+    runner.ask_again(after_three_rounds, "decision_timeout")
+    in_first_round = runner.new_deposit("unavailable")
+    runner.call("handle", in_first_round)
+    undecided = runner.new_deposit("credit")
+    with runner.crashing(undecided, "before"):
+        runner.call("handle", undecided)
+    runner.restart()
+    runner.recover(after_three_rounds, in_first_round)
+    runner.drain(undecided)
     for scenario in ("forbidden", "risk_hold", "reject"):
-        stage.settle(stage.deliver(stage.deposit(scenario)))
-    stage.restart()
-    stage.scene.forget_keys()
-    for track in stage.trail.tracks:
-        stage.play(track, "credit")
-        stage.call("handle", track)
-        stage.retry(track)
+        runner.drain(runner.deliver(runner.new_deposit(scenario)))
+    runner.restart()
+    runner.injector.forget_keys()
+    for tracked in runner.transcript.deposits:
+        runner.play(tracked, "credit")
+        runner.call("handle", tracked)
+        runner.retry(tracked)
 
 
-def rejections(stage: "Stage", first: Track) -> None:
-    stage.needs("rejected")
-    stage.recover(stage.deliver(first))
+def rejections(runner: "Runner", first: TrackedDeposit) -> None:
+    runner.needs("rejected")
+    runner.recover(runner.deliver(first))
     for scenario in ("credit", "risk_hold", "reject"):
-        stage.settle(stage.deliver(stage.deposit(scenario)))
+        runner.drain(runner.deliver(runner.new_deposit(scenario)))
 
 
-def exact_amounts(stage: "Stage", first: Track) -> None:
-    stage.needs("amount")
-    stage.settle(stage.deliver(first))
+def exact_amounts(runner: "Runner", first: TrackedDeposit) -> None:
+    runner.needs("amount")
+    runner.drain(runner.deliver(first))
     for asset, amount in [("USDC", "1234.567891"), ("ETH", "10.123456789012345678")]:
         for scenario in ("credit", "unavailable"):
-            track = stage.deposit(scenario, optional=True, asset=asset, amount=amount)
-            stage.recover(stage.deliver(track))
+            tracked = runner.new_deposit(scenario, optional=True, asset=asset, amount=amount)
+            runner.recover(runner.deliver(tracked))
 
 
-def blind_spots(stage: "Stage", first: Track) -> None:
-    stage.needs("blind_spots")
-    stage.settle(stage.deliver(first))
-    stage.settle(stage.deliver(stage.deposit("credit")))
-    track = stage.deliver(stage.deposit("unavailable"))
-    stage.ask_again(track, "coverage_blind_spot")
-    stage.recover(track)
+def blind_spots(runner: "Runner", first: TrackedDeposit) -> None:
+    runner.needs("blind_spots")
+    runner.drain(runner.deliver(first))
+    runner.drain(runner.deliver(runner.new_deposit("credit")))
+    tracked = runner.deliver(runner.new_deposit("unavailable"))
+    runner.ask_again(tracked, "coverage_blind_spot")
+    runner.recover(tracked)

@@ -1,4 +1,4 @@
-"""What a drill has seen: each deposit's requests, and the steps that a failure retells."""
+"""The record of a drill: each deposit's requests, and the steps that a failure prints."""
 
 import json
 from collections.abc import Callable
@@ -11,15 +11,17 @@ from .._decision import NextStep, Verdict
 from .._deposit import Deposit
 from .matrix import Fault, Scenario
 
-_FIRST_STEPS, _LAST_STEPS = 12, 28  # How much of a long story a failure shows.
+# How much of a long story a failure shows.
+_FIRST_STEPS = 12
+_LAST_STEPS = 28
 
 
 class Crash(BaseException):
-    """Stands for the worker's death. It is no Exception, so that the ledger can't handle it."""
+    """Simulates a worker's death. It isn't an Exception, so the ledger can't handle it."""
 
 
 class Interruption(Exception):
-    """Stands for what may escape `decide()` in a worker that lives on, as a task's time limit."""
+    """Simulates an exception from `decide()` that the worker survives, such as a time limit."""
 
 
 @attrs.frozen
@@ -54,12 +56,12 @@ def is_risk_hold(scenario: Scenario) -> bool:
 
 
 @attrs.define(eq=False)
-class Track:
-    """One deposit of a drill."""
+class TrackedDeposit:
+    """One deposit of a drill, the scenario that it meets now, and what has happened to it."""
 
     name: str
     deposit: Deposit
-    playing: Scenario
+    scenario: Scenario
     # A careful ledger may hold it for good, or also decline it, without being told to.
     may_hold: bool = False
     may_decline: bool = False
@@ -69,7 +71,7 @@ class Track:
     interrupted: bool = False  # By a crash or a race, which may have cost the ledger an answer.
     crashes: int = 0
     credited: bool = False
-    fix: str | None = None  # Where a story knows the likely cause better than the rules do.
+    fix: str | None = None  # A story's own advice, which replaces the oracle's in a failure.
 
     @property
     def tries(self) -> int:
@@ -84,30 +86,30 @@ class Track:
         return any(request.got(step) for request in self.requests)
 
 
-class Trail:
+class Transcript:
     def __init__(self, title: str) -> None:
-        self.tracks: list[Track] = []
-        self.strays: list[Request] = []  # Those that name no deposit of this drill.
-        self.was_paused: Callable[[], bool] = lambda: False
+        self.deposits: list[TrackedDeposit] = []
+        self.unknown_requests: list[Request] = []  # Those that name no deposit of this drill.
+        self.machine_stalled: Callable[[], bool] = lambda: False
         self._title = title
-        self._steps: list[tuple[Track | None, str]] = []
+        self._steps: list[tuple[TrackedDeposit | None, str]] = []
 
-    def note(self, track: Track | None, step: str) -> None:
-        self._steps.append((track, step))
+    def note(self, tracked: TrackedDeposit | None, step: str) -> None:
+        self._steps.append((tracked, step))
 
-    def find(self, body: bytes) -> Track | None:
+    def find(self, body: bytes) -> TrackedDeposit | None:
         """Return the deposit that a request is about. A ledger may make its own ref."""
         fields = read_fields(body)
         ref = str(fields.get("deposit_ref"))
-        for track in self.tracks:
-            if track.deposit.deposit_ref in ref:
-                return track
+        for tracked in self.deposits:
+            if tracked.deposit.deposit_ref in ref:
+                return tracked
         text = body.decode(errors="replace").lower()
         # A request with no index of its own may still end its ref with one.
         index = str(fields.get("transfer_index", ref[len(ref.rstrip("0123456789")) :]))
 
-        def likeness(track: Track) -> tuple[bool, ...]:
-            deposit = track.deposit
+        def likeness(tracked: TrackedDeposit) -> tuple[bool, ...]:
+            deposit = tracked.deposit
             return (
                 deposit.deposit_ref.lower() in ref.lower(),
                 str(deposit.tx_hash).removeprefix("0x").lower() in text,
@@ -115,35 +117,35 @@ class Trail:
                 str(deposit.transfer_index) == index,
             )
 
-        return max((t for t in self.tracks if any(likeness(t)[:2])), key=likeness, default=None)
+        return max((t for t in self.deposits if any(likeness(t)[:2])), key=likeness, default=None)
 
-    def fail_unless_paused(self, track: Track, did: str, fix: str) -> NoReturn:
-        """Fail for something that a right ledger does too, if its client gave up on an answer."""
+    def fail_unless_stalled(self, tracked: TrackedDeposit, did: str, fix: str) -> NoReturn:
+        """Fail, or skip if the machine stalled: a right ledger does this too after a timeout."""
         __tracebackhide__ = True
-        if self.was_paused():
+        if self.machine_stalled():
             pytest.skip(
                 f"run this again: the ledger {did}, but the machine paused for so long that its "
                 "client may have timed out"
             )
-        self.fail(track, did, fix)
+        self.fail(tracked, did, fix)
 
-    def fail(self, track: Track, did: str, fix: str) -> NoReturn:
+    def fail(self, tracked: TrackedDeposit, did: str, fix: str) -> NoReturn:
         __tracebackhide__ = True
-        deposit = track.deposit
-        met = [request.scenario for request in track.requests if request.scenario is not None]
-        injected = dict.fromkeys(scenario.injected for scenario in met or [track.playing])
+        deposit = tracked.deposit
+        met = [request.scenario for request in tracked.requests if request.scenario is not None]
+        injected = dict.fromkeys(scenario.injected for scenario in met or [tracked.scenario])
         lines = [
             f"In the {self._title}, the ledger {did}.",
-            f"  Deposit: {track.name}, {deposit.amount:f} {deposit.asset}, {deposit.deposit_ref}",
+            f"  Deposit: {tracked.name}, {deposit.amount:f} {deposit.asset}, {deposit.deposit_ref}",
             f"  Injected: {'; then '.join(injected)}",
             "  What happened:",
-            *(f"    {step}" for step in self._steps_since(track)),
-            f"  To fix: {track.fix or fix}",
+            *(f"    {step}" for step in self._steps_since(tracked)),
+            f"  To fix: {tracked.fix or fix}",
         ]
         raise AssertionError("\n".join(lines))
 
-    def _steps_since(self, track: Track) -> list[str]:
-        start = next((at for at, (about, _) in enumerate(self._steps) if about is track), 0)
+    def _steps_since(self, tracked: TrackedDeposit) -> list[str]:
+        start = next((at for at, (about, _) in enumerate(self._steps) if about is tracked), 0)
         steps = [step for _, step in self._steps[start:]]
         left_out = len(steps) - _FIRST_STEPS - _LAST_STEPS
         if left_out > 1:
