@@ -10,7 +10,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from .common import console, printable, setting, usage_errors
+from .common import console, printable, usage_errors
+from .settings import is_plain_http, optional_setting, setting, ssl_context_from_environment
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
@@ -22,14 +23,18 @@ def conformance(url: str, as_json: bool) -> None:
     """Run the platform's nine checks on a provider.
 
     URL is the provider's base URL: https, or http on loopback. The token comes from
-    FORESHOCK_PROVIDER_TOKEN. The checks make one real execution, of a junk payload.
+    FORESHOCK_PROVIDER_TOKEN. An https URL is reached with FORESHOCK_PROXY and FORESHOCK_CA_FILE,
+    if they are set. The checks make one real execution, of a junk payload.
 
     A skipped check had no evidence: fix the failures first. Exits 0 only if all nine pass.
     """
     from ..provider.conformance import run_checks
 
-    with usage_errors(base_url="URL", api_key="FORESHOCK_PROVIDER_TOKEN"):
-        checks = run_checks(url, setting("FORESHOCK_PROVIDER_TOKEN"))
+    token = setting("FORESHOCK_PROVIDER_TOKEN")
+    # The shell that runs `serve` behind a proxy can still check it on loopback.
+    proxy = None if is_plain_http(url) else optional_setting("FORESHOCK_PROXY")
+    with usage_errors(base_url="URL", api_key="FORESHOCK_PROVIDER_TOKEN", proxy="FORESHOCK_PROXY"):
+        checks = run_checks(url, token, ssl_context_from_environment(), proxy)
     counts = Counter(check.status for check in checks)
     passed = counts["passed"] == len(checks)
     if as_json:

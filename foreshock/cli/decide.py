@@ -10,13 +10,15 @@ from typing import TextIO
 import click
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
+from .._command_advice import for_commands
 from .._decision import Decision, Verdict
 from .._http.pool import MAX_LANES
-from .common import client_from_environment, console, printable, silence_sdk_logs
+from .common import console, printable, silence_sdk_logs
 from .deposit_file import DEPOSIT_FILE, BadLine, read_deposits
+from .settings import SERVICE_HELP, client_from_environment
 
 
-@click.command()
+@click.command(epilog=SERVICE_HELP)
 @click.argument("file", type=DEPOSIT_FILE)
 @click.option(
     "--concurrency",
@@ -35,8 +37,7 @@ def decide(file: TextIO, concurrency: int) -> None:
       {"deposit_ref": "dep_1", "asset": "USDC", "amount": "250.00"}
 
     Writes one audit record for each deposit to standard output, in order. A bad line is
-    reported on standard error, is not sent, and doesn't stop the others. The service comes from
-    FORESHOCK_BASE_URL, FORESHOCK_API_KEY and, if set, FORESHOCK_AUTH_HEADER.
+    reported on standard error, is not sent, and doesn't stop the others.
 
     Exits 0 only if every deposit was credited, and 1 after any HOLD, REJECT or bad line, or if
     there was no deposit. No money moves: that is the ledger's job.
@@ -55,7 +56,7 @@ def decide(file: TextIO, concurrency: int) -> None:
         label = decision.verdict.value
         if decision.verdict is Verdict.HOLD:
             label += f" ({decision.cause or decision.next_step})"
-            advice.setdefault(label, decision.detail)
+            advice.setdefault(label, for_commands(decision.detail, decision.cause))
         tally[label] += 1
         progress.update(task, advance=size, deposits=tally.total())
 

@@ -1,7 +1,6 @@
 """`foreshock preflight`"""
 
 import json
-import os
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -13,18 +12,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from .._client import Client
-from ..preflight.report import FOR_THE_OPERATOR, MUSTS, NOTES, Finding, Report, Status
+from ..preflight.report import FOR_THE_VENDOR, MUSTS, NOTES, Finding, Report, Status
 from ..preflight.run import Preflight
 from ..preflight.samples import Sample
-from .common import (
-    client_from_environment,
-    console,
-    printable,
-    setting,
-    silence_sdk_logs,
-    usage_errors,
-)
+from .common import console, printable, silence_sdk_logs, usage_errors
 from .deposit_file import DEPOSIT_FILE, BadLine, NotJsonLines, read_deposits
+from .settings import SERVICE_HELP, client_from_environment, optional_setting, setting
 
 # Each deposit costs a screening, so a whole export given by mistake must not be sent.
 MAX_DEPOSITS = 500
@@ -37,7 +30,7 @@ _STYLES = {
 }
 
 
-@click.command()
+@click.command(epilog=SERVICE_HELP)
 @click.option(
     "--clean",
     type=DEPOSIT_FILE,
@@ -57,8 +50,7 @@ def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
     Each file is JSON Lines, as for `foreshock decide`. Make each bad deposit a copy of a clean
     one with a single field changed: that proves that the service reads the field.
 
-    The deposits are screened under new refs that start with preflight-. No money moves. The
-    service comes from FORESHOCK_BASE_URL, FORESHOCK_API_KEY and, if set, FORESHOCK_AUTH_HEADER.
+    The deposits are screened under new refs that start with preflight-. No money moves.
     Use a test key.
 
     Exits 0 only if every check was seen to hold, and 1 after a failure or with no evidence.
@@ -71,7 +63,7 @@ def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
         def connect(key: str, header: str | None) -> Client:
             return stack.enter_context(client_from_environment(api_key=key, auth_header=header))
 
-        header = os.environ.get("FORESHOCK_AUTH_HEADER", "").strip() or None
+        header = optional_setting("FORESHOCK_AUTH_HEADER")
         checks = Preflight(connect, setting("FORESHOCK_API_KEY"), header, *samples)
         stderr.print(f"Making up to {checks.most_screenings} screenings. No money moves.")
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
@@ -103,7 +95,9 @@ def _read(name: str, file: TextIO) -> list[Sample]:
             samples.append(Sample.of(f"{name} line {line.number}", line.deposit))
     except NotJsonLines as error:
         refuse(error.message)
-    return samples or refuse("The file holds no deposit.")
+    if not samples:
+        refuse("The file holds no deposit.")
+    return samples
 
 
 def _as_json(report: Report) -> dict[str, object]:
@@ -115,7 +109,7 @@ def _as_json(report: Report) -> dict[str, object]:
             {"name": name, "kind": "must" if name in MUSTS else "note", **attrs.asdict(finding)}
             for name, finding in report.findings.items()
         ],
-        "for_the_operator": FOR_THE_OPERATOR,
+        "for_the_operator": FOR_THE_VENDOR,
     }
 
 
@@ -141,8 +135,8 @@ def _print(report: Report) -> None:
             if finding.advice:
                 paragraph(" " * width + "> ", finding.advice, colour, colour)
         said.add(finding)
-    stdout.print("\nOnly the service's operator can confirm these:")
-    for question in FOR_THE_OPERATOR:
+    stdout.print("\nOnly the vendor can confirm these:")
+    for question in FOR_THE_VENDOR:
         paragraph("- ", question, "")
     stdout.print()
     if report.rehearsal:

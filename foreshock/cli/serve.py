@@ -4,14 +4,23 @@ import logging
 
 import click
 
+from .._command_advice import for_commands
 from .._errors import needs_extra
-from .common import client_from_environment, database_option, setting, usage_errors
+from .common import database_option, usage_errors
+from .settings import SERVICE_HELP, client_from_environment, setting
 
 # Seconds that requests under way get after SIGTERM. A stalled body is refused before then.
 SHUTDOWN_TIMEOUT = 15
 
 
-@click.command()
+class _LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = super().format(record)
+        # Only the record of a decision has a cause.
+        return for_commands(line, record.cause) if hasattr(record, "cause") else line
+
+
+@click.command(epilog=SERVICE_HELP)
 @database_option
 @click.option("--create", is_flag=True, help="Create the store. Use it for the first start only.")
 @click.option("--host", default="127.0.0.1", show_default=True)
@@ -20,9 +29,8 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
     """Serve deposit decisions over HTTP, as a provider.
 
     Each Idempotency-Key executes at most once. Callers send FORESHOCK_PROVIDER_TOKEN as a bearer
-    token, and credit only on result.verdict. The screening service comes from FORESHOCK_BASE_URL
-    and FORESHOCK_API_KEY, with FORESHOCK_AUTH_HEADER if it takes no bearer token. This speaks plain
-    HTTP: beyond loopback, put TLS in front of it.
+    token, and credit only on result.verdict. This speaks plain HTTP: beyond loopback, put TLS in
+    front of it.
     """
     with needs_extra("provider"):
         import uvicorn
@@ -31,7 +39,9 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
     from ..provider.server import TimedProtocol
 
     token = setting("FORESHOCK_PROVIDER_TOKEN")
-    logging.basicConfig(format="%(levelname)s: %(asctime)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogFormatter("%(levelname)s: %(asctime)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     with client_from_environment() as client:
         try:
             with usage_errors(token="FORESHOCK_PROVIDER_TOKEN", database_url="--database"):

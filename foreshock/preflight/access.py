@@ -46,10 +46,11 @@ def find_header(
     return Finding(Status.FAILED, seen, f"{advice} The other checks ran that way."), other
 
 
-def check_wrong_key(probe: Probe, stranger: Client, sample: Sample) -> Finding:
+def check_wrong_key(probe: Probe, wrong_client: Client, sample: Sample) -> Finding:
     # This client can't redact the real key, so nothing from its response is quoted.
-    answer = probe.ask(sample, stranger=stranger)
-    decision, status = answer.decision, answer.decision.status_code
+    answer = probe.ask(sample, other_client=wrong_client)
+    decision = answer.decision
+    status = decision.status_code
     if answer.has_verdict:
         advice = "Whatever answers here checks no key. Make sure that it is the real service."
         return Finding(Status.FAILED, "A made-up key got a verdict.", advice)
@@ -59,7 +60,7 @@ def check_wrong_key(probe: Probe, stranger: Client, sample: Sample) -> Finding:
     if status and 300 <= status < 500 and decision.next_step is NextStep.ALERT:
         advice = "As that is no 401, requeue the gate's holds yourself after replacing a key."
         return Finding(Status.PASSED, seen, advice)
-    advice = f"{RUN_AGAIN} If this recurs, ask the operator why a wrong key gets no 401."
+    advice = f"{RUN_AGAIN} If this recurs, ask the vendor why a wrong key gets no 401."
     return Finding(Status.NO_EVIDENCE, seen, advice)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from .. import _strict_json
+from .._command_advice import for_commands
 from .._decision import Cause, Decision, NextStep, Verdict
 from .._verdict import TRANSIENT_CODES, _has_caveat
 from .report import Finding, Status, listed
@@ -26,8 +27,8 @@ _ADVICE: dict[object, str] = {
     400: "Compare the deposit's fields with the service's own documentation.",
     404: "Check FORESHOCK_BASE_URL. The client adds /v1/decide/deposit to it.",
     Cause.BAD_STATUS: "Check FORESHOCK_BASE_URL, and any gateway on the way.",
-    Cause.MALFORMED: "Check any gateway on the way, and show the response to the operator.",
-    Cause.UNRECOGNIZED: "The SDK holds every such answer. Ask the operator what it means.",
+    Cause.MALFORMED: "Check any gateway on the way, and show the response to the vendor.",
+    Cause.UNRECOGNIZED: "The SDK holds every such answer. Ask the vendor what it means.",
     Cause.RATE_LIMITED: "Wait, and run it again with fewer deposits or a higher rate limit.",
 }
 
@@ -141,11 +142,12 @@ class Answer:
     def advice(self) -> str:
         decision = self.decision
         if decision.status_code is None and decision.cause is not Cause.BACKING_OFF:
-            return decision.detail if decision.cause is not Cause.TIMEOUT else RUN_AGAIN
+            detail = RUN_AGAIN if decision.cause is Cause.TIMEOUT else decision.detail
+            return for_commands(detail, decision.cause)
         if decision.next_step is NextStep.REVIEW and decision.cause is None:
-            return "Use a deposit that the service rejects, or ask the operator about this hold."
+            return "Use a deposit that the service rejects, or ask the vendor about this hold."
         if decision.status_code in (401, 403):
-            return "The key worked for another deposit. Ask the operator what it may screen."
+            return "The key worked for another deposit. Ask the vendor what it may screen."
         status = 400 if decision.status_code == 422 else decision.status_code
         return _ADVICE.get(status) or _ADVICE.get(decision.cause, RUN_AGAIN)
 

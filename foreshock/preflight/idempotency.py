@@ -17,13 +17,13 @@ def _check_one_replay(probe: Probe, first: Answer) -> Finding:
     if again.decision.next_step is NextStep.RETRY:
         return again.finding(Status.NO_EVIDENCE, subject=subject)
     if again.outcome != first.outcome:
-        advice = "Do not go live: a retry could change a verdict. Show this to the operator."
+        advice = "Do not go live: a retry could change a verdict. Show this to the vendor."
         return again.finding(Status.FAILED, advice, f"after {first.outcome}, {subject}")
     if not again.decision.replayed:
         return Finding(
             Status.FAILED,
             f"The repeat of {first.sample.label} had no Idempotency-Replayed: true.",
-            "The service may screen each retry afresh. Ask the operator whether it reads "
+            "The service may screen each retry afresh. Ask the vendor whether it reads "
             "Idempotency-Key, and whether a gateway drops either header.",
         )
     return Finding(Status.PASSED, f"The repeat of {first.sample.label} was a replay.")
@@ -33,7 +33,7 @@ def check_next_round(probe: Probe, first: Answer, stopped: Sample | None) -> Fin
     """The keys of two rounds differ only at their end, which a service may cut off."""
     ref = first.decision.deposit_ref
     advice = (
-        "A degraded hold would never clear. Ask the operator to store verdicts under the whole "
+        "A degraded hold would never be resolved. Ask the vendor to store verdicts under the whole "
         "Idempotency-Key, and not under a part of it or under deposit_ref."
     )
     answer = probe.ask(first.sample, ref, round=1)

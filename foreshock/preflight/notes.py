@@ -30,18 +30,49 @@ def note_fields(proofs: Proofs, samples: list[Sample]) -> Finding:
     return _note(" ".join(seen), advice)
 
 
+def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
+    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
+    respelled = [other for names, bad in proofs.items() for other in bad.respellings(names)]
+    answers = list(map(probe.ask, respelled))
+    if credited := next((answer for answer in answers if answer.says_credit), None):
+        advice = (
+            "A listed sender gets through in that spelling. Before you go live, ask the vendor "
+            "which spelling the service matches, and send every address in it."
+        )
+        return credited.finding(Status.NOTE, advice)
+    if answers and all(answer.stopped or answer.refused for answer in answers):
+        return _note("Yes, in lower case and in upper case.")
+    return _note("Not seen: it takes a verdict on a listed hex address.")
+
+
+def note_no_sender(probe: Probe, clean: list[Sample]) -> Finding:
+    """A ledger that loses a sender on the way learns of it only if the service objects."""
+    sample = next((one for one in clean if one.sender), None)
+    if sample is None:
+        return _note("Not seen: no clean deposit has a from_address to leave out.")
+    answer = probe.ask(sample.without_sender())
+    if answer.says_credit:
+        advice = "Your ledger must itself refuse a transfer whose sender it can't name."
+        return answer.finding(Status.NOTE, advice)
+    if answer.stopped or answer.refused:
+        return _note(f"No: it got {answer.outcome}.")
+    return _note(f"Not seen: it got {answer.outcome}.")
+
+
 def note_echo(verdicts: list[Answer]) -> Finding:
     readable = [answer for answer in verdicts if answer.body]
     if not readable:
         return _note("The responses are too long to tell.")
     # An echo of another ref is no verdict, so any echo here is the right one.
     echoes = sum(answer.body.get("deposit_ref") is not None for answer in readable)
-    if echoes == len(readable):
+    if echoes == len(verdicts):
         return _note("Yes, in every verdict.")
+    if echoes == len(readable):
+        return _note(f"Yes, in {echoes} of {len(verdicts)}. The others are too long to tell.")
     return _note(
         _share(echoes, len(readable)),
         "Each call without an echo takes a new connection, and a gateway could cross two "
-        "answers unseen. Ask the operator to echo it.",
+        "answers unseen. Ask the vendor to echo it.",
     )
 
 
@@ -57,13 +88,13 @@ def note_in_flight(probe: Probe, sample: Sample) -> Finding:
     if second.has_verdict:
         return _note(
             "A screening of its own.",
-            "Two workers could get different verdicts for one deposit. Tell the operator.",
+            "Two workers could get different verdicts for one deposit. Tell the vendor.",
         )
     if second.decision.next_step is NextStep.RETRY:
         return _note(f"It got {second.outcome}, which the SDK holds for a retry.")
     return _note(
         f"It got {second.outcome}, which the SDK holds with an ALERT.",
-        "Ask the operator to answer it with 409 and Retry-After, which clears by itself.",
+        "Ask the vendor to answer it with 409 and Retry-After, which the SDK retries.",
     )
 
 
@@ -71,7 +102,7 @@ def note_request_id(verdicts: list[Answer]) -> Finding:
     count = sum(answer.decision.request_id is not None for answer in verdicts)
     if count == len(verdicts):
         return _note("Yes, in every verdict.")
-    advice = "Quote a record's idempotency_key and decided_at to the operator instead."
+    advice = "Quote a record's idempotency_key and decided_at to the vendor instead."
     return _note(_share(count, len(verdicts)), advice)
 
 
@@ -80,7 +111,7 @@ def note_reasons(verdicts: list[Answer]) -> Finding:
     if not fields:
         return _note(
             "No reason came.",
-            "Ask the operator whether a degraded HOLD has its code in reason_codes or reason_code.",
+            "Ask the vendor whether a degraded HOLD has its code in reason_codes or reason_code.",
         )
     if unread := [name for name in fields if name not in REASON_FIELDS]:
         return _note(
@@ -112,17 +143,3 @@ def _share(count: int, total: int) -> str:
 
 def _note(seen: str, advice: str = "") -> Finding:
     return Finding(Status.NOTE, seen, advice)
-
-
-def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
-    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
-    answers = [probe.ask(other) for sample in proofs.values() for other in sample.respellings()]
-    if credited := next((answer for answer in answers if answer.says_credit), None):
-        advice = (
-            "A listed sender gets through in that spelling. Before you go live, ask the operator "
-            "which spelling the service matches, and send every address in it."
-        )
-        return credited.finding(Status.NOTE, advice)
-    if answers and all(answer.stopped or answer.refused for answer in answers):
-        return Finding(Status.NOTE, "No other spelling of a listed address got CREDIT.")
-    return Finding(Status.NOTE, "Not seen: it takes a verdict on a listed hex address.")

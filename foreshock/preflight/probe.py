@@ -28,25 +28,30 @@ class Probe:
         self._failures: list[Answer] = []
 
     def ask(
-        self, sample: Sample, ref: str | None = None, round: int = 0, stranger: Client | None = None
+        self,
+        sample: Sample,
+        ref: str | None = None,
+        round: int = 0,
+        other_client: Client | None = None,
     ) -> Answer:
         """Decide a deposit, under a new ref unless one is given.
 
-        A `stranger` is a client with another key. It can't redact ours, so its answer isn't kept.
+        `other_client` has another key. It can't redact ours, so its answer isn't kept.
         """
         # One failure may be about that one request. Two in a row are about the service.
         if len(self._failures) >= 2:
             raise Outage(self._failures[0])
-        client, deposit = stranger or self.client, sample.deposit(ref or new_ref())
+        client = other_client or self.client
+        deposit = sample.deposit(ref or new_ref())
         decision = client.decide(deposit, round=round)
         wait = decision.retry_after or 0.0
-        if decision.cause is Cause.RATE_LIMITED and wait <= LONGEST_WAIT:
+        if decision.cause is Cause.RATE_LIMITED and 0 < wait <= LONGEST_WAIT:
             time.sleep(wait)
             decision = client.decide(deposit, round=round)
         answer = Answer(sample, decision)
         failed = decision.next_step is NextStep.RETRY and not answer.refused
         self._failures = [*self._failures, answer] if failed else []
-        if stranger is None:
+        if other_client is None:
             self.answers.append(answer)
         self._on_answer()
         return answer

@@ -4,11 +4,13 @@ A stopped deposit proves that a field is read if it differs from a credited one 
 alone. from_address and its copies in extra count as one field.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import attrs
 
 from .samples import Names, Sample
+from .spelling import spelled_like
 
 # The bad file may begin with deposits that are bad for another reason than their sender.
 SENDERS_TO_TRY = 5
@@ -27,7 +29,13 @@ class Place:
     def proof(self, credited: list[Sample], stopped: list[Sample]) -> Names | None:
         """Return the fewest of these fields that are proved to be read on this network."""
         local = [sample for sample in credited if sample.network == self.network]
-        found = [names for names in find_proofs(local, stopped) if names <= self.names]
+        found = [
+            names
+            for names, clean, bad in _pairs(local, stopped)
+            # with_listed_senders checks the form of from_address. Without one, both deposits must
+            # name a sender in one form, or the pair proves nothing about what the ledger sends.
+            if names <= self.names and (clean.sender or _have_one_form(names, clean, bad))
+        ]
         return min(found, key=len, default=None)
 
 
@@ -43,7 +51,7 @@ def proved_fields(proofs: Proofs) -> Names:
 
 
 def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[Place, list[Sample]]:
-    """Map each place that names a sender to clean deposits with a bad one's sender there.
+    """Map each set of fields that names a sender to clean deposits with a bad one's sender there.
 
     None is needed where the files have such a pair themselves.
     """
@@ -55,25 +63,47 @@ def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[Place, list[Sam
             if sender not in known:
                 suspects.setdefault(sender, sample)
     return {
-        place: [] if place.proof(clean, bad) else _swaps(place, host, suspects)
-        for place, host in _places(clean, bad).items()
+        place: [] if place.proof(clean, bad) else _swaps(place, base, suspects)
+        for place, base in _places(clean, bad).items()
     }
 
 
-def with_listed_senders(credited: list[Sample], stopped: list[Sample]) -> list[Sample]:
-    """Give each credited deposit a sender that is proved to be listed on its network.
+def with_listed_senders(
+    credited: list[Sample], stopped: list[Sample]
+) -> tuple[list[Sample], list[Sample]]:
+    """Give each credited deposit a sender of the same form that is proved to be listed.
 
     A service may skip the screening for small amounts, or for an asset that it doesn't know.
+    Return the new deposits, and the credited ones for which no listed sender has the form.
     """
-    listed = {}
+    listed = _listed_senders(credited, stopped)
+    known = [bad.fields for bad in stopped]
+    swaps = []
+    unmatched = []
+    for clean in credited:
+        if not clean.sender or clean.network not in listed:
+            continue
+        origins = listed[clean.network]
+        sender = next((one for one in origins if spelled_like(one, clean.sender)), None)
+        if sender is None:
+            unmatched.append(clean)
+            continue
+        swap = clean.with_sender(sender, origins[sender])
+        if swap.fields not in known:
+            swaps.append(swap)
+    return swaps, unmatched
+
+
+def _listed_senders(
+    credited: list[Sample], stopped: list[Sample]
+) -> dict[str | None, dict[str, Sample]]:
+    """Map each network to the senders that alone stopped a deposit, each with that deposit."""
+    listed: dict[str | None, dict[str, Sample]] = defaultdict(dict)
     for names, clean, bad in _pairs(credited, stopped):
         new = {*bad.senders} - {*clean.senders}
         if len(new) == 1 and names <= clean.sender_fields:
-            listed[bad.network] = new.pop(), bad.origin or bad
-    hosts = [sample for sample in credited if sample.sender and sample.network in listed]
-    swaps = [host.with_sender(*listed[host.network]) for host in hosts]
-    known = [bad.fields for bad in stopped]
-    return [swap for swap in swaps if swap.fields not in known]
+            listed[bad.network].setdefault(new.pop(), bad.origin or bad)
+    return listed
 
 
 def _pairs(credited: list[Sample], stopped: list[Sample]) -> Iterator[tuple[Names, Sample, Sample]]:
@@ -85,11 +115,15 @@ def _pairs(credited: list[Sample], stopped: list[Sample]) -> Iterator[tuple[Name
                 yield names, clean, bad
 
 
+def _have_one_form(names: Names, clean: Sample, bad: Sample) -> bool:
+    return bool(clean.forms(names)) and clean.forms(names) == bad.forms(names)
+
+
 def _places(clean: list[Sample], bad: list[Sample]) -> dict[Place, Sample]:
-    """Find the places, each with the first clean deposit that uses it."""
+    """Find each set of fields that names a sender, with the first clean deposit that uses it."""
     has_sender = {sample.network for sample in (*clean, *bad) if sample.sender}
     places: dict[Place, Sample] = {}
-    # Newly mined coins have no sender, and so no place, where other deposits have one.
+    # Newly mined coins have no sender, so skip them where other deposits have one.
     named = {sample.network for sample in clean if sample.sender}
     for sample in (one for one in clean if one.sender or one.network not in named):
         if sample.network in has_sender:
@@ -101,9 +135,9 @@ def _places(clean: list[Sample], bad: list[Sample]) -> dict[Place, Sample]:
     return places
 
 
-def _swaps(place: Place, host: Sample, suspects: dict[str, Sample]) -> list[Sample]:
+def _swaps(place: Place, base: Sample, suspects: dict[str, Sample]) -> list[Sample]:
     local = [(sender, bad) for sender, bad in suspects.items() if bad.network == place.network]
     chosen = (local or list(suspects.items()))[:SENDERS_TO_TRY]
     if "from_address" in place.names:
-        return [host.with_sender(sender, bad) for sender, bad in chosen]
-    return [host.with_further_sender(sender, bad, *place.names) for sender, bad in chosen]
+        return [base.with_sender(sender, bad) for sender, bad in chosen]
+    return [base.with_further_sender(sender, bad, *place.names) for sender, bad in chosen]

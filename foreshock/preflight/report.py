@@ -34,13 +34,14 @@ MUSTS = {
 NOTES = {
     "fields": "Which fields are proved to be read?",
     "letter_case": "Is a hex address stopped in any letter case?",
+    "no_sender": "Does a deposit with no sender get CREDIT?",
     "echo": "Does the response echo deposit_ref?",
     "in_flight": "What does a duplicate in flight get?",
     "request_id": "Does the response carry X-Request-ID?",
     "reasons": "Which field holds the reasons?",
     "latency": "Does the latency fit the timeout?",
 }
-FOR_THE_OPERATOR = (
+FOR_THE_VENDOR = (
     "Is amount read in the main unit, such as ETH and not wei?",
     "How long is a verdict kept under its idempotency key?",
     "Does the production key screen with the same rules and lists as this key?",

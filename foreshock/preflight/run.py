@@ -10,8 +10,9 @@ from .proofs import Proofs, find_proofs, proved_fields, sender_swaps, with_liste
 from .report import MUSTS, NOTES, Finding, Report, Status
 from .samples import Sample, field_names
 
-# The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate.
-_OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
+# The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate,
+# and a deposit with no sender.
+_OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2 + 1
 _SANDBOX_REQUEST_ID = "req_sandbox_"
 
 
@@ -26,8 +27,11 @@ class Preflight:
         clean: list[Sample],
         bad: list[Sample],
     ) -> None:
-        self._connect, self._key, self._header = connect, key, header
-        self._clean, self._bad = clean, bad
+        self._connect = connect
+        self._key = key
+        self._header = header
+        self._clean = clean
+        self._bad = bad
         self._swaps = sender_swaps(clean, bad)
         self._client = connect(key, header)
         self._findings: dict[str, Finding] = {}
@@ -50,23 +54,22 @@ class Preflight:
         except Outage as outage:
             seen = f"Not checked: the run stopped after {outage.answer.outcome}."
             unchecked = Finding(Status.NO_EVIDENCE, seen, outage.answer.advice)
-        found = self._findings
         if verdicts := [answer for answer in probe.answers if answer.has_verdict]:
-            found["echo"] = notes.note_echo(verdicts)
-            found["request_id"] = notes.note_request_id(verdicts)
-            found["reasons"] = notes.note_reasons(verdicts)
-            found["latency"] = notes.note_latency(verdicts)
+            self._findings["echo"] = notes.note_echo(verdicts)
+            self._findings["request_id"] = notes.note_request_id(verdicts)
+            self._findings["reasons"] = notes.note_reasons(verdicts)
+            self._findings["latency"] = notes.note_latency(verdicts)
         ids = [answer.decision.request_id or "" for answer in probe.answers]
         return Report(
-            {name: found.get(name, unchecked) for name in MUSTS}
-            | {name: found[name] for name in NOTES if name in found},
+            {name: self._findings.get(name, unchecked) for name in MUSTS}
+            | {name: self._findings[name] for name in NOTES if name in self._findings},
             proved_fields=field_names(proved_fields(self._proofs)),
             rehearsal=any(request_id.startswith(_SANDBOX_REQUEST_ID) for request_id in ids),
         )
 
     def _check(self, probe: Probe) -> None:
-        found, sample = self._findings, self._clean[0]
-        found["key"], header = access.find_header(
+        sample = self._clean[0]
+        self._findings["key"], header = access.find_header(
             probe, self._connect, self._key, self._header, sample
         )
         if not probe.answers[-1].has_verdict:
@@ -74,14 +77,15 @@ class Preflight:
         clean, stopped = self._check_screening(probe)
         self._check_idempotency(probe, clean, stopped)
         # After the other musts, since a service may lock out a host that sends a wrong key.
-        stranger = self._connect(access.wrong_key(self._key), header)
-        found["wrong_key"] = access.check_wrong_key(probe, stranger, sample)
-        found["letter_case"] = notes.note_letter_case(probe, self._proofs)
-        found["in_flight"] = notes.note_in_flight(probe, sample)
+        wrong_client = self._connect(access.wrong_key(self._key), header)
+        self._findings["wrong_key"] = access.check_wrong_key(probe, wrong_client, sample)
+        self._findings["letter_case"] = notes.note_letter_case(probe, self._proofs)
+        self._findings["no_sender"] = notes.note_no_sender(probe, self._clean)
+        self._findings["in_flight"] = notes.note_in_flight(probe, sample)
 
     def _check_screening(self, probe: Probe) -> tuple[Answer, Answer | None]:
         """Return the answers that the later checks build on: a clean one and a stopped one."""
-        found, key_answer = self._findings, probe.answers[-1]
+        key_answer = probe.answers[-1]
         # The clean deposits go last. A service that stops whatever it has seen before, or all
         # after the first few, then stops them too, and its other stops prove nothing.
         bad = self._ask_each(probe, "bad", self._bad, screening.check_bad)
@@ -92,9 +96,12 @@ class Preflight:
         stopped = [answer for answer in chain(bad, *swaps.values()) if answer.stopped]
         stopped_samples = [answer.sample for answer in stopped]
         self._proofs = find_proofs(credited, stopped_samples)
-        found["fields"] = notes.note_fields(self._proofs, self._clean + self._bad)
-        others = list(map(probe.ask, with_listed_senders(credited, stopped_samples)))
-        found["sender"] = screening.check_sender(swaps, credited, stopped_samples, others)
+        self._findings["fields"] = notes.note_fields(self._proofs, self._clean + self._bad)
+        with_listed, unmatched = with_listed_senders(credited, stopped_samples)
+        others = list(map(probe.ask, with_listed))
+        self._findings["sender"] = screening.check_sender(
+            swaps, credited, stopped_samples, others, unmatched
+        )
 
         first = next((answer for answer in clean if answer.says_credit), key_answer)
         nearest = min(
@@ -124,7 +131,11 @@ class Preflight:
         return answers
 
     def _check_idempotency(self, probe: Probe, clean: Answer, stopped: Answer | None) -> None:
-        found, bad = self._findings, stopped.sample if stopped else None
-        found["replay"] = idempotency.check_replay(probe, [clean, stopped] if stopped else [clean])
-        found["next_round"] = idempotency.check_next_round(probe, clean, bad)
-        found["other_body"] = idempotency.check_other_body(probe, clean, bad or self._bad[0])
+        bad = stopped.sample if stopped else None
+        self._findings["replay"] = idempotency.check_replay(
+            probe, [clean, stopped] if stopped else [clean]
+        )
+        self._findings["next_round"] = idempotency.check_next_round(probe, clean, bad)
+        self._findings["other_body"] = idempotency.check_other_body(
+            probe, clean, bad or self._bad[0]
+        )

@@ -1,17 +1,16 @@
 """The user's deposits, and those that the preflight makes from them. There is no I/O here."""
 
 import json
-import re
+from collections.abc import Iterator
 from typing import Any, Self
 
 import attrs
 
 from .._deposit import FIELDS, Deposit
 from .._request_body import encode_request
+from .spelling import form_of, in_each_case, spelled_like
 
 Names = frozenset[str]
-
-_HEX_ADDRESS = re.compile(r"(?<=0x)[0-9a-fA-F]{40}(?![0-9a-fA-F])")
 
 
 @attrs.frozen
@@ -61,42 +60,75 @@ class Sample:
         further = [item for name in self.sender_lists for item in self.fields[name]]
         return list(dict.fromkeys(one for one in [self.sender, *further] if isinstance(one, str)))
 
+    def texts(self, names: Names) -> set[str]:
+        """Return each string in these fields, at any depth."""
+        return set(_strings([self.fields.get(name) for name in names]))
+
+    def forms(self, names: Names) -> set[str]:
+        return set(map(form_of, self.texts(names)))
+
     def differences(self, other: "Sample") -> Names:
         names = self.fields.keys() | other.fields.keys()
         return frozenset(name for name in names if self.fields.get(name) != other.fields.get(name))
 
     def with_sender(self, sender: str, origin: "Sample") -> "Sample":
-        fields = self.fields | {"from_address": sender}
-        for name in self.sender_fields - {"from_address"}:
-            text = json.dumps(fields[name]).replace(json.dumps(self.sender), json.dumps(sender))
-            fields[name] = json.loads(text)
-        return Sample(f"{self.label} with {origin._name_of(sender)}", fields, origin)
+        """Give it one of the senders of `origin`, in its own sender's letter case if possible."""
+        label = f"{self.label} with {origin._name_of(sender)}"
+        if self.sender is None:
+            return Sample(label, self.fields | {"from_address": sender}, origin)
+        spelling = spelled_like(sender, self.sender) or sender
+        if spelling != sender:
+            label += " in the clean file's letter case"
+        return Sample(label, self._replace(self.sender_fields, {self.sender: spelling}), origin)
+
+    def without_sender(self) -> "Sample":
+        fields = {name: self.fields[name] for name in self.fields.keys() - self.sender_fields}
+        return Sample(f"{self.label} with no sender", fields)
 
     def with_further_sender(self, sender: str, origin: "Sample", name: str) -> "Sample":
         label = f"{self.label} with {origin._name_of(sender)} added to extra.{name}"
         return Sample(label, self.fields | {name: [*self.fields[name], sender]}, origin)
 
     def _name_of(self, sender: str) -> str:
-        senders = self.senders
-        which = f"sender {senders.index(sender) + 1}" if len(senders) > 1 else "the sender"
+        senders = [one.lower() for one in self.senders]  # It may have been respelled.
+        which = f"sender {senders.index(sender.lower()) + 1}" if len(senders) > 1 else "the sender"
         return f"{which} of {self.label}"
 
     def with_another_amount(self) -> "Sample":
         amount = "2" if self.fields.get("amount") == "1" else "1"
         return Sample(f"{self.label} with another amount", self.fields | {"amount": amount})
 
-    def respellings(self) -> list["Sample"]:
-        """Return it with its hex addresses in each letter case that it doesn't have already."""
-        text = json.dumps(self.fields)
-        spellings = {
-            "lower": _HEX_ADDRESS.sub(lambda digits: digits[0].lower(), text),
-            "upper": _HEX_ADDRESS.sub(lambda digits: digits[0].upper(), text),
-        }
-        return [
-            Sample(f"{self.label} in {case} case", json.loads(spelling))
-            for case, spelling in spellings.items()
-            if spelling != text
-        ]
+    def respellings(self, names: Names) -> list["Sample"]:
+        """Return it with the hex addresses of these fields in each case that they don't have."""
+        # A transaction's hash is hex too, but is on no list of addresses.
+        names -= {"tx_hash"}
+        respelled = []
+        for case in ("lower", "upper"):
+            spellings = {text: in_each_case(text).get(case, text) for text in self.texts(names)}
+            fields = self._replace(names, spellings)
+            if fields != self.fields:
+                respelled.append(Sample(f"{self.label} in {case} case", fields))
+        return respelled
+
+    def _replace(self, names: Names, replacements: dict[str, str]) -> dict[str, Any]:
+        """Return the fields, with whole strings replaced at any depth in the named ones."""
+        fields = dict(self.fields)
+        for name in names & fields.keys():
+            text = json.dumps(fields[name])
+            for old, new in replacements.items():
+                text = text.replace(json.dumps(old), json.dumps(new))
+            fields[name] = json.loads(text)
+        return fields
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
 
 
 def field_names(names: Names) -> list[str]:

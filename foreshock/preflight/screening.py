@@ -9,10 +9,11 @@ from .answers import Answer
 from .proofs import Place
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
+from .spelling import form_of
 
 _WHICH_FIELD = (
-    "Ask the operator whether this key's lists hold the address, and in which field the service "
-    "expects it. A field with another name goes in extra."
+    "Ask the vendor whether this key's lists hold the address, and in which field and spelling "
+    "the service expects it. A field with another name goes in extra."
 )
 
 
@@ -47,23 +48,40 @@ def check_sender(
     credited: list[Sample],
     stopped: list[Sample],
     others: list[Answer],
+    unmatched: list[Sample],
 ) -> Finding:
     """A bad deposit may be stopped for its amount or its memo, while its sender goes unread.
 
     `others` are the answers for the remaining clean deposits, each given a listed sender.
+    `unmatched` are the clean deposits for which no listed sender has the right form.
     """
     findings = [
         _check_place(place, place.proof(credited, stopped), swaps[place]) for place in swaps
     ]
     if unwanted := [answer for answer in others if not answer.stopped]:
         advice = (
-            "Do not go live. That sender is stopped in another deposit, so ask the operator why "
-            "this one is not screened: its amount, its asset, or a field that it lacks."
+            "Do not go live. That sender is stopped in another deposit, so ask the vendor why "
+            "this one is not: its amount, its asset, its letter case, or a field that it lacks."
         )
         findings.append(_judge_alike(unwanted, functools.partial(_judge_unstopped, advice)))
     elif others:
         findings.append(Finding(Status.PASSED, "That sender stopped the other clean deposits too."))
-    return worst(findings)
+    return worst(findings + _check_forms(unmatched))
+
+
+def _check_forms(unmatched: list[Sample]) -> list[Finding]:
+    examples: dict[tuple[str | None, str], Sample] = {}
+    for sample in unmatched:
+        examples.setdefault((sample.network, form_of(sample.sender or "")), sample)
+    return [
+        Finding(
+            Status.NO_EVIDENCE,
+            f"The sender of {sample.label} is written as {form}, and no stopped sender is.",
+            "The service may match only one form of an address. Add a copy of that line to the "
+            "bad file, with a listed sender written in the same way.",
+        )
+        for (_, form), sample in examples.items()
+    ]
 
 
 def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Finding:
@@ -86,7 +104,7 @@ def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Find
         Status.NO_EVIDENCE,
         f"No stopped deposit{where} differs from a credited one in {field} alone.",
         f"The bad file needs a copy of a clean deposit{where} with a listed address in {field}, "
-        "and both must get the right verdict.",
+        "and both must get the right verdict. Both must name a sender there, in the same form.",
     )
 
 

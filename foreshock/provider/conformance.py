@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import ssl
 import time
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import attrs
 import httpx
 
 from .. import _strict_json
+from .._command_advice import for_commands
 from .._errors import hides_secrets
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
@@ -63,14 +65,16 @@ class _Answer:
     outcome: str | None = None
 
     @property
-    def gist(self) -> tuple[object, object]:
+    def outcome_and_code(self) -> tuple[object, object]:
         return self.fields.get("outcome"), self.fields.get("errorCode") or None
 
 
 @hides_secrets
-def run_checks(url: str, token: str) -> list[Check]:
+def run_checks(
+    url: str, token: str, ssl_context: ssl.SSLContext | None = None, proxy: str | None = None
+) -> list[Check]:
     """Run the nine checks. A provider that conforms does one real execution, of junk."""
-    probe = _Probe(url, token)
+    probe = _Probe(Endpoint(url, token, TIMEOUT, ssl_context, proxy))
     try:
         findings = _findings(probe)
     finally:
@@ -142,7 +146,7 @@ def _conflict(answer: _Answer) -> Finding:
 def _known_key(first: _Answer, found: _Answer) -> Finding:
     if first.outcome == found.outcome == "UNKNOWN_OUTCOME":
         return _UNSETTLED  # A provider that stores nothing would say the same.
-    agrees = first.outcome == "UNKNOWN_OUTCOME" or found.gist == first.gist
+    agrees = first.outcome == "UNKNOWN_OUTCOME" or found.outcome_and_code == first.outcome_and_code
     passed = found.outcome in _ACCEPTED and agrees
     # Unlike an execution, a reconciliation that gets no response is a failure.
     return _judge_if_answered(passed, found) if found.status else _judge(False, found)
@@ -168,7 +172,11 @@ def _unknown_field(probe: "_Probe", baseline: _Answer) -> Finding:
         return "skipped", answer.summary
     rejected = 400 <= answer.status < 500
     # The same failure as before may be the handler's own, on the junk payload.
-    if rejected and answer.gist == baseline.gist and probe.reconcile(key).gist == baseline.gist:
+    if (
+        rejected
+        and answer.outcome_and_code == baseline.outcome_and_code
+        and probe.reconcile(key).outcome_and_code == baseline.outcome_and_code
+    ):
         return "failed", f"{answer.summary}, and the key was stored"
     return _judge(rejected, answer)
 
@@ -207,8 +215,8 @@ def _flaw(status: int, fields: dict[str, Any]) -> str | None:
 
 
 class _Probe:
-    def __init__(self, url: str, token: str) -> None:
-        self._endpoint = Endpoint(url, token, timeout=TIMEOUT)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
         self.lanes = Lanes(self._endpoint.transport, 2 * MAX_RESULT_BYTES)
 
     def get(self, path: str) -> _Answer:
@@ -234,7 +242,10 @@ class _Probe:
     def _send(self, request: httpx.Request) -> _Answer:
         answer = self.lanes.send_once(request, time.monotonic() + TIMEOUT)
         if isinstance(answer, Failure):
-            return _Answer(0, f"No response: {answer.describe(self._endpoint.redact)}")
+            summary = f"No response: {answer.describe(self._endpoint.redact)}."
+            if answer.kind == "TLS":
+                summary += " For a private CA, set FORESHOCK_CA_FILE."
+            return _Answer(0, for_commands(summary, answer.kind))
         return self._read(answer)
 
     def _read(self, response: Response) -> _Answer:

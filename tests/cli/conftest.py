@@ -9,7 +9,7 @@ from tests.support import FORESHOCK
 def foreshock(monkeypatch):
     """Runs the installed command."""
     monkeypatch.setenv("COLUMNS", "100")
-    for name in ("BASE_URL", "API_KEY", "AUTH_HEADER", "PROVIDER_TOKEN"):
+    for name in ("BASE_URL", "API_KEY", "AUTH_HEADER", "PROXY", "CA_FILE", "PROVIDER_TOKEN"):
         monkeypatch.delenv(f"FORESHOCK_{name}", raising=False)
 
     def run(*args, stdin=b""):

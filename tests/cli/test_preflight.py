@@ -50,7 +50,7 @@ def test_the_json_has_each_check(command, staging):
     report = json.loads(done.stdout)
     assert (report["passed"], report["rehearsal"]) == (True, True)
     assert report["proved_fields"] == ["from_address"]
-    assert [check["kind"] for check in report["checks"]] == ["must"] * 8 + ["note"] * 7
+    assert [check["kind"] for check in report["checks"]] == ["must"] * 8 + ["note"] * 8
     assert report["checks"][0] == {
         "name": "key",
         "kind": "must",

@@ -67,3 +67,35 @@ def test_the_fields_that_are_not_proved_are_named():
     assert report.findings["fields"].seen == (
         "Proved: from_address and memo. Not proved: amount, network and tx_hash."
     )
+
+
+def test_an_echo_is_claimed_only_for_the_responses_that_could_be_read():
+    report = run(differs(stop={"verdict": "REJECT", "hits": "x" * 5000}))
+    assert "too long to tell" in words(report, "echo")
+
+
+def test_a_credit_with_no_sender_is_noted():
+    service = Sound()
+    report = run(
+        service, *([one | {"extra": {"senders": [one["from_address"]]}}] for one in (CLEAN, BAD))
+    )
+
+    assert report.passed
+    assert "Clean line 1 with no sender got CREDIT." in words(report, "no_sender")
+    (nameless,) = [sent for _, sent in service.requests if "from_address" not in sent]
+    assert nameless.keys() == {"deposit_ref", "network", "amount", "tx_hash"}
+
+
+@pytest.mark.parametrize(
+    ("instead", "said"),
+    [
+        ((400, {}, {}), "No: it got HTTP 400."),
+        ((200, {"verdict": "HOLD"}, {}), "No: it got a risk hold."),
+        ((503, {}, {"Retry-After": 1}), "Not seen: it got HTTP 503."),
+    ],
+)
+def test_only_a_refusal_shows_that_a_sender_is_required(instead, said):
+    def reply(self, headers, deposit):
+        return Sound.reply(self, headers, deposit) if "from_address" in deposit else instead
+
+    assert run(differs(reply=reply)).findings["no_sender"].seen == said

@@ -112,7 +112,7 @@ def test_a_bad_deposit_that_is_refused_with_400_is_no_evidence():
 def test_a_deposit_that_is_stopped_for_its_memo_hides_no_unread_sender():
     report = run(reads("sender"), bad=[BAD | {"memo": "ransom"}])
     assert unmet(report) == UNPROVED | {"sender": "failed"}
-    assert "Clean line 1 with the sender of bad line 1 got CREDIT." in words(report, "sender")
+    assert "Clean line 1 with the sender of bad line 1" in words(report, "sender")
 
 
 def test_a_proof_of_another_field_is_not_enough():
@@ -145,7 +145,7 @@ def test_a_service_that_skips_small_amounts_fails(bad):
 
     report = run(differs(is_bad=is_bad), clean, [bad])
     assert unmet(report) == {"sender": "failed"}
-    assert "Clean line 3 with the sender of bad line 1 got CREDIT." in words(report, "sender")
+    assert "Clean line 3 with the sender of bad line 1" in words(report, "sender")
 
 
 def test_the_sender_must_be_read_on_each_network():
@@ -190,7 +190,8 @@ def test_a_clean_deposit_that_lacks_the_services_own_name_fails():
 
 
 def test_the_sender_can_be_in_extra_alone():
-    report = run(reads("sender"), [{"extra": {"sender": HONEST}}], [{"extra": {"sender": LISTED}}])
+    clean, bad = ({"extra": {"sender": one}} for one in (HONEST, LISTED.lower()))
+    report = run(reads("sender"), [clean], [bad])
     assert (unmet(report), report.proved_fields) == ({}, ["extra.sender"])
 
 
@@ -199,7 +200,7 @@ def test_the_sender_can_be_in_extra_alone():
     [
         (Sound(), "passed"),
         (reads("from_address"), "failed"),
-        (differs(senders=lambda self, deposit: deposit["senders"][:1]), "failed"),
+        (differs(senders=lambda self, deposit: deposit.get("senders", [])[:1]), "failed"),
     ],
     ids=["all", "from_address alone", "the first alone"],
 )
@@ -212,9 +213,11 @@ def test_a_list_of_senders_must_be_read_to_its_end(service, status):
 
 def test_a_listed_second_sender_is_also_tried_as_the_first():
     clean, bad = (CLEAN | {"extra": {"senders": one}} for one in ([HONEST], [HONEST, LISTED]))
-    report = run(differs(senders=lambda self, deposit: deposit["senders"][1:]), [clean], [bad])
+    report = run(
+        differs(senders=lambda self, deposit: deposit.get("senders", [])[1:]), [clean], [bad]
+    )
     assert unmet(report) == {"sender": "failed"}
-    assert "Clean line 1 with sender 2 of bad line 1 got CREDIT." in words(report, "sender")
+    assert "Clean line 1 with sender 2 of bad line 1" in words(report, "sender")
 
 
 @pytest.mark.parametrize("amount", ["250", "9"], ids=["a pair", "no pair"])
@@ -224,15 +227,83 @@ def test_the_innocent_first_of_two_senders_is_not_taken_for_listed(amount):
     assert run(Sound(), [clean], [bad]).passed
 
 
-@pytest.mark.parametrize(("listed", "case"), [(LISTED, "lower"), (LISTED.lower(), "upper")])
-def test_a_service_that_knows_one_spelling_of_an_address_is_pointed_out(listed, case):
-    service = differs(is_bad=lambda self, deposit: deposit["from_address"] == listed)
-    report = run(service, bad=[CLEAN | {"from_address": listed}])
+@pytest.mark.parametrize(
+    ("ours", "listed", "case"),
+    [("0x" + "C1ea" * 10, LISTED, "lower"), (HONEST, LISTED.lower(), "upper")],
+)
+def test_a_service_that_knows_only_the_ledgers_letter_case_is_pointed_out(ours, listed, case):
+    service = differs(is_bad=lambda self, deposit: deposit.get("from_address") == listed)
+    report = run(service, [sent_by(ours)], [sent_by(listed)])
     assert unmet(report) == {}
     assert "gets through in that spelling" in words(report, "letter_case")
     assert f"Bad line 1 in {case} case got CREDIT." in words(report, "letter_case")
 
 
 def test_an_address_in_which_case_matters_is_not_respelled():
-    service = differs(is_bad=lambda self, deposit: deposit["from_address"] == "1BadCoin")
-    assert run(service, bad=[CLEAN | {"from_address": "1BadCoin"}]).passed
+    service = differs(is_bad=lambda self, deposit: deposit.get("from_address") == "1BadCoin")
+    assert run(service, [sent_by("1goodcoin")], [sent_by("1BadCoin")]).passed
+
+
+TRON_HEX, LISTED_HEX = "41" + "c1ea" * 10, "41" + "bad0" * 10
+TRON_BASE58, LISTED_BASE58 = "T" + "Honest9" * 4 + "aaaaa", "T" + "Listed9" * 4 + "aaaaa"
+TON = "QD" + "bad-" * 11 + "x"
+
+
+def lists(*addresses):
+    """A service that compares addresses as plain text, in any field."""
+    return differs(is_bad=lambda self, deposit: any(one in str(deposit) for one in addresses))
+
+
+def sent_by(address, **more):
+    return CLEAN | {"from_address": address} | more
+
+
+@pytest.mark.parametrize("amount", ["250", "9"], ids=["a pair", "no pair"])
+@pytest.mark.parametrize(
+    ("ours", "listed", "form"),
+    [
+        (TRON_HEX, LISTED_BASE58, "42 hex digits"),
+        (TRON_BASE58, LISTED_HEX, "Base58"),
+        (HONEST, LISTED_HEX, "0x and 40 hex digits"),
+        ("0x" + "C1ea" * 10, LISTED.lower(), "mixed case"),
+        ("0:" + "c1ea" * 16, f"E{TON}", "0: and 64 hex digits"),
+        (f"U{TON}".replace("bad", "fun"), f"E{TON}", "UQ"),
+        ("bc1q" + "ace0" * 9, "1BadCoin", "bc1"),
+        ("bitcoincash:q" + "ace0" * 10, "1BadCoin", "bitcoincash:"),
+    ],
+)
+def test_a_listed_sender_in_another_form_is_no_evidence(ours, listed, form, amount):
+    report = run(lists(listed), [sent_by(ours)], [sent_by(listed, amount=amount)])
+    assert unmet(report) == UNPROVED
+    assert form in words(report, "sender")
+
+
+def test_each_form_that_the_ledger_sends_needs_a_listed_sender():
+    clean = [sent_by(TRON_HEX), sent_by(TRON_BASE58)]
+    service = lists(LISTED_HEX, LISTED_BASE58)
+    assert unmet(run(service, clean, [sent_by(LISTED_BASE58)])) == UNPROVED
+    assert run(service, clean, [sent_by(LISTED_BASE58), sent_by(LISTED_HEX)]).passed
+
+
+def test_a_sender_in_extra_alone_must_have_one_form_in_both_files():
+    clean, bad = ({"extra": {"sender": one}} for one in (TRON_HEX, LISTED_BASE58))
+    assert unmet(run(lists(LISTED_BASE58), [clean], [bad])) == UNPROVED
+
+
+def test_a_sender_that_only_the_bad_file_sends_is_no_evidence():
+    nameless = {name: value for name, value in CLEAN.items() if name != "from_address"}
+    assert unmet(run(Sound(), [nameless], [BAD])) == UNPROVED
+
+
+@pytest.mark.parametrize("ours", [HONEST, "0x" + "C1EA" * 10], ids=["lower", "upper"])
+def test_a_listed_sender_that_gets_credit_in_the_ledgers_letter_case_fails(ours):
+    assert run(Sound(), [sent_by(ours)]).passed
+
+    report = run(lists(LISTED), [sent_by(ours)])
+    assert unmet(report) == {"sender": "failed"}
+    assert "in the clean file's letter case got CREDIT" in words(report, "sender")
+
+
+def test_a_stop_for_another_field_says_nothing_of_letter_case():
+    report = run(Sound(), bad=[CLEAN | {"memo": "ransom"}])
+    assert words(report, "letter_case").startswith("Not seen")

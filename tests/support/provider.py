@@ -40,8 +40,8 @@ _PATIENT_STORE = limit("provider.database.TIMEOUT", LONG_WAIT)
 _PATIENT_SERVE = [
     limit("provider.deposits.LEASE", 600),
     limit("provider.api_key.RECHECK_SECONDS", 600),
-    "import functools, foreshock.cli.common as common",
-    f"common.Client = functools.partial(common.Client, timeout={LONG_WAIT})",
+    "import functools, foreshock.cli.settings as settings",
+    f"settings.Client = functools.partial(settings.Client, timeout={LONG_WAIT})",
 ]
 NO_FINISHER = limit("provider.finisher.BATCH", 0)
 
