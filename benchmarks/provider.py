@@ -95,7 +95,8 @@ def post_each(port: int, path: str, bodies: list[dict]) -> float:
     times = []
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         for body in bodies:
-            started, headers = time.monotonic(), HEADERS | {"Idempotency-Key": uuid.uuid4().hex}
+            started = time.monotonic()
+            headers = HEADERS | {"Idempotency-Key": uuid.uuid4().hex}
             connection.request("POST", path, json.dumps(body).encode(), headers)
             response = connection.getresponse()
             answer = response.read()
@@ -105,7 +106,8 @@ def post_each(port: int, path: str, bodies: list[dict]) -> float:
 
 
 def executions_per_second(port: int, callers: int = 8, each: int = 40) -> float:
-    bodies, started = [{"payload": {"a": 1}}] * each, time.monotonic()
+    bodies = [{"payload": {"a": 1}}] * each
+    started = time.monotonic()
     with ThreadPoolExecutor(callers) as pool:
         list(pool.map(lambda _: post_each(port, "/v1/executions", bodies), range(callers)))
     return callers * each / (time.monotonic() - started)

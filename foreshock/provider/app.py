@@ -86,11 +86,11 @@ class _Endpoints:
             key, payload = await read_execution(request)
         except DefinedFailure as failure:
             return _Refusal(request, await self._refusal_of_execution(request, failure))
-        given_up = threading.Event()
+        caller_gone = threading.Event()
         # Not a task group, which would add a twentieth to the CPU time of a whole execution.
-        watcher = asyncio.create_task(_note_hang_up(request, given_up))
+        watcher = asyncio.create_task(_note_hang_up(request, caller_gone))
         try:
-            return _respond(await self._executor.execute(key, payload, given_up))
+            return _respond(await self._executor.execute(key, payload, caller_gone))
         finally:
             watcher.cancel()
 
@@ -122,10 +122,10 @@ class _Endpoints:
         return outcomes.NEVER_ACCEPTED
 
 
-async def _note_hang_up(request: Request, given_up: threading.Event) -> None:
+async def _note_hang_up(request: Request, caller_gone: threading.Event) -> None:
     """A caller that has hung up will reconcile, maybe with a process that knows nothing of it."""
     if (await request.receive())["type"] == "http.disconnect":
-        given_up.set()
+        caller_gone.set()
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

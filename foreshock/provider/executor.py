@@ -25,7 +25,8 @@ T = TypeVar("T")
 MAX_HANDLERS = 64
 RENEWALS_PER_LEASE = 3  # More than two, so that over half of a lease is always left.
 # Where no time is named for the next run, it waits as long as the execution is old, within these.
-SHORTEST_WAIT, LONGEST_WAIT = 5.0, 60.0
+SHORTEST_WAIT = 5.0
+LONGEST_WAIT = 60.0
 
 logger = logging.getLogger("foreshock.provider")
 
@@ -61,12 +62,12 @@ class Executor:
         self.closed.set()
         self.store.close()
 
-    async def execute(self, key: str, payload: bytes, given_up: threading.Event) -> Envelope:
-        """Once `given_up` is set, no marker commits. Work that was accepted before goes on."""
+    async def execute(self, key: str, payload: bytes, caller_gone: threading.Event) -> Envelope:
+        """Once `caller_gone` is set, no marker commits. Work that was accepted before goes on."""
         try:
-            if accepted := await self._accept(key, payload, given_up):
-                return await self._run_in_turn(accepted)
-            earlier = await self._ask(self.store.find, key)
+            if accepted := await self._accept(key, payload, caller_gone):
+                return await self._run_when_thread_is_free(accepted)
+            earlier = await self._call_store(self.store.find, key)
         except StoreError:
             return outcomes.unknown()  # Not retryable: this or an earlier marker may be committed.
         if earlier is None:  # Deleted by hand in between.
@@ -78,7 +79,7 @@ class Executor:
     async def reconcile(self, key: str) -> Envelope:
         was_pending = key in self._pending
         try:
-            if execution := await self._ask(self.store.find_for_certain, key):
+            if execution := await self._call_store(self.store.find_for_certain, key):
                 return execution.envelope
         except StoreError:
             return outcomes.unknown()
@@ -88,7 +89,7 @@ class Executor:
 
     async def is_ready(self) -> bool:
         try:
-            await self._ask(self.store.check)
+            await self._call_store(self.store.check)
         except StoreError:
             return False
         return True
@@ -100,7 +101,7 @@ class Executor:
         try:
             outcome = self._outcome_of(handler, execution)
         except Unfinished as unfinished:
-            self._leave_for_later(execution, unfinished.retry_after)
+            self._schedule_retry(execution, unfinished.retry_after)
             return execution.envelope
         try:
             return self._settle(execution, outcome, by)
@@ -117,15 +118,17 @@ class Executor:
             return execution.envelope
 
     async def _accept(
-        self, key: str, payload: bytes, given_up: threading.Event
+        self, key: str, payload: bytes, caller_gone: threading.Event
     ) -> Execution | None:
         with self._pending.including(key):
             try:
-                return await self._ask(self.store.accept, key, payload, self._lease, given_up)
+                return await self._call_store(
+                    self.store.accept, key, payload, self._lease, caller_gone
+                )
             finally:
-                given_up.set()
+                caller_gone.set()
 
-    async def _run_in_turn(self, execution: Execution) -> Envelope:
+    async def _run_when_thread_is_free(self, execution: Execution) -> Envelope:
         """Wait for a handler's thread, and renew the lease meanwhile."""
         while True:
             # This can end only the wait: anyio never cancels a thread that has started.
@@ -133,7 +136,7 @@ class Executor:
                 return await anyio.to_thread.run_sync(
                     self.run, self._handler, execution, "handler", limiter=self._handler_threads
                 )
-            if not (renewed := await self._ask(self.store.postpone, execution, self._lease)):
+            if not (renewed := await self._call_store(self.store.postpone, execution, self._lease)):
                 return execution.envelope
             execution = renewed
 
@@ -150,7 +153,7 @@ class Executor:
             emit(logger, logging.ERROR, "The outcome of %r is unknown.\n%s", execution.key, trace)
             raise Unfinished from None
 
-    def _leave_for_later(self, execution: Execution, seconds: float | None) -> None:
+    def _schedule_retry(self, execution: Execution, seconds: float | None) -> None:
         if self._lease is None or execution.finish_at is None:
             return
         if seconds is None:
@@ -173,7 +176,7 @@ class Executor:
                 self._settle(execution, outcome, by)
                 return
 
-    async def _ask(self, method: Callable[..., T], *args: object) -> T:
+    async def _call_store(self, method: Callable[..., T], *args: object) -> T:
         try:
             with anyio.move_on_after(2 * database.TIMEOUT):
                 return await anyio.to_thread.run_sync(

@@ -9,7 +9,8 @@ from .database import StoreError
 from .executor import Executor, Handler, logger
 
 # 20 a second for each process. Claiming a few at once leaves time for a distant database.
-BATCH, BATCH_SECONDS = 5, 0.25
+BATCH = 5
+BATCH_SECONDS = 0.25
 IDLE_SECONDS = 1.0
 
 

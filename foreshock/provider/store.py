@@ -86,7 +86,7 @@ class Store:
         self._run(_WRITE_NOTHING)
 
     def accept(
-        self, key: str, payload: bytes, lease: float | None, given_up: threading.Event
+        self, key: str, payload: bytes, lease: float | None, caller_gone: threading.Event
     ) -> Execution | None:
         """Commit the accepted marker. Only the one caller that gets it back may do the work."""
         held_until = time.monotonic() + (lease or math.inf)
@@ -98,7 +98,7 @@ class Store:
         }
         with self.database.transaction(f"SELECT pg_advisory_xact_lock({lock_number(key)})") as db:
             times = db.execute(self._insert, marker | {"seconds": lease}).one_or_none()
-            if given_up.is_set():
+            if caller_gone.is_set():
                 raise StoreError("a marker was rolled back, as its caller no longer waits")
         if times is None:
             return None

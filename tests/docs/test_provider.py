@@ -1,6 +1,12 @@
 import re
 from contextlib import ExitStack
 
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from foreshock.gate.sqlalchemy import SQLAlchemyStore
+from foreshock.provider.store import Store
 from tests.support import reserved_port
 from tests.support.docs import blocks
 
@@ -18,6 +24,22 @@ def test_it():
 def test_the_examples_run(run_python_blocks, monkeypatch):
     monkeypatch.setenv("FIRST_START", "yes")
     run_python_blocks("docs/provider.md", BEFORE, AFTER)
+
+
+def test_autogenerate_leaves_the_providers_tables_alone_and_sees_the_gates(database_url):
+    Store(database_url, create=True).close()
+    env = {}
+    exec(blocks("docs/provider.md", "python")[-1], env)
+
+    def tables(change, **options):
+        with sa.create_engine(database_url, poolclass=sa.NullPool).connect() as db:
+            context = MigrationContext.configure(db, opts=options)
+            changes = compare_metadata(context, SQLAlchemyStore.metadata)
+        return {one[1].name for one in changes if one[0] == change}
+
+    assert tables("remove_table") == {"foreshock_executions", "foreshock_schema"}
+    assert tables("remove_table", include_name=env["include_name"]) == set()
+    assert "foreshock_gate_cases" in tables("add_table", include_name=env["include_name"])
 
 
 def test_the_shell_session_prints_what_it_shows(run_console_blocks):

@@ -44,7 +44,7 @@ def die_after(method, when):
 
 
 def count_calls():
-    ask, accept = Executor._ask, Store.accept
+    ask, accept = Executor._call_store, Store.accept
 
     def counted_ask(*args):
         COUNTS["asked"].append(1)
@@ -57,7 +57,7 @@ def count_calls():
         finally:
             COUNTS["ended"].append(1)
 
-    Executor._ask, Store.accept = counted_ask, counted_accept
+    Executor._call_store, Store.accept = counted_ask, counted_accept
 
 
 async def count(request):

@@ -153,7 +153,7 @@ def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
     database_url, monkeypatch, fate
 ):
     runs, store, over = [], Store(database_url, create=True), threading.Event()
-    marker = store.accept("k", b'{"a":1}', None, given_up=threading.Event())
+    marker = store.accept("k", b'{"a":1}', None, caller_gone=threading.Event())
 
     def accept(*args):
         if fate == "lost":
@@ -175,7 +175,7 @@ def test_a_marker_whose_commit_has_no_answer_is_unknown_and_runs_nothing(
 def test_a_handler_does_not_start_on_a_lease_that_could_end_under_it(database_url):
     runs, store = [], Store(database_url, create=True)
     with closing(Executor(max, store, TOKEN, lease=600)) as executor:
-        nearly_over = store.accept("k", b"{}", 200, given_up=threading.Event())
+        nearly_over = store.accept("k", b"{}", 200, caller_gone=threading.Event())
 
         envelope = executor.run(lambda payload, key: runs.append(key), nearly_over, "handler")
 

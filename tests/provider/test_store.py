@@ -22,7 +22,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def accept(store, key, lease):
-    return store.accept(key, b"{}", lease, given_up=threading.Event())
+    return store.accept(key, b"{}", lease, caller_gone=threading.Event())
 
 
 @pytest.mark.parametrize(
