@@ -13,8 +13,7 @@ import attrs
 import click
 
 from .._deposit import Deposit
-from ..gate import Case
-from ..gate._case import Backlog, Event, Option, Refused
+from ..gate import Backlog, Case, Event, Option, Refused
 from .common import console, printable
 
 PROGRESS_EVERY = 10.0  # Seconds between two lines of progress, where there is no terminal.

@@ -53,7 +53,7 @@ def _sweep(
     tally: Counter[str] = Counter()
     stopped_on = None
     with output.progress(tally) as advance:
-        for row in gate._sweeping(per_second, seconds, go_on=go_on):
+        for row in gate._sweep(per_second, seconds, should_continue=go_on).run():
             tally[row.next_step or row.state] += 1
             advance()
             if row.next_step == NextStep.ALERT and row.cause in _STOPPED:

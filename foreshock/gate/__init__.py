@@ -1,6 +1,24 @@
 """From a deposit to its one credit, in the ledger's own database and transaction."""
 
-from ._case import Case, State
+from ._case import Approval, Backlog, Case, Event, Option
+from ._errors import ConflictingDeposit, ReadBackFailed, Refused
 from ._gate import Gate
+from ._reconcile import Finding, Posting
+from ._row import State
+from ._store import Store
 
-__all__ = ["Case", "Gate", "State"]
+__all__ = [
+    "Approval",
+    "Backlog",
+    "Case",
+    "ConflictingDeposit",
+    "Event",
+    "Finding",
+    "Gate",
+    "Option",
+    "Posting",
+    "ReadBackFailed",
+    "Refused",
+    "State",
+    "Store",
+]

@@ -2,38 +2,17 @@
 
 import json
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Any, NamedTuple, NoReturn
 
 import attrs
 
 from .._decision import NextStep
 from .._deposit import Deposit
-from ._store import EventRow, Row
-
-
-class State(StrEnum):
-    """Where a deposit stands. Only HELD ever changes."""
-
-    HELD = "HELD"
-    CREDITED = "CREDITED"
-    REJECTED = "REJECTED"
-    VOID = "VOID"
-
-
-class Refused(ValueError):
-    """The case doesn't allow this, and nothing has changed. `reason` says why."""
-
-    def __init__(self, verb: str, deposit_ref: str, reason: str) -> None:
-        super().__init__(verb, deposit_ref, reason)
-        self.reason = reason
-
-    def __str__(self) -> str:
-        return "can't {} {!r}: {}".format(*self.args)
+from ._row import EventRow, Row, State
 
 
 class Approval(NamedTuple):
-    """One person's word for an action that still needs another's."""
+    """One person's approval of an action that still needs another's."""
 
     action: str
     operator: str
@@ -52,8 +31,10 @@ class Case:
     pool: str | None
     coverage_degraded: bool
     approvals: tuple[Approval, ...]
+    release_pending: bool
     duplicate_of: str | None
     received_at: datetime
+    screened_at: datetime | None
     due_at: datetime | None
     version: int
 
@@ -91,21 +72,24 @@ class Option:
 
     refusal: str | None  # Why not, or None if it is allowed.
     people: int
+    confirms: bool = False  # The release would be confirmed by a fresh screening first.
 
 
 def case_of(row: Row) -> Case:
     return Case(
         deposit=Deposit.from_json(row.request),
-        state=State(row.state),
-        next_step=NextStep(row.next_step or NextStep.NONE),
+        state=row.state,
+        next_step=row.next_step or NextStep.NONE,
         cause=row.cause,
         round=row.round,
         risk_level=row.risk_level,
         pool=row.pool,
         coverage_degraded=row.coverage_degraded,
         approvals=tuple(Approval(action, who) for action, who, _ in json.loads(row.approvals)),
+        release_pending=row.release is not None,
         duplicate_of=row.duplicate_of,
         received_at=utc(row.received_at),
+        screened_at=None if row.screened_at is None else utc(row.screened_at),
         due_at=None if row.due_at is None else utc(row.due_at),
         version=row.version,
     )

@@ -2,13 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
 
 from .._decision import NextStep
+from .._errors import BadValue, wrong_type
 from .._redact import storable
-from ._case import Backlog, Event, event_of
-from ._store import Row, Selection, Store
+from . import _checks, _transfers
+from ._case import Backlog, Event, event_of, utc
+from ._row import Row
+from ._store import Store
+from ._transaction import Opened, Selection, Transaction
+from ._transfers import Probe
 
 PAGE = 200
 
@@ -16,15 +22,63 @@ PAGE = 200
 OPEN_STEPS = (NextStep.REVIEW, NextStep.ALERT, NextStep.ROUTE, NextStep.RETRY, NextStep.REDECIDE)
 
 
+@contextmanager
+def reading(store: Store) -> Iterator[Transaction]:
+    with store.transaction("read") as session:
+        yield Transaction(session)
+
+
+def get_or_raise(tx: Transaction, ref: str, *, lock: bool = False) -> Row:
+    row = tx.get(ref, lock=lock) if _checks.can_be_stored(ref) else None
+    return _found(row, ref)
+
+
+def locked_row(opened: Opened, ref: str) -> Row:
+    return _found(opened.row, ref)
+
+
+def _found(row: Row | None, ref: str) -> Row:
+    if row is None:
+        raise LookupError(f"the gate has no deposit {ref!r}")
+    return row
+
+
+def search_probe(tx_hash: str | None, customer_ref: str | None, from_address: str | None) -> Probe:
+    given = {"tx_hash": tx_hash, "customer_ref": customer_ref, "from_address": from_address}
+    for name, value in given.items():
+        if value is not None and not isinstance(value, str):
+            raise wrong_type(name, "a str", value)
+        if value is not None and not value.strip():
+            raise BadValue(name, "is blank")
+    probe: Probe = {}
+    if tx_hash is not None:
+        probe["tx_key"] = _transfers.tx_keys(tx_hash)
+    if customer_ref is not None:
+        probe["customer_key"] = (_transfers.text_key(customer_ref),)
+    if from_address is not None:
+        probe["from_key"] = (_transfers.address_key(from_address),)
+    if not probe:
+        raise ValueError("find needs a tx_hash, a customer_ref or a from_address")
+    return probe
+
+
+def find(store: Store, probe: Probe) -> Iterator[Row]:
+    return _paged(store, lambda tx, last: tx.newest(probe, last, PAGE))
+
+
 def open_cases(store: Store, selection: Selection) -> Iterator[Row]:
-    after = None
+    return _paged(store, lambda tx, last: tx.open_cases(selection, last, PAGE))
+
+
+def _paged(store: Store, read: Callable[[Transaction, Row | None], list[Row]]) -> Iterator[Row]:
+    last = None
     while True:
-        with store.transaction("read") as tx:
-            page = tx.open_cases(selection, after, PAGE)
+        with reading(store) as tx:
+            page = read(tx, last)
         yield from page
         if len(page) < PAGE:
             return
-        after = page[-1]
+        last = page[-1]
 
 
 def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> list[Selection]:
@@ -41,7 +95,7 @@ def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> 
 
 
 def holds(store: Store, passes: list[Selection]) -> Iterator[Row]:
-    with store.transaction("read") as tx:
+    with reading(store) as tx:
         began = tx.now()
     time.sleep(0.001)  # One tick of SQLite's clock, so that what the caller does next is later.
     for selection in passes:
@@ -50,7 +104,7 @@ def holds(store: Store, passes: list[Selection]) -> Iterator[Row]:
 
 
 def summary(store: Store) -> list[Backlog]:
-    with store.transaction("read") as tx:
+    with reading(store) as tx:
         groups, now = tx.groups(), tx.now()
     rows = [
         Backlog(
@@ -65,14 +119,33 @@ def summary(store: Store) -> list[Backlog]:
     return sorted(rows, key=lambda row: (OPEN_STEPS.index(row.next_step), -row.count, row.cause))
 
 
-def events(store: Store, since: datetime | None, until: datetime | None) -> Iterator[Event]:
+def check_range(store: Store, since: datetime | None, until: datetime | None, lease: float) -> None:
     if any(moment is not None and moment.utcoffset() is None for moment in (since, until)):
         raise ValueError("since and until need a time zone, such as datetime.UTC")
+    if until is None:
+        return
+    with reading(store) as tx:
+        latest = utc(tx.now() - lease)
+    if until > latest:
+        raise BadValue(
+            "until",
+            f"must be at least {lease:g} s in the past, since a later range can still gain events: "
+            f"the latest is now {latest.isoformat(timespec='seconds')}",
+        )
+
+
+def events_so_far(store: Store) -> Iterator[Event]:
+    with reading(store) as tx:
+        until = utc(tx.now()) + timedelta(microseconds=1)
+    return events(store, None, until)
+
+
+def events(store: Store, since: datetime | None, until: datetime | None) -> Iterator[Event]:
     # Events show their time to the microsecond, and the bounds must agree with what they show.
     after = (-math.inf if since is None else since.timestamp() - 5e-7), 0
     before = math.inf if until is None else until.timestamp() - 5e-7
     while True:
-        with store.transaction("read") as tx:
+        with reading(store) as tx:
             page = tx.events(after, before, PAGE)
         yield from map(event_of, page)
         if len(page) < PAGE:

@@ -1,8 +1,8 @@
-"""The gate's tables, for SQLAlchemy. `_store.py` says what each column means."""
+"""The gate's tables, for SQLAlchemy. `_row.py` says what each column means."""
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 metadata = sa.MetaData()
 
@@ -24,27 +24,47 @@ cases = sa.Table(
     sa.Column("request", sa.Text, nullable=False),
     sa.Column("tx_key", sa.Text),
     sa.Column("transfer_index", sa.BigInteger),
+    sa.Column("to_key", sa.Text, nullable=False),
+    sa.Column("customer_key", sa.Text, nullable=False),
+    sa.Column("from_key", sa.Text, nullable=False),
+    sa.Column("amount_key", sa.Text, nullable=False),
+    sa.Column("network_key", sa.Text, nullable=False),
+    sa.Column("asset_key", sa.Text, nullable=False),
     sa.Column("received_at", sa.Double, nullable=False),
     sa.Column("version", sa.BigInteger, nullable=False),
-    sa.Column("claim", sa.BigInteger, nullable=False),
+    sa.Column("fencing_token", sa.BigInteger, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
+    sa.Column("hold_kind", sa.Text),
     sa.Column("next_step", sa.Text),
     sa.Column("cause", sa.Text),
-    sa.Column("basis", sa.Text),
     sa.Column("due_at", sa.Double),
+    sa.Column("failing_since", sa.Double),
     sa.Column("round", sa.BigInteger, nullable=False),
-    sa.Column("asked_at", sa.Double),
-    sa.Column("rescreened_round", sa.BigInteger, nullable=False),
-    sa.Column("reviewed_at", sa.Double),
+    sa.Column("answer", sa.Text, nullable=False),
+    sa.Column("screened_at", sa.Double),
+    sa.Column("was_undated", sa.Boolean, nullable=False),
+    sa.Column("review_key", sa.Text),
     sa.Column("risk_level", sa.Text),
     sa.Column("pool", sa.Text),
+    sa.Column("service_named_pool", sa.Boolean, nullable=False),
     sa.Column("coverage_degraded", sa.Boolean, nullable=False),
-    sa.Column("ever_rejected", sa.Boolean, nullable=False),
     sa.Column("approvals", sa.Text, nullable=False),
+    sa.Column("release", sa.Text),
+    sa.Column("reviewed_at", sa.Double),
+    sa.Column("is_flagged", sa.Boolean, nullable=False),
+    sa.Column("was_held", sa.Boolean, nullable=False),
     sa.Column("duplicate_of", sa.Text),
+    sa.Column("conflicts", sa.Text, nullable=False),
     sa.Column("adopted_as", sa.Text),
+    sa.Column("is_taken_over", sa.Boolean, nullable=False),
     sa.UniqueConstraint("deposit_ref", name="foreshock_gate_ref"),
+    # These three find twins, however many transfers a transaction has.
     sa.Index("foreshock_gate_transfer", "tx_key", "transfer_index"),
+    sa.Index("foreshock_gate_payment", "tx_key", "to_key", "amount_key"),
+    sa.Index("foreshock_gate_payee", "tx_key", "customer_key", "amount_key"),
+    # These two are for `find`.
+    sa.Index("foreshock_gate_customer", "customer_key", "id"),
+    sa.Index("foreshock_gate_sender", "from_key", "id"),
 )
 
 events = sa.Table(
@@ -66,7 +86,7 @@ def _partial_index(name: str, *columns: str, where_set: str) -> None:
     sa.Index(name, *cases.c[columns], postgresql_where=where, sqlite_where=where)
 
 
-# These hold no settled case, so a long past slows nothing.
+# These hold no finished case, so a long past slows nothing.
 _partial_index("foreshock_gate_due", "due_at", where_set="due_at")
 _partial_index("foreshock_gate_open", "received_at", "id", where_set="next_step")
 _partial_index("foreshock_gate_step", "next_step", "received_at", "id", where_set="next_step")

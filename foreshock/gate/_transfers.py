@@ -1,29 +1,145 @@
-"""When two refs name one transfer."""
+"""When two refs name one transfer. Keys are stored, so how one is made may never change.
 
+Labels (`network`, `asset`) and indexes differ between feeds. Hashes, recipients and amounts don't.
+"""
+
+import base64
 import hashlib
 import re
+from enum import Enum
 
+from .._amount import plain
 from .._deposit import Deposit
+from ._row import Transfer
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]+)", re.IGNORECASE)
+_BECH32 = re.compile(r"[a-z_]+1[02-9ac-hj-np-z]{6,}", re.IGNORECASE | re.ASCII)
+_BASE64_HASH = re.compile(r"[A-Za-z0-9+/_-]{43}=?")
+
+# For each column, the values that it may have. `(None,)` asks for NULL.
+Probe = dict[str, tuple[str | int | None, ...]]
 
 
-def tx_key(deposit: Deposit) -> str | None:
-    """Digest the transaction's hash. Keys are stored, so this may never change."""
-    text = (deposit.tx_hash or "").strip()
-    if not text:
-        return None
-    # Letter case is part of a hash in base58 or base64.
-    if digits := _HEX.fullmatch(text):
-        text = digits[1].lower()
-    return hashlib.sha256(text.encode()).hexdigest()
+class Likeness(Enum):
+    SAME = "the same transfer"
+    PERHAPS = "perhaps the same transfer"
+    DISTINCT = "another transfer"
 
 
-def could_be_one(a: Deposit, b: Deposit) -> bool:
-    """Compare two deposits whose hash and index match. An absent field matches any."""
-    pairs = (_name(a.network), _name(b.network)), (_name(a.asset), _name(b.asset))
-    return all(ours == theirs or not ours or not theirs for ours, theirs in pairs)
+# Keys
 
 
-def _name(text: str | None) -> str:
-    return (text or "").strip().casefold()
+def transfer_of(deposit: Deposit) -> Transfer:
+    return Transfer(
+        tx_key=_tx_key(deposit.tx_hash),
+        transfer_index=deposit.transfer_index,
+        to_key=address_key(deposit.to_address),
+        customer_key=text_key(deposit.customer_ref),
+        from_key=address_key(deposit.from_address),
+        amount_key=text_key(None if deposit.amount is None else plain(deposit.amount)),
+        network_key=_label_key(deposit.network),
+        asset_key=_label_key(deposit.asset),
+    )
+
+
+def tx_keys(tx_hash: str | None) -> tuple[str, ...]:
+    """Return the key of each spelling of a hash. The first is the same for all of them."""
+    keys = map(_tx_key, _spellings((tx_hash or "").strip()))
+    return tuple(dict.fromkeys(key for key in keys if key is not None))
+
+
+def address_key(address: str | None) -> str:
+    text = (address or "").strip()
+    if _BECH32.fullmatch(text):
+        text = text.lower()
+    return text_key(_folded_if_hex(text))
+
+
+def text_key(text: str | None) -> str:
+    """Digest text as it is. A digest fits any index and any encoding."""
+    if text is None or not text.strip():
+        return ""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def _label_key(label: str | None) -> str:
+    return text_key((label or "").strip().casefold())
+
+
+def _tx_key(tx_hash: str | None) -> str | None:
+    text = _folded_if_hex((tx_hash or "").strip())
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest() if text else None
+
+
+def _folded_if_hex(text: str) -> str:
+    # In base58 and base64, letter case is part of the value.
+    digits = _HEX.fullmatch(text)
+    return digits[1].lower() if digits else text
+
+
+def _spellings(text: str) -> list[str]:
+    digits = _HEX.fullmatch(text)
+    if digits and len(digits[1]) == 64:
+        raw = bytes.fromhex(digits[1])
+    elif _BASE64_HASH.fullmatch(text):
+        raw = base64.urlsafe_b64decode(text[:43] + "=")
+    else:
+        return [text]
+    padded = [base64.b64encode(raw).decode(), base64.urlsafe_b64encode(raw).decode()]
+    encodings = padded + [each.rstrip("=") for each in padded]
+    if not digits and text not in encodings:
+        return [text]  # It only looks like base64, as a hash in base58 can.
+    return [raw.hex(), *encodings]
+
+
+# Comparison
+
+
+def likeness(a: Transfer, b: Transfer) -> Likeness:
+    """Compare two transfers that have one hash. The first rule that fits decides."""
+    indexes_given = (a.transfer_index is not None) + (b.transfer_index is not None)
+    same_index = indexes_given == 2 and a.transfer_index == b.transfer_index
+    labels_agree = _agree(a.network_key, b.network_key) and _agree(a.asset_key, b.asset_key)
+    if a.to_key and b.to_key:
+        recipients_agree = a.to_key == b.to_key
+    else:
+        recipients_agree = _agree(a.customer_key, b.customer_key)
+    payments_agree = recipients_agree and _agree(a.amount_key, b.amount_key)
+
+    if payments_agree and same_index:
+        return Likeness.SAME
+    if payments_agree and labels_agree and indexes_given == 0:
+        return Likeness.SAME
+    if payments_agree:
+        return Likeness.PERHAPS
+    if labels_agree and same_index:
+        return Likeness.PERHAPS
+    if labels_agree and recipients_agree and indexes_given < 2:
+        return Likeness.PERHAPS
+    return Likeness.DISTINCT
+
+
+def _agree(ours: str, theirs: str) -> bool:
+    """Two values differ only if both are given."""
+    return ours == theirs or not ours or not theirs
+
+
+def probes(transfer: Transfer) -> list[Probe]:
+    """Restate `likeness` for the indexes: just the twins meet one of these conditions."""
+    amount = _agreeing("amount_key", transfer.amount_key)
+    labels = _agreeing("network_key", transfer.network_key)
+    labels |= _agreeing("asset_key", transfer.asset_key)
+    customer = _agreeing("customer_key", transfer.customer_key)
+    recipients = [customer]
+    if transfer.to_key:
+        recipients = [{"to_key": (transfer.to_key,)}, {"to_key": ("",), **customer}]
+
+    found = [recipient | amount for recipient in recipients]
+    if transfer.transfer_index is None:
+        return found + [recipient | labels for recipient in recipients]
+    found.append({"transfer_index": (transfer.transfer_index,), **labels})
+    return found + [{"transfer_index": (None,), **recipient, **labels} for recipient in recipients]
+
+
+def _agreeing(column: str, key: str) -> Probe:
+    return {column: (key, "")} if key else {}

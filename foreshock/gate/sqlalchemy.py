@@ -1,33 +1,26 @@
 """The gate's store for SQLAlchemy, on SQLite or PostgreSQL."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from .._errors import needs_extra
-from ._store import Mode, Transaction
+from ._store import READ_ONLY, Activity, Mode, Session, sqlstate
 
 with needs_extra("sqlalchemy"):
     import sqlalchemy as sa
 
     from . import _guards, _tables
-    from ._queries import Queries
 
 __all__ = ["SQLAlchemyStore"]
 
-# Seconds that a callback waits for a lock on PostgreSQL, where the application has set no limit.
-# The lock may be its own caller's, which the database can't see as a deadlock.
-LOCK_TIMEOUT = 20
-
 _OLDEST_SQLITE = (3, 24)  # For ON CONFLICT.
-_SCHEMA_LOCK = "f07e540c6a7e"
+_SCHEMA_LOCK = 0xF07E540C6A7E
 _AUTOCOMMITS = (
     "the engine autocommits, so a credit could not commit together with its case: "
     "give the gate an engine with transactions"
 )
-# It changes no row, but takes SQLite's write lock, in whichever way the driver begins.
-_LOCK_SQLITE = "UPDATE foreshock_gate_schema SET version = version WHERE 0"
 
 
 class SQLAlchemyStore:
@@ -65,8 +58,9 @@ class SQLAlchemyStore:
         """Create what is missing. Any number of processes may do so at once."""
         with self._connect() as db, db.begin():
             if not self._is_sqlite:
-                self._begin_writing(db, "write")
-                Queries(db).lock_transfer(_SCHEMA_LOCK)
+                _refuse_autocommit(db)
+                db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
             elif not _driver(db).in_transaction:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
             self.metadata.create_all(db)
@@ -74,17 +68,28 @@ class SQLAlchemyStore:
                 db.execute(_tables.schema.insert().values(version=_tables.SCHEMA_VERSION))
 
     @contextmanager
-    def transaction(self, mode: Mode) -> Iterator[Transaction]:
+    def transaction(self, mode: Mode) -> Iterator[Session]:
         """For the gate's own use."""
         if not self._schema_is_checked:
             with self._connect() as db:
                 _check_schema(db)
             self._schema_is_checked = True
-        with _guards.guarding(None), self._connect() as db, db.begin():
-            if mode != "read":
-                self._begin_writing(db, mode)
-            with _guards.guarding(db if mode == "callback" else None):
-                yield Queries(db)
+        with self._connect() as db:
+            session = _Session(db)
+            if mode == "read":
+                yield session
+                return
+            if not self._is_sqlite:
+                _refuse_autocommit(db)
+                if mode == "write":
+                    db.execution_options(isolation_level="READ COMMITTED")
+            with db.begin():
+                if self._is_sqlite:
+                    _lock_sqlite(session)
+                yield session
+
+    def leave_thread(self) -> None:
+        """For the gate's own use. SQLAlchemy ties no connection to a thread."""
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
@@ -92,7 +97,11 @@ class SQLAlchemyStore:
             with self._turn, self._check_out() as db:
                 try:
                     yield db
-                except BaseException:
+                except BaseException as error:
+                    if sqlstate(error) == READ_ONLY:
+                        # After a failover, the pool's other connections lead to the standby too.
+                        db.invalidate()
+                        self.engine.dispose()
                     # After a commit that failed or was refused, SQLAlchemy doesn't roll back.
                     if not db.closed and not db.invalidated:
                         _driver(db).rollback()
@@ -123,20 +132,46 @@ class SQLAlchemyStore:
                 )
         return self.engine.connect()
 
-    def _begin_writing(self, db: sa.Connection, mode: Mode) -> None:
-        if self._is_sqlite:
-            db.exec_driver_sql(_LOCK_SQLITE)
-            if not _driver(db).in_transaction:
-                raise ValueError(_AUTOCOMMITS)
-        elif getattr(_driver(db), "autocommit", False):
-            raise ValueError(_AUTOCOMMITS)
-        elif mode == "write":
-            db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        else:
-            db.exec_driver_sql(
-                f"SELECT set_config('lock_timeout', '{LOCK_TIMEOUT}s', true) "
-                "WHERE current_setting('lock_timeout') = '0'"
-            )
+
+class _Session:
+    """A `Session`. `_store.py` says what each method must do."""
+
+    def __init__(self, db: sa.Connection) -> None:
+        self.db = db
+        self.is_postgres = db.dialect.name == "postgresql"
+        schema = db.schema_for_object(_tables.cases)
+        quote = db.dialect.identifier_preparer.quote_schema
+        self.schema_prefix = f"{quote(schema)}." if schema else ""
+
+    def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Sequence[Any]]:
+        result = self.db.exec_driver_sql(self._marked(sql), tuple(values))
+        return result.all() if result.returns_rows else []
+
+    def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        self.db.exec_driver_sql(self._marked(sql), [tuple(row) for row in rows])
+
+    def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
+        if self.is_postgres:
+            self.run("SET LOCAL enable_sort = off")
+        return self.run(sql, values)
+
+    def guarded(self) -> AbstractContextManager[Activity]:
+        return _guards.guarding(self.db)
+
+    def _marked(self, sql: str) -> str:
+        return sql.replace("?", "%s") if self.is_postgres else sql
+
+
+def _lock_sqlite(session: _Session) -> None:
+    # It changes no row, but takes the write lock, in whichever way the driver begins.
+    session.run(f"UPDATE {session.schema_prefix}foreshock_gate_cases SET version = version WHERE 0")
+    if not _driver(session.db).in_transaction:
+        raise RuntimeError(_AUTOCOMMITS)
+
+
+def _refuse_autocommit(db: sa.Connection) -> None:
+    if getattr(_driver(db), "autocommit", False):
+        raise RuntimeError(_AUTOCOMMITS)
 
 
 def _driver(db: sa.Connection) -> Any:
@@ -144,17 +179,24 @@ def _driver(db: sa.Connection) -> Any:
 
 
 def _check_schema(db: sa.Connection) -> int | None:
-    """Return the stored version. There is none if Alembic made the tables: then it is 1."""
+    """Return the stored version. There is none if Alembic made the tables."""
     name = db.schema_for_object(_tables.schema)
-    if not sa.inspect(db).has_table(_tables.schema.name, name):
+    inspector = sa.inspect(db)
+    if not inspector.has_table(_tables.schema.name, name):
         raise RuntimeError(
             "this database has none of the gate's tables: call store.create_tables(), "
             "or run your migrations"
         )
     version: int | None = db.scalar(sa.select(sa.func.max(_tables.schema.c.version)))
-    if version not in (None, _tables.SCHEMA_VERSION):
+    if version is not None and version > _tables.SCHEMA_VERSION:
         raise RuntimeError(
             f"the gate's tables have schema version {version}, and this foreshock knows only "
             f"version {_tables.SCHEMA_VERSION}: upgrade foreshock"
+        )
+    columns = {column["name"] for column in inspector.get_columns(_tables.cases.name, name)}
+    if "hold_kind" not in columns:
+        raise RuntimeError(
+            "foreshock_gate_cases has schema version 1, from foreshock 0.2: stop its workers, "
+            "and call store.create_tables() or run your migration. See docs/upgrading.md"
         )
     return version

@@ -14,7 +14,7 @@ class Books:
     is_postgres = False
 
     def execute(self, db, sql, values=()):
-        """Run a statement, with `%s` for each value, on a callback's `db`."""
+        """Run a statement, with `%s` for each value, on a callback's `db`. Return any rows."""
         raise NotImplementedError
 
     def query(self, sql):
@@ -35,6 +35,11 @@ class Books:
     def route(self, db, deposit, pool):
         self.execute(db, "INSERT INTO routings VALUES (%s, %s)", (deposit.deposit_ref, pool))
 
+    def posted(self, db, deposit):
+        sql = "SELECT amount FROM postings WHERE ref = %s "
+        sql += "UNION ALL SELECT NULL FROM routings WHERE ref = %s"
+        return [amount for (amount,) in self.execute(db, sql, [deposit.deposit_ref] * 2)]
+
     @property
     def postings(self):
         return self.query("SELECT ref, amount FROM postings")
@@ -49,7 +54,7 @@ class Books:
 
     def pass_time(self, seconds):
         """Make every case older, since the database's clock can't be moved."""
-        times = ("received_at", "due_at", "asked_at", "reviewed_at")
+        times = ("received_at", "due_at", "screened_at", "failing_since", "reviewed_at")
         changes = ", ".join(f"{name} = {name} - {seconds}" for name in times)
         self.query(f"UPDATE foreshock_gate_cases SET {changes}")
 
@@ -69,7 +74,9 @@ class SQLAlchemyBooks(Books):
         super().create()
 
     def execute(self, db, sql, values=()):
-        db.exec_driver_sql(sql if self.is_postgres else sql.replace("%s", "?"), tuple(values))
+        sql = sql if self.is_postgres else sql.replace("%s", "?")
+        result = db.exec_driver_sql(sql, tuple(values))
+        return result.all() if result.returns_rows else []
 
     def query(self, sql):
         with self.engine.begin() as db:

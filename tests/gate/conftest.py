@@ -24,7 +24,7 @@ def service():
 @pytest.fixture
 def make_gate(books, service):
     def make(client=service, **options):
-        callbacks = {"credit": books.credit, "route": books.route}
+        callbacks = {"credit": books.credit, "route": books.route, "posted": books.posted}
         return UnhurriedGate(client, books.store, **callbacks | options)
 
     return make

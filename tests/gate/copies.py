@@ -12,7 +12,7 @@ _DIFFERENT = {
     "record": _RENAMED.format("record"),
     "tx_key": "encode(sha256(CAST(tx_key || n AS bytea)), 'hex')",
     # An hour older, so that each scheduled copy is due.
-    **{name: f"{name} - 3600 + n / 1e6" for name in ("received_at", "asked_at", "due_at", "at")},
+    **{name: f"{name} - 3600 + n / 1e6" for name in ("received_at", "screened_at", "due_at", "at")},
 }
 
 

@@ -66,6 +66,7 @@ class Service(wire.serve):
         self.answer, self.answers, self.latency = CREDIT, {}, 0
         self.requests, self.stored, self.meanwhile = [], {}, None
         self.client = Client(self.url, KEY, timeout=TIMEOUT, max_attempts=1)
+        self.base_url = self.client.base_url
         self.may_answer = threading.Event()  # While a test clears it, each request waits.
         self.may_answer.set()
         self._lock = threading.Lock()

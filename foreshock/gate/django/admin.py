@@ -17,7 +17,7 @@ from .conf import alias_of, load_gate
 from .desk import actions, history, queue, words
 from .desk.shown import Shown
 from .models import Case
-from .queries import Queries, rows_of
+from .queries import now_of, rows_of
 
 _ID = "[0-9]{1,18}"  # Fits a BIGINT.
 
@@ -64,7 +64,7 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         # The row is read first, so the version in the forms is never newer than what is shown.
         if not (rows := rows_of(cases.filter(id=object_id))):
             raise Http404("There is no such case.")
-        shown = Shown(rows[0], Queries(alias_of(gate)).now(), gate.risk_levels)
+        shown = Shown(rows[0], now_of(alias_of(gate)), gate.risk_levels)
         offers, twin = actions.offers(gate, request, shown.case), shown.row.duplicate_of
         twins = rows_of(cases.filter(deposit_ref=twin)) if twin else []
         context = {

@@ -1,4 +1,4 @@
-"""The gate's tables. `foreshock/gate/_store.py` says what each column means.
+"""The gate's tables. `foreshock/gate/_row.py` says what each column means.
 
 Only the gate writes to them. Times are seconds since the epoch, so USE_TZ can't move them.
 """
@@ -15,28 +15,44 @@ class Case(models.Model):
     request = models.TextField()
     tx_key = models.TextField(null=True)
     transfer_index = models.BigIntegerField(null=True)
+    to_key = models.TextField()
+    customer_key = models.TextField()
+    from_key = models.TextField()
+    amount_key = models.TextField()
+    network_key = models.TextField()
+    asset_key = models.TextField()
     received_at = models.FloatField()
     version = models.BigIntegerField()
-    claim = models.BigIntegerField()
+    fencing_token = models.BigIntegerField()
     state = models.TextField()
+    hold_kind = models.TextField(null=True)
     next_step = models.TextField(null=True)
     cause = models.TextField(null=True)
-    basis = models.TextField(null=True)
     due_at = models.FloatField(null=True)
+    failing_since = models.FloatField(null=True)
     round = models.BigIntegerField()
-    asked_at = models.FloatField(null=True)
-    rescreened_round = models.BigIntegerField()
-    reviewed_at = models.FloatField(null=True)
+    answer = models.TextField()
+    screened_at = models.FloatField(null=True)
+    was_undated = models.BooleanField()
+    review_key = models.TextField(null=True)
     risk_level = models.TextField(null=True)
     pool = models.TextField(null=True)
+    service_named_pool = models.BooleanField()
     coverage_degraded = models.BooleanField()
-    ever_rejected = models.BooleanField()
     approvals = models.TextField()
+    release = models.TextField(null=True)
+    reviewed_at = models.FloatField(null=True)
+    is_flagged = models.BooleanField()
+    was_held = models.BooleanField()
     duplicate_of = models.TextField(null=True)
+    conflicts = models.TextField()
     adopted_as = models.TextField(null=True)
+    is_taken_over = models.BooleanField()
 
     class Meta:
         db_table = "foreshock_gate_cases"
+        verbose_name = "deposit"
+        verbose_name_plural = "deposits"
         default_permissions = ("view",)
         permissions = (
             ("requeue_case", "Can requeue a held deposit"),
@@ -44,11 +60,20 @@ class Case(models.Model):
             ("release_case", "Can approve the release of a held deposit"),
             ("reject_case", "Can reject a held deposit"),
             ("void_case", "Can void a held deposit"),
+            ("note_case", "Can add a note to a deposit"),
         )
         constraints = (models.UniqueConstraint(fields=["deposit_ref"], name="foreshock_gate_ref"),)
         indexes = (
+            # These three find twins, however many transfers a transaction has.
             models.Index(fields=["tx_key", "transfer_index"], name="foreshock_gate_transfer"),
-            # These hold no settled case, so a long past slows nothing.
+            models.Index(fields=["tx_key", "to_key", "amount_key"], name="foreshock_gate_payment"),
+            models.Index(
+                fields=["tx_key", "customer_key", "amount_key"], name="foreshock_gate_payee"
+            ),
+            # These two are for `find`.
+            models.Index(fields=["customer_key", "id"], name="foreshock_gate_customer"),
+            models.Index(fields=["from_key", "id"], name="foreshock_gate_sender"),
+            # These hold no finished case, so a long past slows nothing.
             models.Index(
                 fields=["due_at"],
                 name="foreshock_gate_due",

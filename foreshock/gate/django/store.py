@@ -2,17 +2,19 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from django.db import Error, connections, transaction
 
 from ..._telemetry import describe_error, emit
-from .._store import Mode, Transaction
+from .._store import READ_ONLY, Activity, Mode, Session, is_a_write, sqlstate
 
 logger = logging.getLogger("foreshock.gate")
 
 _NO_TABLE = re.compile(r'no such table: foreshock_gate_|relation "foreshock_gate_\w+" does not')
+_NO_COLUMN = re.compile(r'(no such column: |column "|column named ).*(to_key|fencing_token)')
 _INSIDE = (
     "The gate must commit its own work, but a transaction is open on the database {!r}. "
     "Call it outside atomic(), or from transaction.on_commit(). With ATOMIC_REQUESTS, "
@@ -43,28 +45,53 @@ class DjangoStore:
         self.using = using
 
     @contextmanager
-    def transaction(self, mode: Mode) -> Iterator[Transaction]:
-        from .queries import Queries  # Django imports this module before models can be loaded.
-
-        connection, queries = connections[self.using], Queries(self.using)
+    def transaction(self, mode: Mode) -> Iterator[Session]:
+        """For the gate's own use."""
+        connection = connections[self.using]
+        session = _Session(self.using)
         try:
             if mode == "read":
-                yield queries
-            else:
-                outermost = not connection.in_atomic_block  # In a TestCase it is not.
-                with self._atomic():
-                    queries.begin(read_committed=mode == "write" and outermost)
-                    yield queries
+                yield session
+                return
+            is_outermost = not connection.in_atomic_block  # In a TestCase it is not.
+            with self._atomic():
+                if not session.is_postgres:
+                    # Take the write lock now. SQLite waits for it here, but not after a read.
+                    session.run("UPDATE foreshock_gate_cases SET version = version WHERE 0")
+                elif mode == "write" and is_outermost:
+                    session.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                yield session
         except Error as error:
-            if _NO_TABLE.search(str(error)):
-                raise RuntimeError(
-                    f"The database {self.using!r} lacks the gate's tables. "
-                    f"Run: manage.py migrate --database {self.using}"
-                ) from error
-            # Django replaces a dead connection only between requests, and a sweeper has none.
+            self._explain(error)
             if not connection.in_atomic_block:
-                connection.close_if_unusable_or_obsolete()
+                self._drop_if_useless(error)
             raise
+
+    def leave_thread(self) -> None:
+        """For the gate's own use. Django frees a thread's connections only after a request."""
+        connections.close_all()
+
+    def _explain(self, error: Error) -> None:
+        migrate = f"manage.py migrate --database {self.using}"
+        if _NO_TABLE.search(str(error)):
+            raise RuntimeError(
+                f"The database {self.using!r} lacks the gate's tables. Run: {migrate}"
+            ) from error
+        if _NO_COLUMN.search(str(error)):
+            raise RuntimeError(
+                f"In the database {self.using!r}, foreshock_gate_cases is as foreshock 0.2 made "
+                f"it. Stop that version's workers, and run: {migrate}"
+            ) from error
+
+    def _drop_if_useless(self, error: Error) -> None:
+        """Django replaces a connection only between requests, and a sweeper has none."""
+        connection: Any = connections[self.using]
+        if sqlstate(error) == READ_ONLY:
+            # After a failover, the pool's other connections lead to the standby too.
+            connection.close()
+            connection.close_pool()
+        else:
+            connection.close_if_unusable_or_obsolete()
 
     @contextmanager
     def _atomic(self) -> Iterator[None]:
@@ -88,3 +115,51 @@ class DjangoStore:
             # The money has moved, so the gate must not hear that its callback failed.
             message = "The gate's transaction was committed, and then an on_commit() hook raised %s"
             emit(logger, logging.ERROR, message, describe_error(error))
+
+
+class _Session:
+    """A `Session`. `foreshock/gate/_store.py` says what each method must do."""
+
+    schema_prefix = ""
+
+    def __init__(self, using: str) -> None:
+        self.db = using
+        self._connection = connections[using]
+        self.is_postgres = self._connection.vendor == "postgresql"
+
+    def run(self, sql: str, values: Sequence[Any] = ()) -> Sequence[Sequence[Any]]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql.replace("?", "%s"), values)
+            return cursor.fetchall() if cursor.description else []
+
+    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.executemany(sql.replace("?", "%s"), rows)
+
+    def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
+        if not self.is_postgres:
+            return self.run(sql, values)
+        with transaction.atomic(self.db, savepoint=False):
+            self.run("SET LOCAL enable_sort = off")
+            rows = self.run(sql, values)
+            self.run("SET LOCAL enable_sort TO DEFAULT")  # It may be the caller's transaction.
+        return rows
+
+    @contextmanager
+    def guarded(self) -> Iterator[Activity]:
+        activity = Activity()
+
+        def watch(execute: Callable[..., Any], sql: Any, *details: Any) -> Any:
+            alias = details[-1]["connection"].alias
+            if alias == self.db:
+                activity.statements += 1
+            elif is_a_write(str(sql)):
+                raise RuntimeError(
+                    f"a callback must write through using={self.db!r}, and not through {alias!r}"
+                )
+            return execute(sql, *details)
+
+        with ExitStack() as stack:
+            for connection in connections.all():
+                stack.enter_context(connection.execute_wrapper(watch))
+            yield activity

@@ -4,7 +4,6 @@ import threading
 import pytest
 
 from foreshock.gate import State
-from foreshock.gate._work import Work
 from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit, kinds, standing
 
 

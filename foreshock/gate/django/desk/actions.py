@@ -11,8 +11,7 @@ from django.http import HttpRequest
 from ...._decision import NextStep
 from ...._redact import printable
 from ...._telemetry import describe_error, emit
-from ... import Gate
-from ..._case import Case, Refused, State
+from ... import Case, Gate, Refused, State
 from ..._checks import MAX_TEXT
 from . import words
 

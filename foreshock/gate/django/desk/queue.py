@@ -14,7 +14,7 @@ from ..._checks import MAX_REF_BYTES
 from ..._reports import ranks
 from ..conf import alias_of
 from ..models import IS_OPEN, Case
-from ..queries import Queries, matching, rows_of
+from ..queries import matching, now_of, rows_of
 from . import words
 from .shown import Shown
 
@@ -97,7 +97,7 @@ def _find(gate: Gate, asked: dict[str, Any], skip: int) -> tuple[list[Shown], bo
     # Finding the ids needs only an index. Then just these few rows are read.
     ids = cases.values("id")[skip : skip + PAGE + 1]
     rows = rows_of(everything.filter(id__in=ids).order_by(*cases.query.order_by))
-    now = Queries(alias_of(gate)).now()
+    now = now_of(alias_of(gate))
     return [Shown(row, now, gate.risk_levels) for row in exact + rows[:PAGE]], len(rows) > PAGE
 
 

@@ -7,9 +7,9 @@ from datetime import datetime
 import attrs
 
 from ...._decision import NextStep
-from ..._case import Case, State, case_of, utc
-from ..._rules import REQUEUEABLE, SCREENED
-from ..._store import Row
+from ..._case import Case, case_of, utc
+from ..._row import HoldKind, Row, State
+from ..._rules.actions import ALLOWED, Action
 from . import words
 
 
@@ -43,7 +43,7 @@ class Shown:
 
     @property
     def why(self) -> words.Words:
-        return words.cause(self.case.cause, screened=self.row.basis == SCREENED)
+        return words.cause(self.case.cause, screened=self.row.hold_kind is HoldKind.REVIEW)
 
     @property
     def risk(self) -> str:
@@ -67,7 +67,7 @@ class Shown:
 
     @property
     def can_be_requeued(self) -> bool:
-        return self.case.next_step in REQUEUEABLE
+        return Action.REQUEUE in ALLOWED[self.row.hold_kind]
 
     @property
     def approvers(self) -> str:

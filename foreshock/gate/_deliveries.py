@@ -1,0 +1,120 @@
+"""Storing deposits as they are delivered or adopted."""
+
+import logging
+from collections.abc import Sequence
+
+import attrs
+
+from .._deposit import FIELDS, Deposit
+from . import _transfers, _twins
+from ._errors import ConflictingDeposit, ReadBackFailed, Refused
+from ._reports import get_or_raise
+from ._row import Answer, HoldKind, Row, State
+from ._rules import deliveries
+from ._rules.answers import Claim
+from ._rules.steps import Change, Policy
+from ._transaction import Opened, Transaction
+from ._writer import CaseWriter, Patience, log
+
+
+@attrs.frozen
+class Arrival:
+    """What became of one delivery."""
+
+    row: Row
+    claim: Claim | None  # Given if the caller is to ask the service.
+    conflict: ConflictingDeposit | None
+
+
+@attrs.frozen
+class Intake:
+    writer: CaseWriter
+    policy: Policy
+
+    def receive(
+        self, deposits: Sequence[Deposit], *, ask: bool, patience: Patience
+    ) -> list[Arrival]:
+        """Store deposits, each with a ref of its own, in one transaction."""
+        rows = [_unstored(deposit) for deposit in deposits]
+
+        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+            arrivals = _twins.Arrivals(tx, rows)
+            changes = []
+            for row in rows:
+                if stored := arrivals.stored(row.deposit_ref):
+                    changes.append(_delivered_again(tx, stored, row.request, opened.now))
+                    continue
+                row = attrs.evolve(row, received_at=opened.now)
+                twins = arrivals.add(row)
+                changes.append(deliveries.received(row, twins, opened.now, self.policy, ask=ask))
+            return changes
+
+        changes = self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
+        return [_arrival(*each) for each in zip(deposits, changes, strict=True)]
+
+    def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
+        unstored = _unstored(deposit)
+
+        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+            row = tx.get(deposit.deposit_ref, lock=True)
+            row = row or attrs.evolve(unstored, received_at=opened.now)
+            if conflict := _conflict(row, deposit):
+                raise conflict
+            if row.hold_kind is HoldKind.ALREADY_POSTED:
+                return [self._entry_adopted(tx, row, deposit, state)]
+            twins = [
+                attrs.evolve(twin, row=get_or_raise(tx, twin.row.deposit_ref, lock=True))
+                for twin in _twins.twins(tx, row)
+            ]
+            return deliveries.adopted(row, state, round, twins, opened.now)
+
+        return self.writer.write(plan, keys=_lock_keys([unstored]), notifies=False)[0].new
+
+    def _entry_adopted(self, tx: Transaction, row: Row, deposit: Deposit, state: State) -> Change:
+        change = deliveries.entry_adopted(row, state)
+        try:
+            self.writer.callbacks.read_back(tx, deposit, state)
+        except ReadBackFailed as error:
+            raise Refused("adopt", row.deposit_ref, str(error)) from None
+        return change
+
+
+def _unstored(deposit: Deposit) -> Row:
+    transfer = attrs.asdict(_transfers.transfer_of(deposit))
+    return Row(
+        deposit_ref=deposit.deposit_ref, request=deposit.to_json(), received_at=0, **transfer
+    )
+
+
+def _lock_keys(rows: Sequence[Row]) -> tuple[str, ...]:
+    """Lock each ref and each hash, since a case that doesn't exist yet has no row to lock."""
+    refs = [_transfers.text_key(row.deposit_ref) for row in rows]
+    return (*refs, *(key for row in rows for key in _twins.hash_keys(row)[:1]))
+
+
+def _delivered_again(tx: Transaction, row: Row, request: str, now: float) -> Change:
+    if row.request == request and row.state is not State.VOID:
+        return Change(row, row)  # The usual redelivery doesn't wait for the case's lock.
+    row = get_or_raise(tx, row.deposit_ref, lock=True)
+    twins = _twins.twins(tx, row) if row.state is State.VOID else []
+    return deliveries.delivered_again(row, request, twins, now)
+
+
+def _arrival(deposit: Deposit, change: Change) -> Arrival:
+    row = change.new
+    for kind, _ in change.events:
+        if kind in ("duplicate", "conflict", "redelivered"):
+            message = "A delivery of %r was recorded as %s. The case is %s."
+            log(logging.WARNING, row.deposit_ref, message, kind, row.state)
+    is_claimed = not row.id and row.answer is Answer.UNREAD
+    claim = Claim(row, change.old, row.received_at) if is_claimed else None
+    return Arrival(row, claim, _conflict(row, deposit))
+
+
+def _conflict(row: Row, deposit: Deposit) -> ConflictingDeposit | None:
+    if row.request == deposit.to_json():
+        return None
+    first = Deposit.from_json(row.request)
+    names = [name for name in FIELDS if getattr(first, name) != getattr(deposit, name)]
+    message = f"{row.deposit_ref!r} came before with other fields ({', '.join(names) or 'extra'})"
+    return ConflictingDeposit(message, deposit_ref=row.deposit_ref)

@@ -1,0 +1,113 @@
+"""Storing what people do to a case."""
+
+import functools
+from collections.abc import Callable
+
+import attrs
+
+from .._decision import NextStep
+from . import _reports, _twins
+from ._errors import Refused
+from ._reports import OPEN_STEPS, PAGE, get_or_raise, locked_row
+from ._row import HoldKind, Row, State
+from ._rules import actions
+from ._rules.actions import Action, Request
+from ._rules.steps import Change, Policy
+from ._transaction import Opened, Selection, Transaction
+from ._writer import CaseWriter
+
+_Rule = Callable[[Transaction, Row, float], Change]
+
+
+@attrs.frozen
+class Operators:
+    writer: CaseWriter
+    policy: Policy
+
+    def act(self, ref: str, action: Action, request: Request, version: int | None) -> Row:
+        def rule(tx: Transaction, row: Row, now: float) -> Change:
+            return actions.acted(row, action, request, _twins.twins(tx, row), now, self.policy)
+
+        change = self._apply(action, ref, version, rule)
+        was_stopped = change.new.hold_kind in (HoldKind.ALREADY_POSTED, HoldKind.IN_DOUBT)
+        if action is Action.RELEASE and was_stopped:
+            reason = f"nothing was credited, and it now waits as {change.new.cause}"
+            raise Refused(action.value, ref, reason)
+        return change.new
+
+    def withdraw(self, ref: str, request: Request, version: int | None) -> Row:
+        def rule(tx: Transaction, row: Row, now: float) -> Change:
+            return actions.withdrawn(row, request, now)
+
+        return self._apply("withdraw", ref, version, rule).new
+
+    def note(self, ref: str, request: Request, version: int | None) -> Row:
+        return self._apply(
+            "note", ref, version, lambda _, row, now: actions.noted(row, request)
+        ).new
+
+    def _apply(self, verb: str, ref: str, version: int | None, rule: _Rule) -> Change:
+        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+            row = locked_row(opened, ref)
+            if version not in (None, row.version):
+                raise Refused(str(verb), ref, "it has changed since you read it")
+            return [rule(tx, row, opened.now)]
+
+        # As a write, so that the service is checked before a release too.
+        with self.writer.transaction() as (tx, _):
+            keys = _transfer_lock(get_or_raise(tx, ref))
+        books = verb == Action.RELEASE
+        return self.writer.write(plan, ref=ref, keys=keys, books=books, raises=True)[0]
+
+    def requeue_all(self, request: Request) -> int:
+        steps = tuple(step for step in OPEN_STEPS if step is not NextStep.REVIEW)
+        selection = Selection(next_steps=steps, cause=request.cause)
+        count = 0
+        after: Row | None = None
+        while True:
+            plan = functools.partial(self._requeue_page, selection, after, request)
+            changes = self.writer.write(plan, notifies=False)
+            if not changes:
+                return count
+            count += sum(1 for change in changes if change.events)
+            after = changes[-1].old
+
+    def _requeue_page(
+        self,
+        selection: Selection,
+        after: Row | None,
+        request: Request,
+        tx: Transaction,
+        opened: Opened,
+    ) -> list[Change]:
+        return [
+            Change(row, row)
+            if actions.refusal(row, Action.REQUEUE, [])
+            else actions.acted(row, Action.REQUEUE, request, [], opened.now, self.policy)
+            for row in tx.open_cases(selection, after, PAGE, lock=True)
+        ]
+
+    def rescreen_all(self, request: Request) -> int:
+        """Each hold has a transaction of its own, since each needs its transfer's lock."""
+        selection = Selection(next_steps=(NextStep.REVIEW, NextStep.ALERT), cause=request.cause)
+        count = 0
+        for row in _reports.open_cases(self.writer.store, selection):
+            ref = row.deposit_ref
+            plan = functools.partial(self._rescreen_one, ref, request)
+            count += len(self.writer.write(plan, ref=ref, keys=_transfer_lock(row), notifies=False))
+        return count
+
+    def _rescreen_one(
+        self, ref: str, request: Request, tx: Transaction, opened: Opened
+    ) -> list[Change]:
+        row = locked_row(opened, ref)
+        twins = _twins.twins(tx, row)
+        still_waits = row.state is State.HELD and row.cause == request.cause
+        if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
+            return []
+        return [actions.acted(row, Action.RESCREEN, request, twins, opened.now, self.policy)]
+
+
+def _transfer_lock(row: Row) -> tuple[str, ...]:
+    """Two twins must not both come to stand because each sees the other in doubt."""
+    return _twins.hash_keys(row)[:1]

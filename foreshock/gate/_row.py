@@ -1,0 +1,104 @@
+"""What the gate stores, a field for each column. Times are epoch seconds by the database."""
+
+from enum import StrEnum
+
+import attrs
+
+from .._decision import NextStep
+
+
+class State(StrEnum):
+    """Where a deposit stands. CREDITED and REJECTED are final."""
+
+    HELD = "HELD"
+    CREDITED = "CREDITED"
+    REJECTED = "REJECTED"
+    VOID = "VOID"
+
+
+class HoldKind(StrEnum):
+    """What a case waits as. The rules go by this, and `cause` is only for display."""
+
+    DUE = "DUE"  # Due for the service, or an alert.
+    STORED_FAULT = "STORED_FAULT"  # The service will replay a fault while the round lasts.
+    REVIEW = "REVIEW"  # The service screened it in full, and asked for a review.
+    STOPPED = "STOPPED"  # Any other review, an adopted hold, or a withdrawn release.
+    IN_DOUBT = "IN_DOUBT"  # Its money may not exist, or may be another case's.
+    VOID = "VOID"
+    ALREADY_POSTED = "ALREADY_POSTED"  # The books had an entry that the gate didn't make.
+    UNROUTED = "UNROUTED"  # Rejected, and `route` has yet to succeed.
+
+
+class Answer(StrEnum):
+    """What the gate knows of the service's answer in the case's round."""
+
+    UNASKED = "UNASKED"
+    UNREAD = "UNREAD"  # It was asked, so the service may have stored a verdict.
+    ONE_409 = "ONE_409"  # Unread, and the last request got a 409.
+    READ = "READ"
+    REJECT = "REJECT"  # The service said REJECT, in any round. This is never forgotten.
+
+
+@attrs.frozen(kw_only=True)
+class Transfer:
+    """A deposit's fields as they are compared: digests, with "" for a field that wasn't given."""
+
+    tx_key: str | None = None
+    transfer_index: int | None = None
+    to_key: str = ""
+    customer_key: str = ""
+    from_key: str = ""
+    amount_key: str = ""
+    network_key: str = ""
+    asset_key: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Row(Transfer):
+    """A row of `foreshock_gate_cases`."""
+
+    id: int = 0  # The database assigns it, so a row that isn't stored yet has 0.
+    deposit_ref: str
+    request: str  # The deposit's exact request text.
+    received_at: float
+
+    version: int = 0  # Incremented by each change that a person would want to see before acting.
+    fencing_token: int = 0  # Incremented by each claim, result and action, so a late result shows.
+    state: State = State.HELD
+    hold_kind: HoldKind | None = None  # None once the case is final and nothing is left to do.
+    next_step: NextStep | None = None  # While it has one, the case is *open*.
+    cause: str | None = None
+    due_at: float | None = None
+    failing_since: float | None = None
+
+    round: int = 0
+    answer: Answer = Answer.UNASKED
+    screened_at: float | None = None  # When this round's verdict was got fresh, if by this case.
+    was_undated: bool = False  # Since the last fresh verdict, one was undated or too old.
+    review_key: str | None = None  # A digest of the last review that people were shown.
+    risk_level: str | None = None
+    pool: str | None = None
+    service_named_pool: bool = False
+    coverage_degraded: bool = False
+
+    approvals: str = "[]"  # JSON: [action, operator, pool] for each approval that waits.
+    release: str | None = None  # JSON: the record of a release that waits for its confirmation.
+    reviewed_at: float | None = None  # When people last took it out of REVIEW.
+    is_flagged: bool = False  # It has a note or a withdrawal, so a bulk rescreen skips it.
+    was_held: bool = False  # It has had to wait, so `on_change` has had its first notice.
+
+    duplicate_of: str | None = None
+    conflicts: str = ""  # Digests of the other requests that came under this ref, with spaces.
+    adopted_as: str | None = None  # The state that an earlier ledger handed over.
+    is_taken_over: bool = False  # Since its adoption, people or a REJECT have moved it on.
+
+
+@attrs.frozen(kw_only=True)
+class EventRow:
+    """A row of `foreshock_gate_events`."""
+
+    id: int  # The database assigns it, in rising order.
+    deposit_ref: str
+    at: float
+    kind: str
+    record: str  # JSON, in ASCII.

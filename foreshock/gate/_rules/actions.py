@@ -1,0 +1,252 @@
+"""What people may do. One may stop money, and it takes `approvals` people to let it through."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from enum import Enum, StrEnum, auto
+from typing import Any, assert_never
+
+import attrs
+
+from ..._decision import NextStep
+from .._case import Option
+from .._errors import Refused
+from .._row import Answer, HoldKind, Row, State
+from . import bookings, steps
+from .steps import Change, Policy, Twin
+
+
+class Action(StrEnum):
+    REQUEUE = "requeue"
+    RESCREEN = "rescreen"
+    RELEASE = "release"
+    REJECT = "reject"
+    VOID = "void"
+
+
+class People(Enum):
+    ONE = auto()
+    ALL = auto()  # As many as `approvals`.
+    ALL_IF_THE_SERVICE_NAMED_THE_POOL = auto()
+
+
+ONE = People.ONE
+ALL = People.ALL
+
+# What each kind of hold allows, and how many people that takes.
+ALLOWED: dict[HoldKind | None, dict[Action, People]] = {
+    HoldKind.DUE: {Action.REQUEUE: ONE, Action.REJECT: ONE, Action.VOID: ONE},
+    HoldKind.STORED_FAULT: {
+        Action.REQUEUE: ONE,
+        Action.RESCREEN: ALL,
+        Action.REJECT: ONE,
+        Action.VOID: ONE,
+    },
+    HoldKind.REVIEW: {
+        Action.RESCREEN: ALL,
+        Action.RELEASE: ALL,
+        Action.REJECT: ONE,
+        Action.VOID: ONE,
+    },
+    HoldKind.STOPPED: {Action.RESCREEN: ALL, Action.REJECT: ONE, Action.VOID: ONE},
+    # Its money may not exist, so routing it is as grave as a credit.
+    HoldKind.IN_DOUBT: {Action.RESCREEN: ALL, Action.REJECT: ALL, Action.VOID: ONE},
+    HoldKind.VOID: {Action.RESCREEN: ALL, Action.REJECT: ALL},
+    HoldKind.ALREADY_POSTED: {Action.REQUEUE: ONE},
+    HoldKind.UNROUTED: {Action.REJECT: People.ALL_IF_THE_SERVICE_NAMED_THE_POOL},
+    None: {},
+}
+
+# Each of these holds needs a judgement of its own.
+NEVER_RESCREENED_IN_BULK = ("RISK", "DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED", "WITHDRAWN")
+
+_NOTHING_WAITS = "no approval and no release is waiting"
+
+
+@attrs.frozen
+class Request:
+    """Who asks for something, and why."""
+
+    operator: str
+    reason: str
+    pool: str | None = None
+    cause: str | None = None  # Given for a bulk action.
+
+    def record(self) -> dict[str, Any]:
+        return attrs.asdict(self, filter=lambda _, value: value is not None)
+
+
+def acted(
+    row: Row, action: Action, request: Request, twins: Sequence[Twin], now: float, policy: Policy
+) -> Change:
+    """Record one approval, and carry the action out if that was the last one needed."""
+    waiting = steps.approvals_of(row)
+    # Approvals of another action, or of another pool, are cancelled.
+    names = [name for was, name, pool in waiting if (was, pool) == (action, request.pool)]
+    if reason := refusal(row, action, twins) or _repeats(request.operator, names):
+        raise Refused(action.value, row.deposit_ref, reason)
+    cancelled = [] if names else steps.cancellation(waiting)
+    names.append(request.operator)
+
+    if len(names) < _people(row, action, policy):
+        approvals = json.dumps([[action, name, request.pool] for name in names])
+        event = "approval", request.record() | {"action": action.value}
+        change = Change(row, attrs.evolve(row, approvals=approvals), (event,))
+    else:
+        record = request.record() | {"approvers": names}
+        change = _carried_out(attrs.evolve(row, approvals="[]"), action, record, now, policy)
+    new = attrs.evolve(change.new, version=row.version + 1)
+    return attrs.evolve(change, old=row, new=new, events=(*cancelled, *change.events))
+
+
+def _carried_out(
+    row: Row, action: Action, record: dict[str, Any], now: float, policy: Policy
+) -> Change:
+    new = attrs.evolve(row, is_taken_over=True)
+    if row.next_step is NextStep.REVIEW:
+        new = attrs.evolve(new, reviewed_at=now)
+    closing = record | {"request_body": row.request}
+    match action:
+        case Action.REQUEUE:
+            return steps.moved(row, _requeued(new, now), ("requeue", record))
+        case Action.RESCREEN:
+            new = attrs.evolve(_screened_afresh(new, now), duplicate_of=None)
+            return steps.moved(row, new, ("rescreen", record))
+        case Action.RELEASE if steps.is_recent(row, now, policy):
+            return bookings.credited(
+                row, new, [("release", closing)], [("release_approved", record)]
+            )
+        case Action.RELEASE:
+            new = attrs.evolve(_screened_afresh(new, now), release=json.dumps(closing))
+            return steps.moved(row, new, ("release_approved", record))
+        case Action.REJECT:
+            new = steps.rejected(new, record["pool"], now, policy)
+            return steps.moved(row, new, ("reject", closing))
+        case Action.VOID:
+            new = attrs.evolve(new, state=State.VOID, hold_kind=HoldKind.VOID, next_step=None)
+            return steps.moved(row, steps.due_only_if_unread(new, now), ("void", closing))
+        case _:
+            assert_never(action)
+
+
+def _requeued(row: Row, now: float) -> Row:
+    # An overdue case stays overdue, or requeuing would hide that no sweeper runs.
+    due_at = now if row.due_at is None else min(row.due_at, now)
+    row = attrs.evolve(row, due_at=due_at, failing_since=None)
+    if row.state is State.REJECTED:
+        return attrs.evolve(row, hold_kind=HoldKind.UNROUTED)
+    answer = Answer.UNREAD if row.answer is Answer.ONE_409 else row.answer
+    return attrs.evolve(row, hold_kind=HoldKind.DUE, next_step=NextStep.RETRY, answer=answer)
+
+
+def _screened_afresh(row: Row, now: float) -> Row:
+    return attrs.evolve(steps.undecided(steps.next_round(row), now), was_undated=False)
+
+
+def withdrawn(row: Row, request: Request, now: float) -> Change:
+    """Cancel the approvals that wait, or a release that waits for its confirmation."""
+    waiting = steps.approvals_of(row) + steps.releasers_of(row)
+    if not waiting:
+        raise Refused("withdraw", row.deposit_ref, _NOTHING_WAITS)
+    new = attrs.evolve(row, approvals="[]", release=None, is_flagged=True, version=row.version + 1)
+    if row.release is not None:
+        new = steps.set_aside(new, HoldKind.STOPPED, "WITHDRAWN", now)
+        new = attrs.evolve(new, fencing_token=row.fencing_token + 1)
+    event = "withdraw", request.record() | {"approvals": steps.listed(waiting)}
+    return Change(row, new, (event,))
+
+
+def noted(row: Row, request: Request) -> Change:
+    """Add a note. It cancels nothing, but a form that is open must not pass it by."""
+    new = attrs.evolve(row, is_flagged=True, version=row.version + 1)
+    return Change(row, new, (("note", request.record()),))
+
+
+def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
+    """Say whether a bulk rescreen must leave this hold to someone who has looked at it."""
+    waiting = steps.approvals_of(row)
+    if row.is_flagged or any(action != Action.RESCREEN for action, _, _ in waiting):
+        return True
+    names = [name for _, name, _ in waiting]
+    return bool(refusal(row, Action.RESCREEN, twins) or _repeats(operator, names))
+
+
+# What is allowed
+
+
+def options(
+    row: Row, twins: Sequence[Twin], operator: str | None, now: float, policy: Policy
+) -> dict[str, Option]:
+    waiting = steps.approvals_of(row)
+    found = {}
+    for action in Action:
+        names = [name for was, name, _ in waiting if was == action]
+        found[action.value] = Option(
+            refusal=refusal(row, action, twins) or _repeats(operator or "", names),
+            people=_people(row, action, policy),
+            confirms=action is Action.RELEASE and not steps.is_recent(row, now, policy),
+        )
+    can_withdraw = bool(waiting) or row.release is not None
+    found["withdraw"] = Option(refusal=None if can_withdraw else _NOTHING_WAITS, people=1)
+    return found
+
+
+def refusal(row: Row, action: Action, twins: Sequence[Twin]) -> str | None:
+    if action not in ALLOWED[row.hold_kind]:
+        return _why_not_in_the_table(row, action)
+    if action is Action.RESCREEN and row.answer is Answer.REJECT:
+        return "the service has rejected it, so it is never screened again"
+    if action is Action.RESCREEN and steps.is_unread(row):
+        return "the service may have stored a verdict for this round: a sweep must read it first"
+    for twin in twins:
+        if objection := _objection(row, action, twin):
+            return objection
+    return None
+
+
+def _objection(row: Row, action: Action, twin: Twin) -> str | None:
+    ref = twin.row.deposit_ref
+    lets_through = action in (Action.RESCREEN, Action.RELEASE)
+    was_rejected = twin.row.answer is Answer.REJECT or twin.row.state is State.REJECTED
+    if twin.is_same and lets_through and was_rejected:
+        return f"the same transfer was rejected as {ref!r}"
+    if twin.is_same and action is not Action.VOID and not steps.stands(row):
+        if twin.row.state is State.HELD and steps.stands(twin.row):
+            return f"the same transfer is still held as {ref!r}: resolve that first"
+        if steps.stands(twin.row):
+            return f"the same transfer is {twin.row.state} as {ref!r}"
+    if action is Action.RESCREEN and steps.is_unread(twin.row):
+        return f"the service may have stored a verdict for its twin {ref!r}: a sweep must read it"
+    return None
+
+
+def _why_not_in_the_table(row: Row, action: Action) -> str:
+    if row.hold_kind is HoldKind.ALREADY_POSTED:
+        return "the books have an entry for it: an engineer removes that and requeues, or adopts it"
+    if row.state is State.VOID:
+        return "it is VOID: only a rescreen or a rejection can undo that"
+    if row.state is not State.HELD:
+        return f"it is {row.state}, which is final"
+    if action is Action.REQUEUE:
+        return "it waits for a review, and asking again would only replay the same answer"
+    if action is Action.RELEASE:
+        return "only a deposit that the service screened in full, and held for review, is released"
+    return "the service may have stored a verdict for this round: requeue it to find out"
+
+
+def _people(row: Row, action: Action, policy: Policy) -> int:
+    usual = ALL if action in (Action.RESCREEN, Action.RELEASE) else ONE
+    people = ALLOWED[row.hold_kind].get(action, usual)
+    if people is People.ALL_IF_THE_SERVICE_NAMED_THE_POOL:
+        people = ALL if row.service_named_pool else ONE
+    return policy.approvals if people is ALL else 1
+
+
+def _repeats(operator: str, approvers: list[str]) -> str | None:
+    if _person(operator) in map(_person, approvers):
+        return f"{operator!r} has approved this already: it takes someone else"
+    return None
+
+
+def _person(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()

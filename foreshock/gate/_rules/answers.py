@@ -1,0 +1,239 @@
+"""Asking the service, and what its answer does to a case."""
+
+import json
+
+import attrs
+
+from ..._backoff import default_retry_after
+from ..._decision import Cause, Decision, NextStep, Verdict
+from .._row import Answer, HoldKind, Row, State
+from .._transfers import text_key
+from . import bookings, steps
+from .steps import AFTER_A_FAULT, Change, Policy
+
+_LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
+_LONGEST_LEVEL = 100
+_REQUEST_REFUSED = (400, 413, 422)  # The same bytes can never get a verdict, so this is the answer.
+
+
+@attrs.frozen
+class Claim:
+    """A worker's right to apply one result."""
+
+    row: Row  # The case as the claim left it.
+    before: Row
+    at: float
+
+
+def claimed(row: Row, now: float, policy: Policy) -> Row:
+    """Lease a case. `Transaction.claim_due` does the same to many, in one statement."""
+    # Even after a 400, the service may store a verdict for the next request.
+    answer = Answer.UNREAD if row.answer in (Answer.UNASKED, Answer.READ) else row.answer
+    return attrs.evolve(
+        row, fencing_token=row.fencing_token + 1, due_at=now + policy.lease, answer=answer
+    )
+
+
+def unclaimed(row: Row, claim: Claim) -> Change:
+    """Give a hold that wasn't sent its place in the queue back."""
+    if _is_late(row, claim):
+        return Change(row, row)
+    return Change(row, attrs.evolve(row, due_at=claim.before.due_at, answer=claim.before.answer))
+
+
+def lets_through(row: Row, decision: Decision) -> bool:
+    """Say whether this is a CREDIT, or the very review that people have released."""
+    confirms_a_release = row.release is not None and _is_the_review_shown(row, decision)
+    return decision.verdict is Verdict.CREDIT or confirms_a_release
+
+
+def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
+    """Apply the result of a claim."""
+    if _is_late(row, claim):
+        return _late(row, claim, decision, now, policy)
+    new = _noted(row, decision)
+    new = attrs.evolve(new, answer=_what_is_known(new, claim, decision))
+    if not steps.waits_for_service(row):
+        return _only_kept(row, new, decision, now, policy)
+
+    new = _dated(new, claim, decision)
+    audit = decision.to_dict()
+    if not lets_through(row, decision):
+        return steps.moved(row, _answered(new, decision, now, policy), ("decision", audit))
+    if not steps.is_recent(new, now, policy):
+        change = steps.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
+        return attrs.evolve(change, ask_again=not new.was_undated)
+    new = attrs.evolve(new, cause=None, risk_level=_level(decision))
+    events = [("decision", audit)]
+    if row.release is not None and decision.next_step is NextStep.REVIEW:
+        new = attrs.evolve(new, cause=_cause(decision))
+        events.append(("release", json.loads(row.release)))
+    return bookings.credited(row, new, events, [("unposted_decision", audit)])
+
+
+def was_not_sent(decision: Decision) -> bool:
+    return decision.cause is Cause.BACKING_OFF and decision.attempts == 0
+
+
+def is_about_the_client(decision: Decision) -> bool:
+    """Say whether every other deposit would meet the same alert."""
+    about_us = decision.status_code == 401 or decision.cause is Cause.INTERNAL
+    return about_us and decision.next_step is NextStep.ALERT
+
+
+def stops_a_sweep(decision: Decision) -> bool:
+    is_limited = decision.cause in (Cause.RATE_LIMITED, Cause.BACKING_OFF)
+    return is_about_the_client(decision) or (is_limited and decision.next_step is NextStep.RETRY)
+
+
+# What a result tells of the round
+
+
+def _is_late(row: Row, claim: Claim) -> bool:
+    return row.fencing_token != claim.row.fencing_token
+
+
+def _is_verdict(decision: Decision) -> bool:
+    return decision.cause in (None, Cause.UNRECOGNIZED)
+
+
+def _noted(row: Row, decision: Decision) -> Row:
+    """Keep what every result leaves on its case, late or not."""
+    if decision.coverage_degraded:
+        row = attrs.evolve(row, coverage_degraded=True)
+    if decision.verdict is Verdict.REJECT:
+        named = row.service_named_pool or decision.pool is not None
+        row = attrs.evolve(row, answer=Answer.REJECT, service_named_pool=named)
+    if _is_verdict(decision) and row.approvals != "[]":
+        row = attrs.evolve(row, approvals="[]")  # People approved without having seen this.
+    return row
+
+
+def _what_is_known(row: Row, claim: Claim, decision: Decision) -> Answer:
+    if row.answer is Answer.REJECT:
+        return Answer.REJECT
+    if was_not_sent(decision):
+        return claim.before.answer
+    if decision.status_code == 409 and decision.next_step is NextStep.ALERT:
+        # The first may only mean that an earlier request is still running.
+        return Answer.READ if row.answer is Answer.ONE_409 else Answer.ONE_409
+    is_stored = decision.replayed and not is_about_the_client(decision)
+    if _is_verdict(decision) or is_stored or decision.status_code in _REQUEST_REFUSED:
+        return Answer.READ
+    return Answer.UNREAD
+
+
+def _dated(row: Row, claim: Claim, decision: Decision) -> Row:
+    """Date a fresh verdict. A replay tells nothing: someone else may have asked long ago."""
+    if not _is_verdict(decision) or decision.replayed or claim.row.round != row.round:
+        return row
+    # Later verdicts of the round come to a `credit` that keeps failing, whose wait must grow.
+    failing_since = None if row.screened_at is None else row.failing_since
+    return attrs.evolve(row, screened_at=claim.at, was_undated=False, failing_since=failing_since)
+
+
+# A result that takes effect
+
+
+def _answered(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
+    """Apply a REJECT or a HOLD."""
+    row = attrs.evolve(row, cause=_cause(decision), risk_level=_level(decision))
+    if decision.verdict is Verdict.REJECT:
+        return steps.rejected(row, decision.pool, now, policy)
+    if decision.next_step is NextStep.REVIEW:
+        kind = HoldKind.REVIEW if decision.releasable else HoldKind.STOPPED
+        return _for_review(row, kind, decision, now)
+
+    row = attrs.evolve(row, hold_kind=HoldKind.DUE, next_step=decision.next_step, was_held=True)
+    if decision.next_step is NextStep.REDECIDE:
+        return attrs.evolve(steps.next_round(row), due_at=now + _usual_wait(row, decision, policy))
+    if row.answer is Answer.ONE_409:
+        row = attrs.evolve(row, next_step=NextStep.RETRY)
+    if row.next_step is NextStep.RETRY or is_about_the_client(decision):
+        return steps.retried(row, _usual_wait(row, decision, policy), now)
+    if row.answer is Answer.READ and decision.status_code not in _REQUEST_REFUSED:
+        row = attrs.evolve(row, hold_kind=HoldKind.STORED_FAULT)
+    return attrs.evolve(row, due_at=None)
+
+
+def _for_review(row: Row, kind: HoldKind, decision: Decision, now: float) -> Row:
+    row = attrs.evolve(row, review_key=_review_key(decision), risk_level=_level(decision))
+    return steps.set_aside(row, kind, _cause(decision), now)
+
+
+def _asked_afresh(row: Row, now: float) -> Row:
+    """Leave an undated or old answer: at once the first time, and then with growing waits."""
+    new = attrs.evolve(steps.undecided(steps.next_round(row), now), was_undated=True)
+    if not row.was_undated:
+        return new
+    wait = default_retry_after(NextStep.REDECIDE, row.round, ())
+    return attrs.evolve(
+        new, next_step=NextStep.REDECIDE, cause="UNDATED", due_at=now + wait, was_held=True
+    )
+
+
+def _usual_wait(row: Row, decision: Decision, policy: Policy) -> float:
+    if row.answer is Answer.ONE_409:
+        return policy.lease
+    return AFTER_A_FAULT if decision.retry_after is None else decision.retry_after
+
+
+# A result that is only kept, unless it is stricter than the hold
+
+
+def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Policy) -> Change:
+    """Apply the answer that a sweep has read for a case that is void or waits for people."""
+    if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
+        new = _answered(new, decision, now, policy)
+        return steps.moved(row, new, ("decision", decision.to_dict()))
+    if steps.is_unread(new):
+        new = steps.retried(new, _usual_wait(new, decision, policy), now)
+    new = steps.due_only_if_unread(new, now)
+    return steps.moved(row, new, ("kept_decision", decision.to_dict()))
+
+
+def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
+    """Apply a result that another claim or a person has overtaken. It never counts as read."""
+    new = _noted(row, decision)
+    if row.screened_at is None:
+        new = _dated(new, claim, decision)
+    event = "late_decision", decision.to_dict()
+    is_another_review = decision.next_step is NextStep.REVIEW and not _is_the_review_shown(
+        row, decision
+    )
+    if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
+        return steps.moved(row, _answered(new, decision, now, policy), event)
+    if is_another_review and _can_be_stopped(row):
+        return steps.moved(row, _for_review(new, HoldKind.STOPPED, decision, now), event)
+    return steps.revised(row, new, event)
+
+
+def _can_be_stopped(row: Row) -> bool:
+    return row.state is State.HELD and steps.stands(row)
+
+
+# What people are shown
+
+
+def _is_the_review_shown(row: Row, decision: Decision) -> bool:
+    return decision.next_step is NextStep.REVIEW and _review_key(decision) == row.review_key
+
+
+def _review_key(decision: Decision) -> str:
+    return review_key(decision.risk_level, decision.reason_codes, decision.releasable)
+
+
+def review_key(risk_level: str | None, codes: tuple[str, ...], releasable: bool) -> str:
+    """Digest what makes two reviews the same. It is stored, so this may never change."""
+    return text_key(json.dumps([risk_level, sorted(set(codes)), releasable]))
+
+
+def _cause(decision: Decision) -> str:
+    if decision.cause is Cause.BAD_STATUS:
+        return f"HTTP_{decision.status_code}"
+    codes = ",".join(sorted(decision.reason_codes))[:_LONGEST_CAUSE]
+    return str(decision.cause or codes or "RISK")
+
+
+def _level(decision: Decision) -> str | None:
+    return decision.risk_level and decision.risk_level[:_LONGEST_LEVEL]

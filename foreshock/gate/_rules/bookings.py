@@ -1,0 +1,78 @@
+"""When money moves, and what is stored instead when it can't.
+
+`credited` has two callers: `answers.decided`, after the one comparison with CREDIT, and
+`actions.acted`, for the last approval of a release on a recent screening.
+"""
+
+from collections.abc import Sequence
+
+import attrs
+
+from ..._decision import NextStep
+from .._row import Answer, HoldKind, Row, State
+from . import steps
+from .steps import AFTER_A_FAULT, Booking, Change, Entry, Twin
+
+
+def credited(old: Row, new: Row, events: Sequence[Entry], unbooked: Sequence[Entry]) -> Change:
+    """Credit a case. `unbooked` replaces `events` if the money can't be moved."""
+    # A release that waited has now been carried out, so it doesn't count as cancelled.
+    spent = attrs.evolve(old, release=None)
+    change = steps.moved(spent, steps.finished(new, State.CREDITED), *events)
+    return attrs.evolve(change, old=old, booking=Booking("credit", new, tuple(unbooked)))
+
+
+def routed(row: Row) -> Change:
+    if row.hold_kind is not HoldKind.UNROUTED:
+        return Change(row, row)
+    change = steps.moved(row, steps.finished(row, State.REJECTED), ("routed", {"pool": row.pool}))
+    return attrs.evolve(change, booking=Booking("route", row))
+
+
+def rival(row: Row, twins: Sequence[Twin]) -> Row | None:
+    """Find a case of the same transfer that was booked or got a REJECT while this one was held."""
+    if row.state is not State.HELD:
+        return None
+    for twin in twins:
+        is_final = twin.row.state in (State.CREDITED, State.REJECTED)
+        if twin.is_same and (is_final or twin.row.answer is Answer.REJECT):
+            return twin.row
+    return None
+
+
+def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:
+    """List the cases under which an entry may already be this transfer's."""
+    return [row, *(twin.row for twin in twins if not steps.stands(twin.row))]
+
+
+def stopped_by_rival(old: Row, booking: Booking, twin: Row, now: float) -> Change:
+    new, event = steps.as_duplicate(booking.unbooked, twin, now)
+    return steps.moved(old, new, *booking.unbooked_events, event)
+
+
+def already_posted(old: Row, booking: Booking, under: Row) -> Change:
+    """Never book over an entry. It never falls due, since only an engineer can tell whose it is."""
+    new = attrs.evolve(
+        booking.unbooked,
+        hold_kind=HoldKind.ALREADY_POSTED,
+        next_step=_open_step(booking),
+        cause="ALREADY_POSTED",
+        due_at=None,
+        failing_since=None,
+        was_held=old.was_held or old.state is State.HELD,
+    )
+    event = "already_posted", {"posted_under": under.deposit_ref}
+    return steps.moved(old, new, *booking.unbooked_events, event)
+
+
+def failed(old: Row, booking: Booking, failure: Entry, now: float) -> Change:
+    """Try a callback that raised again later. The service will replay its answer."""
+    new = attrs.evolve(booking.unbooked, next_step=_open_step(booking))
+    if booking.callback == "credit":
+        new = attrs.evolve(new, hold_kind=HoldKind.DUE, cause="CALLBACK_FAILED", was_held=True)
+    new = steps.retried(new, AFTER_A_FAULT, now)
+    return steps.moved(old, new, *booking.unbooked_events, failure)
+
+
+def _open_step(booking: Booking) -> NextStep:
+    return NextStep.ROUTE if booking.callback == "route" else NextStep.ALERT

@@ -1,0 +1,99 @@
+"""How a deposit enters the gate: delivered, delivered again, or adopted from an earlier ledger."""
+
+from collections.abc import Sequence
+
+import attrs
+
+from .._errors import Refused
+from .._row import Answer, HoldKind, Row, State
+from .._transfers import text_key
+from . import answers, steps
+from .steps import Change, Entry, Policy, Twin
+
+MAX_CONFLICTS = 10  # A broken feed must not fill the history.
+
+
+def received(row: Row, twins: Sequence[Twin], now: float, policy: Policy, *, ask: bool) -> Change:
+    """Store a new deposit. With `ask` it is claimed, so that a sweep takes over if we die."""
+    if twins:
+        return steps.moved(row, *steps.as_duplicate(row, twins[0].row, now))
+    new = steps.undecided(row, now)
+    if ask:
+        return steps.revised(row, answers.claimed(new, now, policy))
+    return steps.revised(row, attrs.evolve(new, was_held=True))
+
+
+def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -> Change:
+    """Apply a delivery of a known ref. Only a void case needs its twins."""
+    new = row
+    events: list[Entry] = []
+    if _is_a_new_conflict(row, request):
+        new = attrs.evolve(new, conflicts=f"{row.conflicts} {text_key(request)}".strip())
+        events.append(("conflict", {"request_body": request}))
+        if row.state is State.HELD:
+            new = steps.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
+    # A void says that no money came, and a delivery says that it did.
+    if row.state is State.VOID and not any(steps.stands(twin.row) for twin in twins):
+        new = steps.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
+        events.append(("redelivered", {"request_body": request}))
+    return steps.moved(row, new, *events) if events else Change(row, row)
+
+
+def _is_a_new_conflict(row: Row, request: str) -> bool:
+    known = row.conflicts.split()
+    return request != row.request and text_key(request) not in known and len(known) < MAX_CONFLICTS
+
+
+def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: float) -> list[Change]:
+    """Take over a new case, or the latest word on one. The first change is the case's own."""
+    if row.adopted_as == state and (
+        state is not State.HELD or row.is_taken_over or row.round == round
+    ):
+        return [Change(row, row)]
+    if refusal := _why_not_adopted(row, twins):
+        raise Refused("adopt", row.deposit_ref, refusal)
+
+    new = attrs.evolve(row, adopted_as=state, round=round, cause="ADOPTED", duplicate_of=None)
+    event = _adoption(new, state)
+    if state is State.HELD:
+        # The earlier ledger may have asked in this round, and lost the answer.
+        answer = Answer.REJECT if row.answer is Answer.REJECT else Answer.UNREAD
+        new = attrs.evolve(new, answer=answer, screened_at=None)
+        if twins:
+            new, duplicate = steps.as_duplicate(new, twins[0].row, now)
+            return [steps.moved(row, new, event, duplicate)]
+        return [steps.moved(row, steps.set_aside(new, HoldKind.STOPPED, "ADOPTED", now), event)]
+
+    if state is State.VOID:
+        new = attrs.evolve(new, state=state, hold_kind=HoldKind.VOID, next_step=None)
+        new = steps.due_only_if_unread(new, now)
+    else:
+        new = steps.finished(new, state)
+    holds = [twin.row for twin in twins if twin.row.state is State.HELD and steps.stands(twin.row)]
+    duplicates = [steps.moved(hold, *steps.as_duplicate(hold, new, now)) for hold in holds]
+    return [steps.moved(row, new, event), *duplicates]
+
+
+def _why_not_adopted(row: Row, twins: Sequence[Twin]) -> str | None:
+    for case in (row, *(twin.row for twin in twins)):
+        if case.id and case.adopted_as is None:
+            return f"the gate has itself taken in {case.deposit_ref!r}"
+        if case.adopted_as is not None and case.is_taken_over:
+            return f"the gate has worked on {case.deposit_ref!r} since"
+    if row.state is not State.HELD:
+        return f"it was adopted as {row.state}, which is final"
+    return None
+
+
+def entry_adopted(row: Row, state: State) -> Change:
+    """Close an ALREADY_POSTED case on its entry, which the caller reads back."""
+    allowed = [State.CREDITED, State.REJECTED] if row.state is State.HELD else [State.REJECTED]
+    if state not in allowed:
+        reason = f"its entry is in the books, so it can be adopted only as {' or '.join(allowed)}"
+        raise Refused("adopt", row.deposit_ref, reason)
+    new = attrs.evolve(row, adopted_as=state, is_taken_over=True, cause="ADOPTED")
+    return steps.moved(row, steps.finished(new, state), _adoption(row, state))
+
+
+def _adoption(row: Row, state: State) -> Entry:
+    return "adopt", {"state": state, "round": row.round, "request_body": row.request}

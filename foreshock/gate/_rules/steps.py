@@ -1,0 +1,209 @@
+"""What a rule returns, and the transitions that the rules share."""
+
+import json
+import operator
+from typing import Any, Literal
+
+import attrs
+
+from ..._decision import NextStep
+from .._row import Answer, HoldKind, Row, State
+
+AFTER_A_FAULT = 60.0  # Seconds until a failed callback or a refused key is tried again.
+LONGEST_RETRY = 600.0  # A hold that keeps failing is still tried this often.
+
+Entry = tuple[str, dict[str, Any]]  # An event's kind and record.
+Waiting = tuple[str, str, str | None]  # An approval's action, operator and pool.
+
+
+@attrs.frozen
+class Policy:
+    approvals: int
+    lease: float
+    max_verdict_age: float
+    routes: bool  # Whether there is a `route` callback.
+
+
+@attrs.frozen
+class Twin:
+    row: Row
+    is_same: bool  # If not, it is only perhaps the same transfer.
+
+
+@attrs.frozen
+class Booking:
+    """Money that a change moves, and what is stored instead if it can't be moved."""
+
+    callback: Literal["credit", "route"]
+    unbooked: Row
+    unbooked_events: tuple[Entry, ...] = ()
+
+
+@attrs.frozen
+class Change:
+    """What to write in one transaction."""
+
+    old: Row
+    new: Row
+    events: tuple[Entry, ...] = ()
+    booking: Booking | None = None
+    ask_again: bool = False  # The worker should ask in the new round without waiting for a sweep.
+
+
+# Questions about a case
+
+
+def stands(row: Row) -> bool:
+    """Say whether the gate takes this case for real money of its own."""
+    return row.hold_kind not in (HoldKind.VOID, HoldKind.IN_DOUBT)
+
+
+def waits_for_service(row: Row) -> bool:
+    """Say whether the service's answer would take effect, and not only be kept."""
+    return row.hold_kind in (HoldKind.DUE, HoldKind.STORED_FAULT)
+
+
+def is_unread(row: Row) -> bool:
+    """Say whether a REJECT that still matters may lie unread at the service."""
+    is_final = row.state in (State.CREDITED, State.REJECTED)
+    return row.answer in (Answer.UNREAD, Answer.ONE_409) and not is_final
+
+
+def is_recent(row: Row, now: float, policy: Policy) -> bool:
+    # A date in the future comes from a clock that stepped, and so proves nothing.
+    return row.screened_at is not None and 0 <= now - row.screened_at <= policy.max_verdict_age
+
+
+def approvals_of(row: Row) -> list[Waiting]:
+    return [(action, name, pool) for action, name, pool in json.loads(row.approvals)]
+
+
+def releasers_of(row: Row) -> list[Waiting]:
+    """List the approvals of a release that waits for its confirmation."""
+    names = [] if row.release is None else json.loads(row.release)["approvers"]
+    return [("release", name, None) for name in names]
+
+
+def needs_notice(change: Change) -> bool:
+    """Say whether `on_change` is to hear of this."""
+    old, new = change.old, change.new
+    first_held = new.was_held and not old.was_held
+    needs_people = new.next_step in (NextStep.REVIEW, NextStep.ALERT)
+    return first_held or new.state != old.state or (needs_people and new.next_step != old.next_step)
+
+
+# Transitions
+
+
+def undecided(row: Row, now: float) -> Row:
+    return attrs.evolve(
+        row,
+        state=State.HELD,
+        hold_kind=HoldKind.DUE,
+        next_step=NextStep.RETRY,
+        cause="UNDECIDED",
+        due_at=now,
+    )
+
+
+def next_round(row: Row) -> Row:
+    """Leave a round. No other function does, and each caller has seen that it isn't unread."""
+    return attrs.evolve(
+        row, round=row.round + 1, answer=Answer.UNASKED, screened_at=None, failing_since=None
+    )
+
+
+def retried(row: Row, usual_wait: float, now: float) -> Row:
+    """Schedule another try. The wait grows to a tenth of the time that it has been failing."""
+    since = now if row.failing_since is None else row.failing_since
+    wait = max(usual_wait, min((now - since) / 10, LONGEST_RETRY))
+    return attrs.evolve(row, failing_since=since, due_at=now + wait)
+
+
+def set_aside(row: Row, kind: HoldKind, cause: str, now: float) -> Row:
+    """Hold a case for people."""
+    row = attrs.evolve(
+        row, state=State.HELD, hold_kind=kind, next_step=NextStep.REVIEW, cause=cause, was_held=True
+    )
+    return due_only_if_unread(row, now)
+
+
+def as_duplicate(row: Row, twin: Row, now: float) -> tuple[Row, Entry]:
+    row = set_aside(row, HoldKind.IN_DOUBT, "DUPLICATE_TRANSFER", now)
+    event = "duplicate", {"duplicate_of": twin.deposit_ref}
+    return attrs.evolve(row, duplicate_of=twin.deposit_ref), event
+
+
+def due_only_if_unread(row: Row, now: float) -> Row:
+    """Keep a case due until its answer has been read, even if it is void or waits for people."""
+    if not is_unread(row):
+        return attrs.evolve(row, due_at=None, failing_since=None)
+    return attrs.evolve(row, due_at=now if row.due_at is None else row.due_at)
+
+
+def rejected(row: Row, pool: str | None, now: float, policy: Policy) -> Row:
+    """A rejection commits first, and stays open until `route` has succeeded."""
+    row = attrs.evolve(row, pool=pool, is_taken_over=True)
+    if not policy.routes:
+        return finished(row, State.REJECTED)
+    return attrs.evolve(
+        row,
+        state=State.REJECTED,
+        hold_kind=HoldKind.UNROUTED,
+        next_step=NextStep.ROUTE,
+        due_at=now + AFTER_A_FAULT,
+        failing_since=None,
+    )
+
+
+def finished(row: Row, state: State) -> Row:
+    return attrs.evolve(
+        row, state=state, hold_kind=None, next_step=None, due_at=None, failing_since=None
+    )
+
+
+# The end of every rule
+
+# A retry that changes none of these must not refuse a person who is filling in a form.
+_seen_by_people = operator.attrgetter(
+    "state",
+    "hold_kind",
+    "next_step",
+    "cause",
+    "round",
+    "review_key",
+    "risk_level",
+    "pool",
+    "service_named_pool",
+    "coverage_degraded",
+    "approvals",
+    "release",
+    "was_held",
+    "duplicate_of",
+    "conflicts",
+)
+
+
+def moved(old: Row, new: Row, *events: Entry) -> Change:
+    """Finish a change so that any result still under way is late."""
+    return revised(old, attrs.evolve(new, fencing_token=old.fencing_token + 1), *events)
+
+
+def revised(old: Row, new: Row, *events: Entry) -> Change:
+    """Finish a change. Approvals were given for the case as it was, so they end with it."""
+    if new.release is not None and not waits_for_service(new):
+        new = attrs.evolve(new, release=None)
+    first_reject = new.answer is Answer.REJECT and old.answer is not Answer.REJECT
+    if _seen_by_people(new) == _seen_by_people(old) and not first_reject:
+        return Change(old, new, events)
+    new = attrs.evolve(new, approvals="[]", version=old.version + 1)
+    lost = approvals_of(old) + (releasers_of(old) if new.release is None else [])
+    return Change(old, new, (*cancellation(lost), *events))
+
+
+def cancellation(lost: list[Waiting]) -> list[Entry]:
+    return [("approvals_cancelled", {"approvals": listed(lost)})] if lost else []
+
+
+def listed(approvals: list[Waiting]) -> list[dict[str, str]]:
+    return [{"action": action, "operator": name} for action, name, _ in approvals]

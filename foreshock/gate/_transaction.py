@@ -1,0 +1,352 @@
+"""The gate's SQL, written once for both stores. Each method returns all its rows."""
+
+import json
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from .._decision import NextStep
+from ._row import Answer, EventRow, HoldKind, Row, State, Transfer
+from ._rules.steps import Change
+from ._store import Session, sqlstate
+from ._transfers import Probe
+
+LOCK_TIMEOUT = 20.0  # Seconds. The lock may be the caller's own, which no deadlock check sees.
+
+_NAMES = [field.name for field in attrs.fields(Row)]
+_FIXED = {"id", "deposit_ref", "request", "received_at", *attrs.fields_dict(Transfer)}
+_INSERTED = [name for name in _NAMES if name != "id"]
+_UPDATED = [name for name in _NAMES if name not in _FIXED]
+_FLAGS = [field.name for field in attrs.fields(Row) if field.type is bool]
+
+_COLUMNS = ", ".join(f'"{name}"' for name in _NAMES)
+_INSERT = ", ".join(f'"{name}"' for name in _INSERTED)
+_SET = ", ".join(f'"{name}" = ?' for name in _UPDATED)
+_EVENT_COLUMNS = "id, deposit_ref, at, kind, record"
+_DECISIONS = "'decision', 'late_decision', 'stale_decision', 'unposted_decision', 'kept_decision'"
+_inserted_values = operator.attrgetter(*_INSERTED)
+_updated_values = operator.attrgetter(*_UPDATED)
+
+# The time as it is now, not as it was when the transaction began.
+_POSTGRES_CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS float8)"
+_SQLITE_CLOCK = "round((julianday('now') - 2440587.5) * 86400.0, 3)"
+_UNTRANSLATABLE = "22P05"
+
+
+@attrs.frozen(kw_only=True)
+class Opening:
+    """What a write locks, and the limits that it runs under."""
+
+    ref: str | None = None  # The case to lock and read.
+    keys: tuple[str, ...] = ()  # Digests, in hex, of the transfers and refs to lock.
+    idle_timeout: float
+    callback_lock_timeout: float = LOCK_TIMEOUT
+    decisions_after: int | None = None  # Also read the newest decision after this event.
+
+
+@attrs.frozen(kw_only=True)
+class Opened:
+    now: float
+    row: Row | None
+    last_event: int
+    newest_decision: str | None
+
+
+@attrs.frozen(kw_only=True)
+class Selection:
+    """Which open cases to read. Each condition that is given must hold."""
+
+    next_steps: tuple[str, ...]
+    cause: str | None = None
+    risk_level: str | None = None
+    risk_level_not_in: tuple[str, ...] = ()  # A case with no risk level meets this.
+
+
+@attrs.frozen
+class Group:
+    """The open cases that share a next step and a cause."""
+
+    next_step: str
+    cause: str
+    count: int
+    first_received_at: float
+    first_due_at: float | None
+
+
+def row_of(values: Mapping[str, Any]) -> Row:
+    """Make a row of its columns as a driver returns them."""
+    fields = dict(values)
+    fields["state"] = State(fields["state"])
+    fields["answer"] = Answer(fields["answer"])
+    fields["hold_kind"] = fields["hold_kind"] and HoldKind(fields["hold_kind"])
+    fields["next_step"] = fields["next_step"] and NextStep(fields["next_step"])
+    for name in _FLAGS:
+        fields[name] = bool(fields[name])
+    return Row(**fields)
+
+
+class Transaction:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._cases = f"{session.schema_prefix}foreshock_gate_cases"
+        self._events = f"{session.schema_prefix}foreshock_gate_events"
+        self._select = f"SELECT {_COLUMNS} FROM {self._cases}"
+        self._clock = _POSTGRES_CLOCK if session.is_postgres else _SQLITE_CLOCK
+        self._for_update = " FOR UPDATE" if session.is_postgres else ""
+        self._skip_locked = " FOR UPDATE SKIP LOCKED" if session.is_postgres else ""
+
+    # Writing
+
+    def open(self, opening: Opening) -> Opened:
+        """Begin a write in one statement: set its limits, take its locks, and read the clock."""
+        newest = "0, NULL"
+        values: list[object] = []
+        if opening.decisions_after is not None:
+            newest = (
+                f"(SELECT coalesce(max(id), 0) FROM {self._events}), "
+                f"(SELECT record FROM {self._events} WHERE id > ? AND kind IN ({_DECISIONS}) "
+                "ORDER BY id DESC LIMIT 1)"
+            )
+            values.append(opening.decisions_after)
+        if self.session.is_postgres:
+            sql = self._postgres_opening(opening, newest, values)
+        else:
+            sql = f"SELECT {self._clock}, {newest}, NULL, c.* FROM (SELECT 1) "
+            sql += f"LEFT JOIN ({self._select} WHERE deposit_ref = ?) AS c"
+            values.append(opening.ref)
+        now, last_event, decision, _, *case = self._run(sql, values)[0]
+        row = _row(case) if any(value is not None for value in case) else None
+        return Opened(now=now, row=row, last_event=last_event, newest_decision=decision)
+
+    def _postgres_opening(self, opening: Opening, newest: str, values: list[object]) -> str:
+        """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
+        sql = f"""
+            SELECT {self._clock}, {newest},
+                {_at_most("lock_timeout", opening.callback_lock_timeout)}
+                {", c.*" if opening.ref is not None else ""}
+            FROM (
+                SELECT {_at_most("lock_timeout", LOCK_TIMEOUT)} AS is_set,
+                    {_at_most("idle_in_transaction_session_timeout", opening.idle_timeout)},
+                    CASE WHEN current_setting('synchronous_commit') = 'off'
+                        THEN set_config('synchronous_commit', 'on', true) END
+                OFFSET 0
+            ) AS limits"""
+        previous = "limits.is_set"
+        if opening.keys:
+            sql += f"""
+            CROSS JOIN LATERAL (
+                SELECT count(pg_advisory_xact_lock(key)) AS taken
+                FROM unnest(CAST(CAST(? AS text) AS bigint[])) AS key WHERE {previous} IS NOT NULL
+            ) AS locks"""
+            # In sorted order, so that two blocks can't wait for each other.
+            numbers = sorted({int(key[:15], 16) for key in opening.keys})
+            values.append("{" + ",".join(map(str, numbers)) + "}")
+            previous = "locks.taken"
+        if opening.ref is not None:
+            sql += f"""
+            LEFT JOIN LATERAL (
+                {self._select} WHERE deposit_ref = ? AND {previous} IS NOT NULL FOR UPDATE
+            ) AS c ON true"""
+            values.append(opening.ref)
+        return sql
+
+    def write(self, changes: Sequence[Change]) -> None:
+        """Store changes to rows that are new or locked. The events come last, with their time."""
+        changed = [change.new for change in changes if change.new != change.old]
+        inserts = [_inserted_values(row) for row in changed if not row.id]
+        updates = [(*_updated_values(row), row.id) for row in changed if row.id]
+        events = [
+            (change.new.deposit_ref, kind, json.dumps(record))
+            for change in changes
+            for kind, record in change.events
+        ]
+        insert = f"INSERT INTO {self._cases} ({_INSERT}) VALUES ({_marks(_INSERTED)})"
+        update = f"UPDATE {self._cases} SET {_SET} WHERE id = ?"
+        append = f"INSERT INTO {self._events} (deposit_ref, kind, record, at) "
+        append += f"VALUES (?, ?, ?, {self._clock})"
+        self._run_many(insert, inserts)
+        if self.session.is_postgres and len(updates) == len(events) == 1:
+            # The usual write, in one round trip.
+            self._run_many(f"WITH changed AS ({update}) {append}", [(*updates[0], *events[0])])
+        else:
+            self._run_many(update, updates)
+            self._run_many(append, events)
+
+    def claim_due(self, by: float, limit: int, due_at: float) -> tuple[list[Row], bool]:
+        """Lease the longest due cases, as `answers.claimed` does.
+
+        Return them as they were before, and whether more are due.
+        """
+        due = f"{self._select} WHERE due_at <= ? ORDER BY due_at LIMIT ?{self._skip_locked}"
+        claim = f"""
+            UPDATE {self._cases} SET fencing_token = fencing_token + 1, due_at = ?,
+                answer = CASE WHEN answer IN ('UNASKED', 'READ') THEN 'UNREAD' ELSE answer END"""
+        if not self.session.is_postgres:
+            rows = [_row(values) for values in self._run(due, [by, limit + 1])]
+            self._run_many(f"{claim} WHERE id = ?", [(due_at, row.id) for row in rows[:limit]])
+            return rows[:limit], len(rows) > limit
+        sql = f"""
+            WITH due AS ({due}),
+                claimed AS ({claim} WHERE id = ANY(ARRAY(SELECT id FROM due LIMIT ?)) RETURNING id)
+            SELECT id IN (SELECT id FROM claimed), due.* FROM due"""
+        found = self.session.run_unsorted(sql, [by, limit + 1, due_at, limit])
+        return [_row(values) for is_claimed, *values in found if is_claimed], len(found) > limit
+
+    def make_due(self, due_after: float, due_at: float) -> None:
+        late = f"SELECT id FROM {self._cases} WHERE due_at > ?{self._skip_locked}"
+        self._run(f"UPDATE {self._cases} SET due_at = ? WHERE id IN ({late})", [due_at, due_after])
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Raise after a block that committed, rolled back, or swallowed an error of PostgreSQL's.
+
+        It is raw SQL because under SQLAlchemy's own, closing a Session undoes flushed work.
+        """
+        self._run("SAVEPOINT foreshock_callback")
+        yield
+        self._run("RELEASE SAVEPOINT foreshock_callback")
+
+    # Reading cases
+
+    def now(self) -> float:
+        return float(self._run(f"SELECT {self._clock}")[0][0])
+
+    def get(self, ref: str, *, lock: bool = False) -> Row | None:
+        sql = f"{self._select} WHERE deposit_ref = ?{self._for_update if lock else ''}"
+        return next(map(_row, self._run(sql, [ref])), None)
+
+    def matching(self, probes: Sequence[Probe], limit: int | None) -> list[Row]:
+        """Read the cases that meet each probe, up to `limit` for each, in no order."""
+        values: list[object] = []
+        bound = "" if limit is None else f" LIMIT {limit}"
+        # As separate look-ups, since a planner may read a whole transaction to answer an OR.
+        parts = [
+            f"SELECT * FROM ({self._select} WHERE {_where(probe, values)}{bound}) AS p{number}"
+            for number, probe in enumerate(probes)
+        ]
+        return [_row(each) for each in self._run(" UNION ALL ".join(parts), values)]
+
+    def newest(self, probe: Probe, before: Row | None, limit: int) -> list[Row]:
+        """Read the page of cases that meet a probe and precede `before`, newest first."""
+        values: list[object] = []
+        sql = f"{self._select} WHERE {_where(probe, values)}"
+        if before is not None:
+            sql += " AND id < ?"
+            values.append(before.id)
+        # A hash has few cases. The sum keeps a planner from walking the table in order for them.
+        order = "id + 0" if "tx_key" in probe else "id"
+        sql += f" ORDER BY {order} DESC LIMIT {limit}"
+        return [_row(each) for each in self._run(sql, values)]
+
+    def open_cases(
+        self, selection: Selection, after: Row | None, limit: int, *, lock: bool = False
+    ) -> list[Row]:
+        """Read the page of open cases that follows `after`, by `(received_at, id)`."""
+        # Several steps are hidden from SQLite's planner, which would use their index and then sort.
+        step = "next_step" if len(selection.next_steps) == 1 else "next_step || ''"
+        conditions = ["next_step IS NOT NULL", f"{step} IN ({_marks(selection.next_steps)})"]
+        values: list[object] = [str(step) for step in selection.next_steps]
+        if selection.cause is not None:
+            conditions.append("cause = ?")
+            values.append(selection.cause)
+        if selection.risk_level is not None:
+            conditions.append("risk_level = ?")
+            values.append(selection.risk_level)
+        if levels := selection.risk_level_not_in:
+            conditions.append(f"(risk_level IS NULL OR risk_level NOT IN ({_marks(levels)}))")
+            values += levels
+        if after is not None:
+            conditions.append("(received_at, id) > (?, ?)")
+            values += [after.received_at, after.id]
+        sql = f"{self._select} WHERE {' AND '.join(conditions)} ORDER BY received_at, id "
+        sql += f"LIMIT {limit}{self._for_update if lock else ''}"
+        with _naming_the_encoding():
+            return [_row(each) for each in self.session.run_unsorted(sql, values)]
+
+    def scheduled(self) -> list[str]:
+        """List the refs of the cases that have a due time, the earliest first."""
+        sql = f"SELECT deposit_ref FROM {self._cases} WHERE due_at IS NOT NULL ORDER BY due_at, id"
+        return [ref for (ref,) in self._run(sql)]
+
+    def groups(self) -> list[Group]:
+        sql = f"""
+            SELECT next_step, cause, count(*), min(received_at), min(due_at) FROM {self._cases}
+            WHERE next_step IS NOT NULL GROUP BY next_step, cause"""
+        return [Group(*values) for values in self._run(sql)]
+
+    # Reading events
+
+    def history(self, ref: str) -> list[EventRow]:
+        sql = f"SELECT {_EVENT_COLUMNS} FROM {self._events} WHERE deposit_ref = ?"
+        return sorted(map(_event, self._run(sql, [ref])), key=lambda event: event.id)
+
+    def has_event(self, ref: str, kind: str, record: object, since: float) -> bool:
+        sql = f"SELECT 1 FROM {self._events} "
+        sql += "WHERE deposit_ref = ? AND at >= ? AND kind = ? AND record = ?"
+        return bool(self._run(sql, [ref, since, kind, json.dumps(record)]))
+
+    def events(self, after: tuple[float, int], until: float, limit: int) -> list[EventRow]:
+        """Read the page of events that follows `after`, by `(at, id)`, with `at < until`."""
+        sql = f"SELECT {_EVENT_COLUMNS} FROM {self._events} WHERE (at, id) > (?, ?) AND at < ? "
+        sql += f"ORDER BY at, id LIMIT {limit}"
+        return [_event(each) for each in self.session.run_unsorted(sql, [*after, until])]
+
+    def _run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Sequence[Any]]:
+        with _naming_the_encoding():
+            return self.session.run(sql, values)
+
+    def _run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        # Drivers differ in how they write an enum, and all write a str alike.
+        plain = [[str(each) if isinstance(each, str) else each for each in row] for row in rows]
+        if len(plain) == 1:
+            self._run(sql, plain[0])
+        elif plain:
+            with _naming_the_encoding():
+                self.session.run_many(sql, plain)
+
+
+@contextmanager
+def _naming_the_encoding() -> Iterator[None]:
+    """The driver raises ValueError, for which a consumer would drop the deposit as invalid."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UnicodeEncodeError) or sqlstate(error) == _UNTRANSLATABLE:
+            raise RuntimeError(
+                "the encoding of the database or of its connection can't hold this text: use UTF8"
+            ) from None
+        raise
+
+
+def _at_most(setting: str, seconds: float) -> str:
+    """Write the SQL that sets a time limit for this transaction, unless a shorter one is set."""
+    limit = f"'{round(seconds * 1000)}ms'"
+    is_shorter = f"CAST(current_setting('{setting}') AS interval) BETWEEN '1ms' AND {limit}"
+    return f"CASE WHEN {is_shorter} THEN '' ELSE set_config('{setting}', {limit}, true) END"
+
+
+def _where(probe: Probe, values: list[object]) -> str:
+    conditions = []
+    for column, allowed in probe.items():
+        if allowed == (None,):
+            conditions.append(f"{column} IS NULL")
+        else:
+            conditions.append(f"{column} IN ({_marks(allowed)})")
+            values += allowed
+    return " AND ".join(conditions)
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _row(values: Sequence[Any]) -> Row:
+    return row_of(dict(zip(_NAMES, values, strict=True)))
+
+
+def _event(values: Sequence[Any]) -> EventRow:
+    id, ref, at, kind, record = values
+    return EventRow(id=id, deposit_ref=ref, at=at, kind=kind, record=record)
