@@ -10,4 +10,4 @@ from tests.support import KEY
 
 books = SQLAlchemyBooks(os.environ["LEDGER_DATABASE"])
 client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=TIMEOUT, max_attempts=1)
-gate = Gate(client, books.store, credit=books.credit, route=books.route)
+gate = Gate(client, books.store, **books.callbacks)

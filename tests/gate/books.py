@@ -41,6 +41,10 @@ class Books:
         return [amount for (amount,) in self.execute(db, sql, [deposit.deposit_ref] * 2)]
 
     @property
+    def callbacks(self):
+        return {"credit": self.credit, "route": self.route, "posted": self.posted}
+
+    @property
     def postings(self):
         return self.query("SELECT ref, amount FROM postings")
 

@@ -24,8 +24,7 @@ def service():
 @pytest.fixture
 def make_gate(books, service):
     def make(client=service, **options):
-        callbacks = {"credit": books.credit, "route": books.route, "posted": books.posted}
-        return UnhurriedGate(client, books.store, **callbacks | options)
+        return UnhurriedGate(client, books.store, **books.callbacks | options)
 
     return make
 

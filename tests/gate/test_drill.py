@@ -34,7 +34,7 @@ class Ledger:
 
     def _open(self):
         self.books = books = SQLAlchemyBooks(self.url)
-        self.gate = Gate(self.client, books.store, credit=books.credit, route=books.route)
+        self.gate = Gate(self.client, books.store, **books.callbacks)
 
 
 @pytest.mark.parametrize(

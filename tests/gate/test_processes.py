@@ -49,7 +49,7 @@ def running(url, service, *command):
 def hold(ref, books, service):
     """Leave a hold that no running sweeper takes until the test lets an hour pass."""
     service.answers[ref] = response({}, 503, Retry_After=HOUR)
-    Gate(service, books.store, credit=books.credit, lease=HOUR).handle(deposit(ref))
+    Gate(service, books.store, **books.callbacks, lease=HOUR).handle(deposit(ref))
     del service.answers[ref]
 
 

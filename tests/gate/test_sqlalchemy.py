@@ -35,7 +35,7 @@ def ledger(service):
             books = stack.enter_context(closing(SQLAlchemyBooks(url, **options)))
             if create:
                 books.create()
-            gate = UnhurriedGate(service, books.store, credit=books.credit, route=books.route)
+            gate = UnhurriedGate(service, books.store, **books.callbacks)
             return gate, books
 
         yield make
@@ -97,7 +97,7 @@ def test_a_callback_cannot_post_on_another_connection(postgres_url, service, led
             books.credit(other, deposit)
         raise OSError
 
-    gate = UnhurriedGate(service, books.store, credit=credit)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
 
     assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
     assert [books.postings for _ in range(3)] == [[]] * 3  # From each pooled connection.
@@ -168,7 +168,7 @@ def test_threads_take_turns_on_the_one_connection_of_sqlite_in_memory(ledger, se
     _, books = ledger(
         "sqlite://", poolclass=sa.StaticPool, connect_args={"check_same_thread": False}
     )
-    gate = UnhurriedGate(service, books.store, credit=credit)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(gate.handle, map(deposit, "abcdefgh")))
@@ -216,7 +216,7 @@ def test_twins_are_caught_and_callbacks_keep_the_engines_isolation(
         levels.append(db.scalar(sa.text("SHOW transaction_isolation")))
         books.credit(db, deposit)
 
-    gate = UnhurriedGate(service, books.store, credit=credit)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
     with ThreadPoolExecutor(8) as threads:
         for number in range(5):
             twins = [deposit(f"{number}:{n}", tx_hash=str(number)) for n in range(8)]

@@ -22,7 +22,7 @@ django.setup()
 
 books = DjangoBooks()
 client = Client(os.environ["LEDGER_SERVICE"], KEY, timeout=TIMEOUT, max_attempts=1)
-gate = Gate(client, books.store, credit=books.credit, route=books.route)
+gate = Gate(client, books.store, **books.callbacks)
 
 if __name__ == "__main__":
     execute_from_command_line()

@@ -51,7 +51,7 @@ def test_with_autocommit_turned_off_nothing_is_screened(gate, service, alias):
 
 def test_a_forgotten_migration_is_named(database_url, django_db_blocker, service):
     with django_db_blocker.unblock(), books_at(database_url) as books:
-        gate = Gate(service, books.store, credit=books.credit)
+        gate = Gate(service, books.store, **books.callbacks)
         for call in (gate.summary, lambda: gate.handle(deposit())):
             with pytest.raises(RuntimeError, match=r"Run: manage\.py migrate --database other"):
                 call()
