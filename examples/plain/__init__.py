@@ -1,0 +1,5 @@
+"""A ledger on `decide()` and sqlite3 alone. docs/plain.md says what it leaves to the gate."""
+
+from .ledger import Ledger
+
+__all__ = ["Ledger"]
