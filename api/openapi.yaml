@@ -141,11 +141,12 @@ components:
       schema: { type: string }
     RequestId:
       x-assumed: true
-      description: Names this exchange to the service's operator.
+      description: Names this exchange to the vendor.
       schema: { type: string }
   schemas:
     Deposit:
-      description: At most 64 KiB. Further top-level fields are allowed.
+      description: Further top-level fields are allowed.
+      x-size: { x-assumed: true, description: At most 64 KiB. }
       type: object
       required: [deposit_ref]
       properties:
