@@ -1,47 +1,41 @@
-"""`foreshock gate`. Django's `manage.py foreshock` runs the same `COMMANDS`.
-
-Each command finds its gate by calling the context's `obj`, so that `--help` loads no application.
-"""
+"""`foreshock gate`. Django's `manage.py foreshock` runs the same `COMMANDS`."""
 
 import copy
 import functools
+import heapq
 import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from .._decision import NextStep
-from .._errors import BadValue, MissingExtra
-from ..gate import Case, Gate, State
+from .._errors import MissingExtra
+from ..gate import Case, Gate
 from . import gate_output as output
-from . import gate_sweep
+from . import gate_show, gate_sweep
 from .common import printable
+from .gate_actions import ACTIONS
+from .gate_command import json_option, with_gate
+from .watchdog import exits_if_stuck
+
+STATUS_SECONDS = 30.0
 
 _ABOVE_ZERO = click.FloatRange(0, min_open=True)
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-_operator = click.option("--operator", required=True, metavar="NAME", help="Who is acting.")
-_reason = click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
 
 
-def _with_gate(command: Callable[..., None]) -> Callable[..., None]:
-    """Pass the gate first, and report whatever goes wrong in one line."""
+def _in_time(command: Callable[..., None]) -> Callable[..., None]:
+    """Limit the import of the application too, since that may already use the database."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        gate = click.get_current_context().obj()
-        try:
-            command(gate, **arguments)
-        except (click.ClickException, BrokenPipeError):
-            raise
-        except BadValue as error:
-            raise click.UsageError(f"--{error.name.replace('_', '-')} {error.problem}.") from None
-        except Exception as error:  # noqa: BLE001 - each store and callback has errors of its own
-            raise click.ClickException(output.describe(error)) from None
+        message = f"The database hasn't answered in {STATUS_SECONDS:g} s."
+        with exits_if_stuck(STATUS_SECONDS, message):
+            command(**arguments)
 
     return run
 
@@ -59,12 +53,14 @@ def _with_gate(command: Callable[..., None]) -> Callable[..., None]:
     metavar="SECONDS",
     help="Exit with 1 if any hold has waited for a sweep longer than this.",
 )
-@_json
-@_with_gate
+@json_option
+@_in_time
+@with_gate
 def status(gate: Gate, max_age: float | None, max_overdue: float | None, as_json: bool) -> None:
     """Count the holds by next step and cause.
 
     Holds that stay overdue mean that no sweeper is running, or that it can't keep up.
+    It exits with 1 if the database hasn't answered in 30 s.
     """
     rows = gate.summary()
     (output.as_json if as_json else output.summary)(rows)
@@ -83,8 +79,8 @@ def status(gate: Gate, max_age: float | None, max_overdue: float | None, as_json
     help="Only holds with this next step.",
 )
 @click.option("--cause", help="Only holds with this cause, as `status` shows it.")
-@_json
-@_with_gate
+@json_option
+@with_gate
 def holds(gate: Gate, next_step: str | None, cause: str | None, as_json: bool) -> None:
     """List the holds: reviews first, the most severe at the top.
 
@@ -99,18 +95,54 @@ def holds(gate: Gate, next_step: str | None, cause: str | None, as_json: bool) -
 
 
 @click.command()
+@click.argument("text")
+@json_option
+@with_gate
+def find(gate: Gate, text: str, as_json: bool) -> None:
+    """Find cases by ref, transaction hash, customer or sender.
+
+    It lists cases in any state, newest first. With --json, each line is one case.
+    """
+    if not text.strip():
+        raise click.UsageError("TEXT is blank.")
+    cases = _found(gate, text)
+    if not as_json:
+        output.found(cases)
+        return
+    for case in cases:
+        output.as_json(case)
+
+
+def _found(gate: Gate, text: str) -> Iterator[Case]:
+    searches = [gate.find(tx_hash=text), gate.find(from_address=text)]
+    # These two match exactly, and pasted text often has a space at one end.
+    for spelling in dict.fromkeys([text, text.strip()]):
+        searches.append(gate.find(customer_ref=spelling))
+        if (case := gate.get(spelling)) is not None:
+            searches.append(iter([case]))
+    seen = set()
+    for case in heapq.merge(*searches, key=lambda case: case.received_at, reverse=True):
+        if case.deposit.deposit_ref not in seen:
+            seen.add(case.deposit.deposit_ref)
+            yield case
+
+
+@click.command()
 @click.argument("ref")
-@_json
-@_with_gate
+@json_option
+@with_gate
 def show(gate: Gate, ref: str, as_json: bool) -> None:
-    """Show a case, what may be done with it, and its history."""
+    """Show a case, its twins, what may be done with it, and its history."""
     if (case := gate.get(ref)) is None:
         raise LookupError(f"the gate has no deposit {ref!r}")
-    options, history = gate.options(ref), gate.history(ref)
+    twins = gate.twins(ref)
+    options = gate.options(ref)
+    history = gate.history(ref)
     if as_json:
-        output.as_json(output.plain(case) | {"options": options, "history": history})
+        more = {"twins": twins, "options": options, "history": history}
+        output.as_json(output.plain(case) | more)
     else:
-        output.case(case, options, history)
+        gate_show.case(case, twins, options, history)
 
 
 @click.command()
@@ -124,8 +156,8 @@ def show(gate: Gate, ref: str, as_json: bool) -> None:
 )
 @click.option("--seconds", type=_ABOVE_ZERO, metavar="N", help="Start none after this long.")
 @click.option("--forever", is_flag=True, help="Keep sweeping until SIGTERM or Ctrl-C.")
-@_json
-@_with_gate
+@json_option
+@with_gate
 def sweep(
     gate: Gate, per_second: float, seconds: float | None, forever: bool, as_json: bool
 ) -> None:
@@ -133,7 +165,8 @@ def sweep(
 
     SIGTERM or Ctrl-C starts no more screenings, and records those under way. A second one stops
     at once. It exits with 1 on an error, such as a refused API key or a database that is down.
-    With --forever, an error is reported and outlived.
+    With --forever, an error is reported and outlived, and it exits with 1 only if it has been
+    stuck for two leases.
     """
     if forever and seconds is not None:
         raise click.UsageError("--forever and --seconds don't go together.")
@@ -157,12 +190,13 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option("--since", callback=_moment, metavar="TIME", help="From this time on.")
 @click.option("--until", callback=_moment, metavar="TIME", help="Up to, but not at, this time.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
-@_with_gate
+@with_gate
 def export(gate: Gate, since: datetime | None, until: datetime | None) -> None:
     """Print events as JSON Lines, oldest first.
 
     Times are ISO 8601, and in UTC unless they have an offset. November is
-    --since 2026-11-01 --until 2026-12-01.
+    --since 2026-11-01 --until 2026-12-01. --until must be at least a lease in the past, since a
+    later range can still grow.
     """
     if since and until and since >= until:
         raise click.UsageError("--until must be later than --since. A date means its midnight.")
@@ -170,69 +204,7 @@ def export(gate: Gate, since: datetime | None, until: datetime | None) -> None:
         output.as_json(event)
 
 
-@click.command()
-@click.argument("ref", required=False)
-@click.option("--cause", help="Every hold with this cause, in place of REF.")
-@_operator
-@_reason
-@_json
-@_with_gate
-def requeue(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **who: Any) -> None:
-    """Make holds due now, in the same round."""
-    if (ref is None) == (cause is None):
-        raise click.UsageError("Give either REF or --cause.")
-    count = gate.requeue(ref, cause=cause, **who)
-    if as_json:
-        output.as_json({"requeued": count})
-    elif count:
-        click.echo(f"Requeued {count:,} for the next sweep.")
-    else:
-        click.echo("Requeued 0: no RETRY, REDECIDE or ALERT hold has that cause.")
-
-
-def _action(name: str, help: str, *options: Callable[[Any], Any]) -> click.Command:
-    def act(gate: Gate, ref: str, as_json: bool, **arguments: str) -> None:
-        case = getattr(gate, name)(ref, **arguments)
-        if as_json:
-            output.as_json(case)
-        else:
-            click.echo(printable(f"{ref}: {_outcome(case, gate.approvals)}"))
-
-    command = _with_gate(act)
-    for decorate in (_json, _reason, _operator, *options, click.argument("ref")):
-        command = decorate(command)
-    return click.command(name, help=help)(command)
-
-
-def _outcome(case: Case, needed: int) -> str:
-    if case.approvals:
-        return (
-            f"{len(case.approvals)} of {needed} approvals to {case.approvals[0].action}. "
-            "It stays held until someone else runs the same command."
-        )
-    if case.next_step is NextStep.ROUTE:
-        return "REJECTED, but routing failed. A sweep tries again in a minute."
-    if case.state is State.HELD:
-        return f"due now, in round {case.round}."
-    return f"{case.state}, to {case.pool}." if case.pool else f"{case.state}."
-
-
-COMMANDS = [
-    status,
-    holds,
-    show,
-    sweep,
-    export,
-    requeue,
-    _action("rescreen", "Approve a fresh screening, in the next round."),
-    _action("release", "Approve the credit of a deposit that is held for review."),
-    _action(
-        "reject",
-        "Reject a hold for good, and route it.",
-        click.option("--pool", required=True, help="Where the money goes."),
-    ),
-    _action("void", "Close a hold that has no money behind it."),
-]
+COMMANDS = [status, holds, find, show, sweep, export, *ACTIONS]
 
 
 def _app_option(**settings: Any) -> click.Option:

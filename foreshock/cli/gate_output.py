@@ -13,7 +13,7 @@ import attrs
 import click
 
 from .._deposit import Deposit
-from ..gate import Backlog, Case, Event, Option, Refused
+from ..gate import Backlog, Case, ReadBackFailed, Refused
 from .common import console, printable
 
 PROGRESS_EVERY = 10.0  # Seconds between two lines of progress, where there is no terminal.
@@ -32,8 +32,8 @@ def plain(value: Any) -> Any:
         return json.loads(value.to_json())
     fields = attrs.asdict(value, recurse=False)
     if isinstance(value, Case):
-        approvals = [approval._asdict() for approval in value.approvals]
-        return {"deposit_ref": value.deposit.deposit_ref} | fields | {"approvals": approvals}
+        waiting = [approval._asdict() for approval in value.approvals]
+        return {"deposit_ref": value.deposit.deposit_ref} | fields | {"approvals": waiting}
     return fields
 
 
@@ -42,60 +42,29 @@ def summary(rows: list[Backlog]) -> None:
         (r.next_step, r.cause, f"{r.count:,}", span(r.oldest), r.overdue and span(r.overdue))
         for r in rows
     )
-    _table(("NEXT STEP", "CAUSE", "COUNT", "OLDEST", "OVERDUE"), cells, "Nothing is held.")
+    table(("NEXT STEP", "CAUSE", "COUNT", "OLDEST", "OVERDUE"), cells, "Nothing is held.")
 
 
 def holds(cases: Iterable[Case]) -> None:
     now = datetime.now(UTC)
 
     def cells(case: Case) -> tuple[object, ...]:
-        deposit, age = case.deposit, span((now - case.received_at).total_seconds())
-        amount = "" if deposit.amount is None else f"{deposit.amount:f}"
-        money = f"{amount} {deposit.asset or ''}".strip()
+        age = span((now - case.received_at).total_seconds())
         why = case.next_step, case.cause, case.risk_level
-        return deposit.deposit_ref, *why, money, age, _approvals(case)
+        return case.deposit.deposit_ref, *why, money(case.deposit), age, approvals(case)
 
     head = "REF", "NEXT STEP", "CAUSE", "RISK", "AMOUNT", "AGE", "APPROVALS"
-    _table(head, map(cells, cases), "No holds found.")
+    table(head, map(cells, cases), "No holds found.")
 
 
-def case(case: Case, options: dict[str, Option], history: list[Event]) -> None:
-    facts = plain(case) | {
-        "approvals": _approvals(case),
-        "round": str(case.round),
-        "coverage_degraded": case.coverage_degraded and "yes",
-        "received_at": _time(case.received_at),
-        "due_at": case.due_at and _time(case.due_at),
-        "deposit": None,
-        "version": None,
-    }
-    _table(("CASE", ""), ((name, value) for name, value in facts.items() if value))
-    click.echo()
-    _table(("DEPOSIT", ""), ((name, _text(value)) for name, value in plain(case.deposit).items()))
-    if any(option.refusal is None for option in options.values()):
-        click.echo()
-        _table(("ACTION", "ALLOWED"), ((name, _allowed(each)) for name, each in options.items()))
-    click.echo()
-    events = ((_time(event.at), event.kind, _gist(event.record)) for event in history)
-    _table(("TIME", "EVENT", ""), events, "No events yet.")
+def found(cases: Iterable[Case]) -> None:
+    def cells(case: Case) -> tuple[object, ...]:
+        deposit = case.deposit
+        what = money(deposit), deposit.customer_ref, moment(case.received_at)
+        return deposit.deposit_ref, case.state, case.cause, *what
 
-
-def _allowed(option: Option) -> str:
-    if option.refusal:
-        return f"no: {option.refusal}"
-    return "yes" if option.people == 1 else f"yes, by {option.people} people"
-
-
-def _gist(record: dict[str, Any]) -> str:
-    if "verdict" in record:
-        codes = ",".join(record["reason_codes"])
-        replayed = "replayed" if record["replayed"] else None
-        facts = f"round {record['round']}", record["cause"], codes, record["risk_level"], replayed
-        # A verdict's detail is advice for a ledger with no gate, such as "credit it once".
-        detail = f" {record['detail']}" if record["cause"] else ""
-        return f"{record['verdict']} ({', '.join(filter(None, facts))}).{detail}"
-    shown = ((name, value) for name, value in record.items() if name != "request_body")
-    return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in shown)
+    head = "REF", "STATE", "CAUSE", "AMOUNT", "CUSTOMER", "RECEIVED"
+    table(head, map(cells, cases), "No case has that ref, hash, customer or sender.")
 
 
 @contextmanager
@@ -133,7 +102,8 @@ def describe(error: Exception) -> str:
     """Say what went wrong, without the SQL and the parameters that a database error quotes."""
     cause = getattr(error, "orig", None) or error
     message = " ".join([str(cause).strip().partition("\n")[0], *getattr(error, "__notes__", [])])
-    is_refusal = type(error) in (Refused, ValueError, LookupError, RuntimeError) and message
+    ours = Refused, ReadBackFailed, ValueError, LookupError, RuntimeError
+    is_refusal = type(error) in ours and message
     return printable(message if is_refusal else f"{type(error).__name__}: {message}")
 
 
@@ -148,19 +118,23 @@ def _tally(tally: Counter[str]) -> str:
     return f"{tally.total():,}: " + ", ".join(f"{n:,} {name}" for name, n in sorted(tally.items()))
 
 
-def _approvals(case: Case) -> str:
-    return ", ".join(f"{action} by {operator}" for action, operator in case.approvals)
+def money(deposit: Deposit) -> str:
+    amount = "" if deposit.amount is None else f"{deposit.amount:f}"
+    return f"{amount} {deposit.asset or ''}".strip()
 
 
-def _time(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+def approvals(case: Case) -> str:
+    waiting = [f"{action} by {operator}" for action, operator in case.approvals]
+    if case.release_pending:
+        waiting.append("released, and waits for a screening to confirm it")
+    return ", ".join(waiting)
 
 
-def _text(value: object) -> str:
-    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _table(head: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
+def table(head: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str = "") -> None:
     """Print rows as they come, and never cut or wrap a cell: operators copy refs from here."""
     lines = ([printable(str(cell or "-")) for cell in row] for row in rows)
     first = list(itertools.islice(lines, _ROWS_TO_MEASURE))

@@ -13,9 +13,10 @@ from .._decision import NextStep
 from .._errors import BadValue
 from ..gate import Gate
 from . import gate_output as output
+from .watchdog import exits_if_stuck
 
 IDLE = 1.0  # Seconds between two sweeps of --forever.
-AFTER_TROUBLE = 5.0  # The same, after an error or a sweep that cleared nothing.
+AFTER_AN_ERROR = 5.0  # The same, after an error.
 
 # The causes that end a sweep, and that would end the next one too.
 _STOPPED = {
@@ -25,35 +26,47 @@ _STOPPED = {
 
 
 def once(gate: Gate, per_second: float, seconds: float, as_json: bool) -> None:
-    with _until_signalled() as go_on:
-        if not _sweep(gate, per_second, seconds, go_on, as_json):
+    with _until_signalled() as should_continue:
+        if not _sweep(gate, per_second, seconds, should_continue, as_json):
             output.swept(Counter(), as_json=as_json)
 
 
 def forever(gate: Gate, per_second: float, as_json: bool) -> None:
-    with _until_signalled() as go_on:
-        while go_on():
+    limit = 2 * gate.lease
+    stuck = f"The sweep hasn't moved for {limit:g} s: the database or a callback is stuck."
+    with _until_signalled() as is_wanted, exits_if_stuck(limit, stuck) as report_progress:
+
+        def should_continue() -> bool:
+            report_progress()
+            return is_wanted()
+
+        while should_continue():
+            pause = IDLE
             try:
-                tally = _sweep(gate, per_second, float("inf"), go_on, as_json)
-                went_well = not tally or bool(tally.keys() - {NextStep.RETRY, NextStep.ALERT})
+                _sweep(gate, per_second, float("inf"), should_continue, as_json)
             except BadValue:
                 raise
             except Exception as error:  # noqa: BLE001 - each store has errors of its own
-                problem, went_well = output.describe(error), False
+                problem = output.describe(error)
                 click.echo(f"The sweep failed, and will be tried again. {problem}", err=True)
-            wake = time.monotonic() + (IDLE if went_well else AFTER_TROUBLE)
-            while go_on() and time.monotonic() < wake:
+                pause = AFTER_AN_ERROR
+            wake = time.monotonic() + pause
+            while should_continue() and time.monotonic() < wake:
                 time.sleep(0.1)
 
 
 def _sweep(
-    gate: Gate, per_second: float, seconds: float, go_on: Callable[[], bool], as_json: bool
+    gate: Gate,
+    per_second: float,
+    seconds: float,
+    should_continue: Callable[[], bool],
+    as_json: bool,
 ) -> Counter[str]:
     """Print and return the count of each result. Raise if the client's own fault ended it."""
     tally: Counter[str] = Counter()
     stopped_on = None
     with output.progress(tally) as advance:
-        for row in gate._sweep(per_second, seconds, should_continue=go_on).run():
+        for row in gate._sweep(per_second, seconds, should_continue=should_continue).run():
             tally[row.next_step or row.state] += 1
             advance()
             if row.next_step == NextStep.ALERT and row.cause in _STOPPED:

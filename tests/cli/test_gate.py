@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from foreshock.cli.app import app
-from foreshock.gate import Gate
+from foreshock.gate import ConflictingDeposit, Gate
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import CREDIT, REVIEW, Service, deposit
+from tests.gate.service import CREDIT, LONG, REVIEW, Service, deposit
 
 ANN = "--operator", "ann", "--reason", "checked"
 BOB = "--operator", "bob", "--reason", "agreed"
@@ -21,7 +21,7 @@ def ledger(tmp_path, monkeypatch):
     """The module `myledger`, with a review, two holds of an outage, and a credit."""
     with Service() as service, closing(SQLAlchemyBooks(f"sqlite:///{tmp_path}/a.db")) as books:
         books.create()
-        gate = Gate(service, books.store, credit=books.credit, route=books.route)
+        gate = Gate(service, books.store, **books.callbacks, pools=["p"])
         for ref, answer in {"out1": 503, "risky": REVIEW, "out2": 503, "clean": CREDIT}.items():
             service.answer = answer
             gate.handle(deposit(ref, asset="USDC"))
@@ -36,6 +36,10 @@ def run(*arguments, code=0, target="myledger:gate"):
     result = CliRunner().invoke(app, ["gate", "--app", target, *arguments], catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
+
+
+def shown(ref):
+    return " ".join(run("show", ref).stdout.split())
 
 
 def cells(result):
@@ -72,7 +76,7 @@ def test_holds_lists_the_queue(ledger):
 def test_show_gives_the_deposit_the_options_and_the_history(ledger):
     run("release", "risky", *ANN)
 
-    text = " ".join(run("show", "risky").stdout.split())
+    text = shown("risky")
     for part in (
         "0xfeedc0de",
         "release by ann",
@@ -80,10 +84,10 @@ def test_show_gives_the_deposit_the_options_and_the_history(ledger):
         "HOLD (round 0, high)",
     ):
         assert part in text
-    shown = json.loads(run("show", "risky", "--json").stdout)
-    assert shown["approvals"] == [{"action": "release", "operator": "ann"}]
-    assert [event["kind"] for event in shown["history"]] == ["decision", "approval"]
-    assert shown["options"]["void"] == {"refusal": None, "people": 1}
+    data = json.loads(run("show", "risky", "--json").stdout)
+    assert data["approvals"] == [{"action": "release", "operator": "ann"}]
+    assert [event["kind"] for event in data["history"]] == ["decision", "approval"]
+    assert data["options"]["void"] == {"refusal": None, "people": 1, "confirms": False}
 
 
 def test_outside_text_cannot_act_on_the_terminal(ledger):
@@ -92,7 +96,7 @@ def test_outside_text_cannot_act_on_the_terminal(ledger):
     ledger.gate.handle(deposit(ref, memo="\x1b]0;x\x07", extra={"\x1b": "\u202e"}))
     acting = "rescreen", ref, "--operator", "\x1b[1m", "--reason", "\x9b\r"
 
-    for command in (acting, ["status"], ["holds"], ["show", ref], ["export"]):
+    for command in (acting, ["status"], ["holds"], ["show", ref], ["export"], ["find", ref]):
         printed = CliRunner().invoke(app, ["gate", "--app", "myledger:gate", *command], color=True)
         assert printed.exit_code == 0
         assert printed.output.replace("\n", "").isprintable()
@@ -109,6 +113,84 @@ def test_each_action_says_what_came_of_it(ledger):
     assert ledger.books.routed == [("out1", "p")]
 
 
+def test_find_tries_the_ref_the_hash_the_customer_and_the_sender(ledger):
+    for ref, fields in {
+        "by hash": {"tx_hash": "ABC1"},
+        "0xabc1": {"customer_ref": "0xabc1"},
+        "by customer": {"customer_ref": "0xabc1"},
+        "other case": {"customer_ref": "0xABC1"},
+        "by sender": {"from_address": "0xAbC1"},
+    }.items():
+        ledger.gate.handle(deposit(ref, **fields))
+        time.sleep(0.001)
+
+    lines = run("find", "0xabc1 ", "--json").stdout.splitlines()
+
+    refs = [json.loads(line)["deposit_ref"] for line in lines]
+    assert refs == ["by sender", "by customer", "0xabc1", "by hash"]
+    assert cells(run("find", "risky"))[0][:5] == ["risky", "HELD", "RISK", "7351.25", "USDC"]
+    assert "No case has that" in run("find", "nobody").stdout
+
+
+def test_show_lists_twins_on_both_sides_and_what_a_conflict_changed(ledger):
+    for ref, index in {"first": 0, "again": 0, "moved": 37}.items():
+        ledger.gate.handle(deposit(ref, tx_hash="0xab", transfer_index=index))
+    with pytest.raises(ConflictingDeposit):
+        ledger.gate.handle(deposit("risky", asset="USDC", amount="7"))
+
+    assert "again HELD DUPLICATE_TRANSFER 7351.25 the same transfer" in shown("first")
+    assert "first CREDITED - 7351.25 perhaps the same transfer" in shown("moved")
+    assert 'conflict amount: "7351.25" came again as "7"' in shown("risky")
+    twins = json.loads(run("show", "first", "--json").stdout)["twins"]
+    assert [twin["deposit_ref"] for twin in twins] == ["again", "moved"]
+
+
+def test_show_folds_repeats_until_a_person_acts(ledger):
+    ledger.service.answer = 503
+    for _ in range(2):
+        ledger.gate.sweep(early=True, seconds=LONG)
+    run("note", "out1", *ANN)
+    ledger.gate.sweep(early=True, seconds=LONG)
+
+    before, after = shown("out1").split('note operator="ann" reason="checked"')
+
+    assert (before.count("HOLD (round 0"), "3 times, the last at" in before) == (1, True)
+    assert (after.count("HOLD (round 0"), "times" in after) == (1, False)
+
+
+def test_an_old_release_waits_for_its_confirmation_and_can_be_withdrawn(ledger):
+    ledger.books.pass_time(2 * 86400)
+    assert "by 2 people, and a fresh screening must confirm it" in shown("risky")
+    run("release", "risky", *ANN)
+
+    assert "still HELD. A sweep credits it once" in run("release", "risky", *BOB).stdout
+    assert "waits for a screening to confirm it" in run("holds").stdout
+    assert run("withdraw", "risky", *ANN).stdout == "risky: withdrawn. It is HELD, as WITHDRAWN.\n"
+    run("sweep")
+    assert "risky" not in ledger.books.credited
+
+
+def test_two_commands_rescreen_every_hold_with_a_cause(ledger):
+    ledger.service.answer = REVIEW | {"reason_code": "NEW"}
+    for ref in "xyz":
+        ledger.gate.handle(deposit(ref))
+    assert run("note", "z", *ANN).stdout == "z: noted.\n"
+    bulk = "rescreen", "--cause", "NEW"
+
+    assert "Approved 2 for a fresh screening. 2 wait until someone" in run(*bulk, *ANN).stdout
+    assert "Approved 0" in run(*bulk, *ANN).stdout
+    assert json.loads(run(*bulk, *BOB, "--json").stdout) == {"approved": 2}
+    assert [ledger.gate.get(ref).round for ref in "xyz"] == [1, 1, 0]
+
+
+def test_an_entry_in_the_books_stops_a_release_and_a_routing(ledger):
+    ledger.books.query("INSERT INTO postings VALUES ('risky', '1'), ('out1', '1')")
+    run("release", "risky", *ANN)
+
+    assert "now waits as ALREADY_POSTED" in run("release", "risky", *BOB, code=1).stderr
+    assert "already have an entry" in run("reject", "out1", "--pool", "p", *ANN).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
@@ -118,6 +200,12 @@ def test_each_action_says_what_came_of_it(ledger):
         (["void", "out1", "--operator", " ", "--reason", "x"], 2, "--operator is blank"),
         (["void", "out1", "--operator", "ann"], 2, "--reason"),
         (["requeue", *ANN], 2, "either REF or --cause"),
+        (["rescreen", "risky", "--cause", "RISK", *ANN], 2, "either REF or --cause"),
+        (["rescreen", "--cause", "RISK", *ANN], 1, "needs a judgement of its own"),
+        (["withdraw", "risky", *ANN], 1, "no approval and no release is waiting"),
+        (["reject", "risky", "--pool", "q", *ANN], 1, "the pool must be one of p"),
+        (["find", " "], 2, "TEXT is blank"),
+        (["export", "--until", "2999-01-01"], 2, "--until must be at least 60 s in the past"),
         (["sweep", "--forever", "--per-second", "nan"], 2, "--per-second must be above 0"),
         (["sweep", "--forever", "--seconds", "1"], 2, "don't go together"),
         (["export", "--since", "1/11/2026"], 2, "like 2026-11-01"),
@@ -191,6 +279,7 @@ def test_app_may_also_follow_the_command(ledger, monkeypatch):
 
 
 def test_export_prints_events_between_two_times(ledger):
+    ledger.books.query("UPDATE foreshock_gate_events SET at = at - 60")
     events = [json.loads(line) for line in run("export").stdout.splitlines()]
 
     assert [event["record"]["verdict"] for event in events] == ["HOLD", "HOLD", "HOLD", "CREDIT"]

@@ -2,12 +2,14 @@
 
 import io
 import json
+import threading
 
 import pytest
 from django.core.management import CommandError, call_command, execute_from_command_line
 
 from foreshock.cli.gate import COMMANDS
 from tests.gate.service import REVIEW
+from tests.support import eventually
 
 pytestmark = pytest.mark.parametrize("alias", ["default"], indirect=True)
 
@@ -45,6 +47,22 @@ def test_a_failure_is_a_command_error_with_its_exit_code(deliver, arguments, cod
     with pytest.raises(CommandError, match=message) as raised:
         foreshock(*arguments)
     assert raised.value.returncode == code
+
+
+def test_only_a_status_that_owns_its_process_may_end_it(gate, monkeypatch):
+    watched = []
+
+    def summary():
+        watched.append("foreshock-watchdog" in [thread.name for thread in threading.enumerate()])
+        return []
+
+    monkeypatch.setattr(gate, "summary", summary)
+    eventually(lambda: all(each.name != "foreshock-watchdog" for each in threading.enumerate()))
+
+    foreshock("status")
+    execute_from_command_line(["manage.py", "foreshock", "status"])
+
+    assert watched == [False, True]
 
 
 @pytest.mark.parametrize("line", ["foreshock", "foreshock --help", "help foreshock"])

@@ -8,6 +8,7 @@ import click
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from .....cli.gate import COMMANDS
+from .....cli.watchdog import owns_the_process
 from ...conf import load_gate
 
 _GROUP = click.Group(commands=COMMANDS, help="Watch, sweep and review the ledger's holds.")
@@ -22,6 +23,11 @@ _TAKE_A_VALUE = {
 class Command(BaseCommand):
     help = _GROUP.help or ""
     requires_system_checks = ("foreshock_gate",)
+    _is_the_program = False
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        self._is_the_program = True
+        super().run_from_argv(argv)
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         """Take Django's own options, such as --settings, and leave the rest to the commands."""
@@ -42,6 +48,7 @@ class Command(BaseCommand):
         self.handle("--help")
 
     def handle(self, *args: str, **options: Any) -> None:
+        token = owns_the_process.set(self._is_the_program)
         # As call_command() expects: output goes where it says, and a failure is a CommandError.
         with redirect_stdout(self.stdout._out), redirect_stderr(self.stderr._out):
             try:
@@ -52,3 +59,5 @@ class Command(BaseCommand):
                 raise CommandError(error.format_message(), returncode=error.exit_code) from None
             except click.Abort:
                 raise CommandError("Interrupted.") from None
+            finally:
+                owns_the_process.reset(token)
