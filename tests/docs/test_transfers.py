@@ -9,18 +9,19 @@ from foreshock.testing import Sandbox
 from tests.support.docs import blocks
 
 PAGE = "docs/transfers.md"
-CSV = """\
+SENDER, DEPOSITS, HOT, STRANGER = ("0x" + digit * 40 for digit in "abcd")
+CSV = f"""\
 token_address,from_address,to_address,value,transaction_hash,log_index,block_number
-0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2,0xAA,0xBB,123456789012345678901234567890123,0xF1,7,1
-0xfa4e,0xaa,0xbb,1,0xf1,9,1
-0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48,0xaa,0xbb,250000000,0xf1,8,1
+0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2,{SENDER},{DEPOSITS.upper()},123456789012345678901234567890123,0xF1,7,1
+{STRANGER},{SENDER},{DEPOSITS},1,0xf1,9,1
+0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48,{SENDER}, {DEPOSITS} ,250000000,0xf1,8,1
 """
-OURS = {"0xbb", "0xcc", "1Ours", "1Change", "rOurs", "rHot"}
+OURS = {DEPOSITS, HOT, "1Ours", "1Change", "rOurs", "rHot"}
 FINAL_BLOCK = 1000
 USDC = {
     "token_address": "0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",
-    "from_address": "0xaa",
-    "to_address": "0xbb",
+    "from_address": SENDER,
+    "to_address": DEPOSITS,
     "value": 250_000_000,
     "transaction_hash": "0xf1",
     "log_index": 110,
@@ -33,7 +34,7 @@ def page(tmp_path, monkeypatch):
     """What the page's examples define, once they have run on a small export."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "transfers.csv").write_text(CSV, encoding="utf-8-sig")
-    (tmp_path / "addresses.txt").write_text("0xBB\r\n", encoding="utf-8-sig")
+    (tmp_path / "addresses.txt").write_text(f"{DEPOSITS.upper()}\r\n", encoding="utf-8-sig")
     names = {}
     exec("\n".join(blocks(PAGE, "python")), names)
     return names
@@ -53,7 +54,7 @@ def test_an_export_is_converted_and_sent_exactly(capsys, page, run_console_block
 
 
 def test_a_malformed_row_leaves_no_partial_file(page, tmp_path):
-    with pytest.raises(ValueError, match="digits"):
+    with pytest.raises(ValueError, match=r"row 2 .* digits"):
         page["convert"]([USDC, USDC | {"value": "2.5E+8"}], "partial.jsonl", OURS, FINAL_BLOCK)
     assert not (tmp_path / "partial.jsonl").exists()
 
@@ -67,12 +68,13 @@ def test_each_spelling_of_a_log_index_gives_one_ref(page, index):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"to_address": "0xdd"}, "not to us"),
+        ({"to_address": STRANGER}, "not to us"),
         ({"block_number": hex(FINAL_BLOCK + 1)}, "not final"),
-        ({"from_address": "0xCC"}, "from us"),
+        ({"from_address": HOT.upper()}, "from us"),
         ({"from_address": "0x" + "0" * 40}, "unnamed sender"),
         ({"from_address": ""}, "unnamed sender"),
         ({"from_address": None}, "unnamed sender"),
+        ({"from_address": "sender.eth"}, "is no address"),
     ],
 )
 def test_a_token_transfer_is_refused(page, change, reason):
