@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from .._errors import needs_extra
+from ._migrations import drivers, schema2
 from ._store import READ_ONLY, Activity, Mode, Session, sqlstate
 
 with needs_extra("sqlalchemy"):
@@ -13,10 +14,15 @@ with needs_extra("sqlalchemy"):
 
     from . import _guards, _tables
 
-__all__ = ["SQLAlchemyStore"]
+__all__ = ["SQLAlchemyStore", "upgrade_tables"]
 
 _OLDEST_SQLITE = (3, 24)  # For ON CONFLICT.
 _SCHEMA_LOCK = 0xF07E540C6A7E
+_UNSTAMPED = 0  # Empty tables that Alembic made from `metadata`.
+_HOW_TO_UPGRADE = (
+    "call store.create_tables(), or upgrade_tables(op.get_bind()) in an Alembic revision. "
+    "See docs/upgrading.md"
+)
 _AUTOCOMMITS = (
     "the engine autocommits, so a credit could not commit together with its case: "
     "give the gate an engine with transactions"
@@ -36,13 +42,10 @@ class SQLAlchemyStore:
                 f"not {type(engine).__name__}: the gate runs its own transactions"
             )
         dialect = engine.dialect
-        if dialect.name not in ("sqlite", "postgresql"):
-            raise ValueError(f"the gate runs on SQLite and PostgreSQL, not on {dialect.name}")
+        _check_database(dialect)
         if dialect.is_async:
             raise ValueError("the gate needs a synchronous driver, such as psycopg")
         self._is_sqlite = dialect.name == "sqlite"
-        if self._is_sqlite and dialect.loaded_dbapi.sqlite_version_info < _OLDEST_SQLITE:
-            raise ValueError("the gate needs SQLite 3.24 or later")
         level = engine.get_execution_options().get("isolation_level") or getattr(
             dialect, "_on_connect_isolation_level", None
         )
@@ -55,17 +58,12 @@ class SQLAlchemyStore:
         self._schema_is_checked = False
 
     def create_tables(self) -> None:
-        """Create what is missing. Any number of processes may do so at once."""
+        """Create the tables, or upgrade older ones. Any number of processes may do so at once."""
         with self._connect() as db, db.begin():
             if not self._is_sqlite:
                 _refuse_autocommit(db)
                 db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
-            elif not _driver(db).in_transaction:
-                db.exec_driver_sql("BEGIN IMMEDIATE")
-            self.metadata.create_all(db)
-            if not _check_schema(db):
-                db.execute(_tables.schema.insert().values(version=_tables.SCHEMA_VERSION))
+            upgrade_tables(db)
 
     @contextmanager
     def transaction(self, mode: Mode) -> Iterator[Session]:
@@ -133,6 +131,29 @@ class SQLAlchemyStore:
         return self.engine.connect()
 
 
+def upgrade_tables(connection: sa.Connection) -> None:
+    """Do what `create_tables()` does, in a transaction that the caller commits.
+
+    It is for an Alembic revision: `upgrade_tables(op.get_bind())`.
+    """
+    db = connection
+    if not isinstance(db, sa.Connection):
+        raise TypeError(
+            f"upgrade_tables takes a Connection, not {type(db).__name__}. "
+            "It reads the cases, so it can't run under Alembic's --sql"
+        )
+    _check_database(db.dialect)
+    session = _Session(db)
+    _lock_schema(session)
+    version = _stored_version(db)
+    if version == 1:
+        kind = drivers.Postgres if session.is_postgres else drivers.SQLite
+        schema2.migrate(kind(_driver(db), db.dialect.paramstyle, session.schema_prefix))
+    _tables.metadata.create_all(db)
+    if version != _tables.SCHEMA_VERSION:
+        _tables.stamp(db)
+
+
 class _Session:
     """A `Session`. `_store.py` says what each method must do."""
 
@@ -162,6 +183,27 @@ class _Session:
         return sql.replace("?", "%s") if self.is_postgres else sql
 
 
+def _check_database(dialect: sa.Dialect) -> None:
+    if dialect.name not in ("sqlite", "postgresql"):
+        raise ValueError(f"the gate runs on SQLite and PostgreSQL, not on {dialect.name}")
+    if dialect.name == "sqlite" and dialect.loaded_dbapi.sqlite_version_info < _OLDEST_SQLITE:
+        raise ValueError("the gate needs SQLite 3.24 or later")
+
+
+def _lock_schema(session: _Session) -> None:
+    db = session.db
+    if session.is_postgres:
+        _refuse_autocommit(db)
+        db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+        return
+    db.exec_driver_sql("SELECT 1")  # An application's own listener may begin the transaction.
+    driver: Any = db.connection.driver_connection  # Alembic's engine may be asynchronous.
+    if getattr(driver, "autocommit", None) is True:
+        raise RuntimeError(_AUTOCOMMITS)
+    if not driver.in_transaction:
+        db.exec_driver_sql("BEGIN IMMEDIATE")  # Python's driver would commit each ALTER.
+
+
 def _lock_sqlite(session: _Session) -> None:
     # It changes no row, but takes the write lock, in whichever way the driver begins.
     session.run(f"UPDATE {session.schema_prefix}foreshock_gate_cases SET version = version WHERE 0")
@@ -178,25 +220,44 @@ def _driver(db: sa.Connection) -> Any:
     return db.connection.dbapi_connection
 
 
-def _check_schema(db: sa.Connection) -> int | None:
-    """Return the stored version. There is none if Alembic made the tables."""
+def _check_schema(db: sa.Connection) -> None:
+    version = _stored_version(db)
+    if version is None:
+        raise RuntimeError(f"this database has none of the gate's tables: {_HOW_TO_UPGRADE}")
+    if version == _UNSTAMPED:
+        raise RuntimeError(f"foreshock_gate_schema has no version: {_HOW_TO_UPGRADE}")
+    if version == 1:
+        raise RuntimeError(
+            "foreshock_gate_cases has schema version 1, from foreshock 0.2. "
+            f"Stop that version's workers, and {_HOW_TO_UPGRADE}"
+        )
+
+
+def _stored_version(db: sa.Connection) -> int | None:
+    """Return the tables' version, or None if there are none. Raise if nothing can use them."""
     name = db.schema_for_object(_tables.schema)
     inspector = sa.inspect(db)
-    if not inspector.has_table(_tables.schema.name, name):
+    stamp: int | None = None
+    if inspector.has_table(_tables.schema.name, name):
+        stamp = db.scalar(sa.select(sa.func.max(_tables.schema.c.version)))
+    if stamp is not None and stamp > _tables.SCHEMA_VERSION:
         raise RuntimeError(
-            "this database has none of the gate's tables: call store.create_tables(), "
-            "or run your migrations"
-        )
-    version: int | None = db.scalar(sa.select(sa.func.max(_tables.schema.c.version)))
-    if version is not None and version > _tables.SCHEMA_VERSION:
-        raise RuntimeError(
-            f"the gate's tables have schema version {version}, and this foreshock knows only "
+            f"the gate's tables have schema version {stamp}, and this foreshock knows only "
             f"version {_tables.SCHEMA_VERSION}: upgrade foreshock"
         )
+    if not inspector.has_table(_tables.cases.name, name):
+        return None
+    # Under Alembic, 0.2 stored no version.
     columns = {column["name"] for column in inspector.get_columns(_tables.cases.name, name)}
-    if "hold_kind" not in columns:
+    if columns.isdisjoint({"to_key", "hold_kind", "fencing_token"}):
+        return 1
+    if stamp == _tables.SCHEMA_VERSION:
+        return stamp
+    has_cases = db.scalar(sa.select(_tables.cases.c.id).limit(1)) is not None
+    if has_cases or columns != set(_tables.cases.c.keys()):
         raise RuntimeError(
-            "foreshock_gate_cases has schema version 1, from foreshock 0.2: stop its workers, "
-            "and call store.create_tables() or run your migration. See docs/upgrading.md"
+            "foreshock_gate_cases has columns of schema 2, but its cases were never upgraded, as "
+            "after a revision that Alembic autogenerated. "
+            f"Restore your backup, and {_HOW_TO_UPGRADE}"
         )
-    return version
+    return _UNSTAMPED

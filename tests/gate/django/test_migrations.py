@@ -10,7 +10,7 @@ import pytest
 from django.core.management import call_command
 from django.db import connections
 
-from foreshock.gate._store import EventRow, Row
+from foreshock.gate._row import EventRow, Row
 from foreshock.gate.django.models import Case, Event
 from tests.gate import test_fixtures as shared
 from tests.gate.django.books import books_at

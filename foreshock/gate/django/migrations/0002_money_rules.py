@@ -1,4 +1,30 @@
+from typing import Any, NoReturn
+
 from django.db import migrations, models
+from django.db.migrations.exceptions import IrreversibleError
+
+from foreshock.gate._migrations import drivers, schema2
+
+
+def upgrade(apps: object, schema_editor: Any) -> None:
+    connection = schema_editor.connection
+    kind = drivers.Postgres if connection.vendor == "postgresql" else drivers.SQLite
+    schema2.migrate(kind(connection.connection, connection.Database.paramstyle))
+
+
+def refuse_to_downgrade(apps: object, schema_editor: object) -> NoReturn:
+    raise IrreversibleError(
+        "The gate's tables can't go back to foreshock 0.2, which would credit deposits that are "
+        "now held. Fix forward, or restore a backup if nothing has been booked since."
+    )
+
+
+def added(name: str, field: "models.Field[Any, Any]") -> migrations.AddField:
+    return migrations.AddField(model_name="case", name=name, field=field)
+
+
+def indexed(name: str, *fields: str) -> migrations.AddIndex:
+    return migrations.AddIndex(model_name="case", index=models.Index(fields=fields, name=name))
 
 
 class Migration(migrations.Migration):
@@ -21,144 +47,39 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "deposits",
             },
         ),
-        migrations.RenameField(
-            model_name="case",
-            old_name="claim",
-            new_name="fencing_token",
-        ),
-        migrations.RenameField(
-            model_name="case",
-            old_name="basis",
-            new_name="hold_kind",
-        ),
-        migrations.RemoveField(
-            model_name="case",
-            name="asked_at",
-        ),
-        migrations.RemoveField(
-            model_name="case",
-            name="ever_rejected",
-        ),
-        migrations.RemoveField(
-            model_name="case",
-            name="rescreened_round",
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="amount_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="answer",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="asset_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="conflicts",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="customer_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="failing_since",
-            field=models.FloatField(null=True),
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="from_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="is_flagged",
-            field=models.BooleanField(default=False),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="is_taken_over",
-            field=models.BooleanField(default=False),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="network_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="release",
-            field=models.TextField(null=True),
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="review_key",
-            field=models.TextField(null=True),
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="screened_at",
-            field=models.FloatField(null=True),
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="service_named_pool",
-            field=models.BooleanField(default=False),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="to_key",
-            field=models.TextField(default=""),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="was_held",
-            field=models.BooleanField(default=False),
-            preserve_default=False,
-        ),
-        migrations.AddField(
-            model_name="case",
-            name="was_undated",
-            field=models.BooleanField(default=False),
-            preserve_default=False,
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                fields=["tx_key", "to_key", "amount_key"], name="foreshock_gate_payment"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(
-                fields=["tx_key", "customer_key", "amount_key"], name="foreshock_gate_payee"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(fields=["customer_key", "id"], name="foreshock_gate_customer"),
-        ),
-        migrations.AddIndex(
-            model_name="case",
-            index=models.Index(fields=["from_key", "id"], name="foreshock_gate_sender"),
+        migrations.SeparateDatabaseAndState(
+            database_operations=[
+                migrations.RunPython(upgrade, refuse_to_downgrade, hints={"model_name": "case"})
+            ],
+            state_operations=[
+                migrations.RemoveField(model_name="case", name="claim"),
+                migrations.RemoveField(model_name="case", name="basis"),
+                migrations.RemoveField(model_name="case", name="asked_at"),
+                migrations.RemoveField(model_name="case", name="rescreened_round"),
+                migrations.RemoveField(model_name="case", name="ever_rejected"),
+                added("to_key", models.TextField()),
+                added("customer_key", models.TextField()),
+                added("from_key", models.TextField()),
+                added("amount_key", models.TextField()),
+                added("network_key", models.TextField()),
+                added("asset_key", models.TextField()),
+                added("fencing_token", models.BigIntegerField()),
+                added("hold_kind", models.TextField(null=True)),
+                added("failing_since", models.FloatField(null=True)),
+                added("answer", models.TextField()),
+                added("screened_at", models.FloatField(null=True)),
+                added("was_undated", models.BooleanField()),
+                added("review_key", models.TextField(null=True)),
+                added("service_named_pool", models.BooleanField()),
+                added("release", models.TextField(null=True)),
+                added("is_flagged", models.BooleanField()),
+                added("was_held", models.BooleanField()),
+                added("conflicts", models.TextField()),
+                added("is_taken_over", models.BooleanField()),
+                indexed("foreshock_gate_payment", "tx_key", "to_key", "amount_key"),
+                indexed("foreshock_gate_payee", "tx_key", "customer_key", "amount_key"),
+                indexed("foreshock_gate_customer", "customer_key", "id"),
+                indexed("foreshock_gate_sender", "from_key", "id"),
+            ],
         ),
     )
