@@ -1,55 +1,46 @@
+"""The gate's reference, against the code."""
+
 import re
-import subprocess
-import sys
+
+import pytest
 
 from foreshock.cli.gate import COMMANDS
 from foreshock.gate import Case, Gate
-from tests.support import run_python
+from foreshock.gate._row import Answer, HoldKind, Row, State
+from foreshock.gate._rules import actions
+from foreshock.gate._rules.steps import Policy
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate.md"
+POLICY = Policy(approvals=2, lease=60, max_verdict_age=100, routes=True)
 
 
-def test_the_examples_run(tmp_path, run_console_blocks):
-    module, *steps = blocks(PAGE, "python")
-    (tmp_path / "myledger.py").write_text(module)
-    program = "\n".join(["from myledger import *", *steps])
+def drawn_actions():
+    """Yield (from, action, people, to) for each action in the diagram of a case's states."""
+    (diagram,) = [each for each in blocks(PAGE, "mermaid") if each.startswith("stateDiagram")]
+    group = set(re.findall(r"(\w+) -->", re.search(r"as HELD \{(.*?)\}", diagram, re.DOTALL)[1]))
+    for source, target, label in re.findall(r"(\w+) --> (\w+): (.*)", diagram):
+        for action, people in re.findall(r"(\w+) \((\d)\)", label):
+            for kind in group if source == "HELD" else [source]:
+                yield kind, action, int(people), target
 
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
-    run_console_blocks(PAGE)
+
+def carried_out(kind, action):
+    """Return how many people an action takes on a recent screening, and where it leads."""
+    state = {HoldKind.VOID: State.VOID, HoldKind.UNROUTED: State.REJECTED}.get(kind, State.HELD)
+    known = {"answer": Answer.READ, "screened_at": 0}
+    row = Row(deposit_ref="a", request="{}", received_at=0, state=state, hold_kind=kind, **known)
+    for people, name in enumerate(["ann", "bob"], 1):
+        row = actions.acted(row, action, actions.Request(name, "why", "pool"), [], 0, POLICY).new
+        if row.approvals == "[]":
+            return people, row.hold_kind or row.state
+    pytest.fail(f"two people could not {action} a case that waits as {kind}")
 
 
-def test_an_alembic_revision_makes_tables_that_work(tmp_path, database_url, docs_environment):
-    setting = re.search(r"`(target_metadata = .*?)`", PAGES[PAGE])[1]
-    program = """
-        import os, sys
-        from pathlib import Path
-        import sqlalchemy as sa
-        from alembic import command, config
-        from foreshock import Client, Deposit
-        from foreshock.gate import Gate
-        from foreshock.gate.sqlalchemy import SQLAlchemyStore
+def test_the_diagram_has_just_the_actions_of_the_rules_table():
+    table = [(kind, action) for kind, allowed in actions.ALLOWED.items() for action in allowed]
 
-        folder, url, setting = sys.argv[1:]
-        os.chdir(folder)
-        command.init(config.Config("alembic.ini"), "migrations")
-        env = Path("migrations/env.py")
-        names = "from __main__ import sa, SQLAlchemyStore; your_metadata = sa.MetaData(); "
-        env.write_text(env.read_text().replace("target_metadata = None", names + setting))
-        alembic = config.Config("alembic.ini")
-        alembic.set_main_option("sqlalchemy.url", url.replace("%", "%%"))
-        command.revision(alembic, autogenerate=True)
-        command.upgrade(alembic, "head")
-        command.check(alembic)
-
-        client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
-        gate = Gate(client, SQLAlchemyStore(sa.create_engine(url)), credit=lambda db, deposit: None)
-        print(gate.handle(Deposit("a")).state)
-    """
-
-    assert run_python(program, str(tmp_path), database_url, setting).endswith("CREDITED")
-    (revision,) = (tmp_path / "migrations/versions").glob("*.py")
-    assert revision.read_text().count("postgresql_where") >= 3
+    assert sorted(drawn_actions()) == sorted((*each, *carried_out(*each)) for each in table)
 
 
 def test_every_method_field_and_option_is_on_the_page():

@@ -34,6 +34,13 @@ def test_the_task_and_the_endpoint():
     receive(fields | {"deposit_ref": "c", "customer_ref": ""})
     assert [gate.get(ref).state for ref in "abc"] == ["CREDITED", "CREDITED", "HELD"]
 
+def test_only_a_wrong_message_is_final():
+    import pytest
+
+    for message in (["a"], {"deposit_ref": "a", "amount": 1.5}, {"deposit_ref": "a", "amout": "1"}):
+        with pytest.raises(InvalidDeposit):
+            take_deposit.apply([message]).get()
+
 def test_the_orm_posts_in_the_gates_transaction():
     def then_fail(db, deposit):
         credit_with_orm(db, deposit)
@@ -41,7 +48,7 @@ def test_the_orm_posts_in_the_gates_transaction():
 
     for ref, callback in (("orm_kept", credit_with_orm), ("orm_undone", then_fail)):
         one = Deposit(ref, asset="ETH", amount="1", customer_ref="c")
-        Gate(client, store, credit=callback).handle(one)
+        Gate(client, store, credit=callback, posted=posted).handle(one)
     with engine.connect() as db:
         assert [row.ref for row in db.execute(entries.select()) if "orm" in row.ref] == ["orm_kept"]
 """
@@ -115,13 +122,26 @@ def listens(port):
 
 @pytest.fixture
 def send_task(site, monkeypatch):
-    """Starts Redis, a worker with four slots, and beat. Returns a function that sends a deposit."""
+    """Starts Redis, a worker with a short time limit, and beat. Returns a function that sends."""
     redis = require(shutil.which("redis-server"), "no Redis: install the redis-server package")
     with tempfile.TemporaryDirectory() as folder:  # pytest's own path is too long for a socket.
         site.start(redis, "--port", "0", "--unixsocket", f"{folder}/redis", "--save", "")
         site.logs("(?i)ready to accept connections")
         monkeypatch.setenv("CELERY_BROKER_URL", f"redis+socket://{folder}/redis")
-        site.start(sys.executable, "-m", "celery", "-A", "tasks", "worker", "-c", "4", "-l", "info")
+        site.start(
+            sys.executable,
+            "-m",
+            "celery",
+            "-A",
+            "tasks",
+            "worker",
+            "-c",
+            "4",
+            "-l",
+            "info",
+            "--time-limit",
+            "3",
+        )
         site.start(sys.executable, "-m", "celery", "-A", "tasks", "beat")
         with closing(Celery(set_as_current=False)) as sender:
             yield lambda ref: sender.send_task("take_deposit", [fields(ref)]).id
@@ -144,6 +164,12 @@ def test_celery_takes_live_deposits_through_a_backlog_and_a_database_outage(site
     assert site.entries("backlog%") < 20_000
     eventually(lambda: site.entries("backlog%") > 200, LONG)  # It takes several sweeps.
     eventually(lambda: site.entries("live%") == 50, LONG)
+
+    with site.engine.begin() as db:
+        db.exec_driver_sql("LOCK TABLE foreshock_gate_cases")
+        site.logs(rf"{send_task('while-locked')}\] received")
+        time.sleep(7)  # Longer than the worker's own time limit.
+    eventually(lambda: site.entries("while-locked"), 60)
 
     site.server.stop()
     site.logs(rf"{send_task('while-down')}\] retry")

@@ -105,7 +105,14 @@ def test_an_outage(ledger, sandbox, pass_time):
 
 
 def test_an_expired_key(ledger, sandbox, pass_time):
-    deliver(Gate(sandbox.client(api_key="expired"), ledger.store, credit=ledger.credit))
+    deliver(
+        Gate(
+            sandbox.client(api_key="expired"),
+            ledger.store,
+            credit=ledger.credit,
+            posted=ledger.posted,
+        )
+    )
     with Procedure("An expired key") as run:
         run("status")
         sandbox.play("forbidden")
@@ -151,11 +158,23 @@ def test_a_dead_sweeper(ledger, sandbox, pass_time):
         run("status", "sweep")
 
 
-def test_a_failing_callback(ledger):
-    case = ledger.gate.handle(Deposit("dep_9", **MONEY | {"customer_ref": ""}))
-    assert case.cause == "CALLBACK_FAILED"
-    with Procedure("A failing callback") as run:
-        run("reject")
+def test_an_entry_that_was_there_before(ledger):
+    wrong, right = Deposit("dep_9", **MONEY), Deposit("dep_10", **MONEY)
+    for deposit in (wrong, right):
+        with ledger.engine.begin() as db:
+            ledger.credit(db, deposit)
+        assert ledger.gate.handle(deposit).cause == "ALREADY_POSTED"
+
+    ledger.gate.adopt(right, "CREDITED")
+    with ledger.engine.begin() as db:
+        db.execute(ledger.entries.delete().filter_by(ref="dep_9"))
+    with Procedure("An entry that was there before") as run:
+        run("requeue")
+    ledger.gate.sweep()
+
+    with ledger.engine.connect() as db:
+        postings = [(row.ref, row.amount) for row in db.execute(ledger.entries.select())]
+    assert (len(postings), list(ledger.gate.reconcile(postings))) == (2, [])
 
 
 def test_an_auditor_asks_for_last_month(ledger, capsys):
@@ -165,9 +184,10 @@ def test_an_auditor_asks_for_last_month(ledger, capsys):
         ledger.gate.release("risk_hold:3", operator=operator, reason="known customer")
     with ledger.engine.begin() as db:
         ledger.credit(db, Deposit("by_hand", **MONEY))
+        db.exec_driver_sql("UPDATE foreshock_gate_events SET at = at - 3 * 86400")
 
     def up_to_now(session):
-        days = (datetime.now(UTC).date() + timedelta(offset) for offset in (-1, 1))
+        days = (datetime.now(UTC).date() + timedelta(offset) for offset in (-5, -1))
         return re.sub(r"2026-\d\d-01", lambda _: str(next(days)), session)
 
     with Procedure("An auditor asks for last month", up_to_now) as run:
