@@ -1,4 +1,4 @@
-"""Serve the review desk on loopback, with a sandbox and some held deposits. Nothing is kept."""
+"""Serve the review desk on loopback, with a sandbox and a case of each kind. Nothing is kept."""
 
 import argparse
 import contextlib
@@ -13,41 +13,7 @@ import time
 import django
 from django.core.management import call_command
 
-from foreshock import Deposit
 from foreshock.testing import Sandbox
-
-# What the sandbox answers, and the deposit's ref, amount, asset and customer.
-DEPOSITS = [
-    ("credit", "dep_1001", "250", "USDC", "cus_517"),
-    ("risk_hold", "dep_1002", "48000", "USDC", "cus_780"),
-    ("risk_hold", "dep_1003", "12.5", "ETH", "cus_143"),
-    ("unknown_reason_hold", "dep_1004", "9900", "USDT", "cus_406"),
-    ("unknown_verdict", "dep_1005", "730.25", "USDC", "cus_669"),
-    ("reject", "dep_1006", "125000", "USDT", "cus_932"),
-    ("forbidden", "dep_1007", "0.84", "ETH", "cus_295"),
-    ("budget_exhausted", "dep_1008", "3200", "USDC", "cus_558"),
-    # A scenario in the ref is played for good, so this outage lasts.
-    ("credit", "unavailable:dep_1009", "560", "USDC", "cus_821"),
-]
-
-
-def deliver(gate, sandbox: Sandbox) -> None:
-    deliveries = []
-    for scenario, ref, amount, asset, customer in DEPOSITS:
-        fields = {
-            "network": "ethereum",
-            "asset": asset,
-            "amount": amount,
-            "customer_ref": customer,
-            "tx_hash": f"0x{secrets.token_hex(32)}",
-            "transfer_index": 0,
-            "from_address": f"0x{secrets.token_hex(20)}",
-            "to_address": f"0x{secrets.token_hex(20)}",
-        }
-        sandbox.play(scenario)
-        gate.handle(Deposit(ref, **fields))
-        deliveries.append(fields)
-    gate.handle(Deposit("dep_1010", **deliveries[0]))  # The first transfer again, under a new ref.
 
 
 def add_reviewers() -> dict[str, str]:
@@ -90,13 +56,14 @@ def main() -> None:
             FORESHOCK_API_KEY=sandbox.api_key,
         )
         django.setup()
+        from demo_cases import add_cases
         from ledger.gate import gate
 
         server = listen(port)
         for name in ("foreshock", "django.server"):
             logging.getLogger(name).setLevel(logging.CRITICAL)  # The desk shows every hold.
         call_command("migrate", verbosity=0)
-        deliver(gate, sandbox)
+        add_cases(gate, sandbox)
         passwords = add_reviewers()
         threading.Thread(target=server.serve_forever, daemon=True).start()
 

@@ -11,25 +11,21 @@ from django.test import Client
 from django.urls import path
 
 from .models import Entry
-from .tasks import sweep, take_deposit
 from .views import receive
 
 urlpatterns = [path("", receive)]
 
 
 @pytest.mark.urls(__name__)
-def test_the_tasks_and_the_view_credit(transactional_db):
+def test_the_view_credits_once_and_refuses_what_is_invalid(transactional_db):
     def post(fields):
         sender = Client(enforce_csrf_checks=True)
         return sender.post("/", fields, "application/json").status_code
 
-    fields = {"amount": "250", "customer_ref": "cus_1"}
-    take_deposit.apply([fields | {"deposit_ref": "task"}]).get()
-    sweep.apply().get()
-    fields["deposit_ref"] = "view"
+    fields = {"deposit_ref": "view", "amount": "250", "customer_ref": "cus_1"}
     deliveries = fields, fields, fields | {"amount": "251"}, fields | {"amount": 2.5}, "{"
     assert [post(each) for each in deliveries] == [202, 202, 422, 422, 422]
-    assert [entry.deposit_ref for entry in Entry.objects.all()] == ["task", "view"]
+    assert [entry.deposit_ref for entry in Entry.objects.all()] == ["view"]
 """
 
 

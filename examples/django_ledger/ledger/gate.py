@@ -1,6 +1,7 @@
 """The whole integration. Call `gate.handle(deposit)` for each delivery."""
 
 import os
+from collections.abc import Iterable
 
 from foreshock import Client, Deposit
 from foreshock.gate import Gate
@@ -26,5 +27,17 @@ def post(db: str, deposit: Deposit, account: str) -> None:
     )
 
 
+def posted(db: str, deposit: Deposit) -> Iterable[str]:
+    entries = Entry.objects.using(db).filter(deposit_ref=deposit.deposit_ref)
+    return entries.values_list("amount", flat=True)
+
+
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
-gate = Gate(client, DjangoStore(), credit=credit, route=route)
+gate = Gate(
+    client,
+    DjangoStore(),
+    credit=credit,
+    route=route,
+    posted=posted,
+    pools=["quarantine", "returns"],
+)

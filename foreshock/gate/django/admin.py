@@ -1,25 +1,27 @@
 """The review desk. It has two pages, and none of the admin's own that add, edit or delete."""
 
+import logging
 import re
 from collections.abc import Callable
 from typing import Any
 
-from django.contrib import admin
-from django.core.exceptions import BadRequest, PermissionDenied
-from django.db import connections, transaction
+from django import db
+from django.contrib import admin, messages
+from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
+from ..._telemetry import describe_error, emit
 from .conf import alias_of, load_gate
-from .desk import actions, history, queue, words
-from .desk.shown import Shown
+from .desk import actions, case_page, drafts, forms, queue_page, words
 from .models import Case
-from .queries import now_of, rows_of
 
-_ID = "[0-9]{1,18}"  # Fits a BIGINT.
+logger = logging.getLogger("foreshock.gate")
+
+_BULK_ACTIONS = {"requeue": actions.requeue_ticked, "rescreen": actions.rescreen_cause}
 
 
 @admin.register(Case)
@@ -30,90 +32,88 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     has_change_permission = has_delete_permission = has_add_permission
 
     def has_view_permission(self, request: HttpRequest, obj: object = None) -> bool:
-        return any(actions.may(request, action) for action in ("view", *words.ACTIONS))
+        return any(forms.may(request, action) for action in ("view", *words.ACTIONS))
 
     def get_urls(self) -> list[URLPattern]:
-        queue, case = self._guarded(self.queue_view), self._guarded(self.case_view)
         return [
-            path("", queue, name="foreshock_gate_case_changelist"),
+            path("", self._guarded(self.queue_view), name="foreshock_gate_case_changelist"),
             # For a foreign key to a case, the admin reverses this with a word in place of the id.
-            path("<object_id>/", case, name="foreshock_gate_case_change"),
+            path("<object_id>/", self._guarded(self.case_view), name="foreshock_gate_case_change"),
         ]
 
     def queue_view(self, request: HttpRequest) -> HttpResponse:
         gate = load_gate()
         if request.method == "POST":
-            self._permitted_action(request, among=["requeue"])
-            actions.requeue_all(gate, request, _selection(request, alias_of(gate)))
-            return redirect(request.get_full_path())
-        context = queue.context(gate, request.GET)
-        context["can_requeue"] = context["any_requeueable"] and actions.may(request, "requeue")
+            action = _posted_action(request, among=list(_BULK_ACTIONS))
+            if not forms.may(request, action):
+                return self._forbidden(request, action)
+            if _BULK_ACTIONS[action](gate, request):
+                return redirect(request.get_full_path())
+        context = queue_page.context(gate, request, drafts.draft_of(request))
         return self._page(request, "queue", "Deposit review queue", context)
 
     def case_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        if not re.fullmatch(_ID, object_id):
-            raise Http404("There is no such case.")
         gate = load_gate()
         cases = Case.objects.using(alias_of(gate))
-        if request.method == "POST":
-            action = self._permitted_action(request, among=list(words.ACTIONS))
-            case = cases.filter(id=object_id).first()
-            if case and actions.act(gate, request, action, case.deposit_ref):
-                return redirect(request.get_full_path())
-
-        # The row is read first, so the version in the forms is never newer than what is shown.
-        if not (rows := rows_of(cases.filter(id=object_id))):
+        case = cases.filter(id=object_id).first() if re.fullmatch(forms.ID, object_id) else None
+        if case is None:
             raise Http404("There is no such case.")
-        shown = Shown(rows[0], now_of(alias_of(gate)), gate.risk_levels)
-        offers, twin = actions.offers(gate, request, shown.case), shown.row.duplicate_of
-        twins = rows_of(cases.filter(deposit_ref=twin)) if twin else []
-        context = {
-            "shown": shown,
-            "case": shown.case,
-            "twins": [Shown(row, shown.now, gate.risk_levels) for row in twins],
-            "history": history.told(gate.history(shown.row.deposit_ref)),
-            "allowed": [offer for offer in offers if not offer.refusal],
-            "refused": [offer for offer in offers if offer.refusal],
-            "approvals": gate.approvals,
-            "typed": request.POST,  # A refusal must not cost the reviewer what they wrote.
-        }
+        if request.method == "POST":
+            action = _posted_action(request, among=list(words.ACTIONS))
+            if not forms.may(request, action):
+                return self._forbidden(request, action)
+            if actions.act_on_case(gate, request, action, case.deposit_ref):
+                return redirect(request.get_full_path())
+        context = case_page.context(gate, request, case.deposit_ref, drafts.draft_of(request))
         return self._page(request, "case", "Deposit review", context)
 
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         @require_http_methods(["GET", "HEAD", "POST"])
         def checked(request: HttpRequest, **arguments: str) -> HttpResponse:
             if not self.has_view_permission(request):
-                raise PermissionDenied
-            return view(request, **arguments)
+                return self._forbidden(request, "view")
+            try:
+                return view(request, **arguments)
+            except db.Error as error:
+                emit(logger, logging.ERROR, "The desk's database raised %s", describe_error(error))
+                return self._problem(request, words.NO_DATABASE, status=503)
 
-        guarded = self.admin_site.admin_view(checked)  # This adds the login and the CSRF check.
-        for alias in connections:  # The gate commits for itself, whatever ATOMIC_REQUESTS says.
-            guarded = transaction.non_atomic_requests(using=alias)(guarded)
+        guarded = drafts.admin_view(self.admin_site, checked)
+        for alias in db.connections:  # The gate commits for itself, whatever ATOMIC_REQUESTS says.
+            guarded = db.transaction.non_atomic_requests(using=alias)(guarded)
         return guarded
 
-    def _permitted_action(self, request: HttpRequest, among: list[str]) -> str:
-        action = request.POST.get("action", "")
-        if action not in among:
-            raise BadRequest("This page has no such action.")
-        if not actions.may(request, action):
-            raise PermissionDenied
-        return action
+    def _forbidden(self, request: HttpRequest, action: str) -> HttpResponse:
+        return self._problem(request, words.no_permission(action), status=403)
+
+    def _problem(self, request: HttpRequest, problem: words.Words, status: int) -> HttpResponse:
+        """Make a page that needs no database, and still has the messages and what was typed."""
+        context = {
+            "problem": problem,
+            "draft": drafts.Draft.posted(request),
+            "can_view": self.has_view_permission(request),
+        }
+        response = self._page(request, "problem", problem.title, context)
+        response.status_code = status
+        return response
 
     def _page(
         self, request: HttpRequest, name: str, title: str, context: dict[str, Any]
     ) -> HttpResponse:
         request.current_app = self.admin_site.name
-        site = self.admin_site.each_context(request)
-        # Without the sidebar there is room for the queue. "Home" leads to the rest of the admin.
-        context = site | {"title": title, "is_nav_sidebar_enabled": False} | context
+        # Both requests of a double click may have left their message.
+        distinct = {str(message): message for message in messages.get_messages(request)}
+        frame = {
+            "title": title,
+            "messages": list(distinct.values()),
+            "is_nav_sidebar_enabled": False,  # The queue needs the room.
+        }
+        context = self.admin_site.each_context(request) | frame | context
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
 
 
-def _selection(request: HttpRequest, alias: str) -> list[tuple[str, int]]:
-    """Read the ticked boxes, each `id:version`, as refs and versions."""
-    ticked = [re.fullmatch(f"({_ID}):({_ID})", each) for each in request.POST.getlist("selected")]
-    if not all(ticked) or len(ticked) > queue.PAGE + 1:  # A search can add one row.
-        raise BadRequest("This is no selection from a page of the queue.")
-    versions = {int(match[1]): int(match[2]) for match in ticked if match}
-    refs = Case.objects.using(alias).filter(id__in=versions).values_list("id", "deposit_ref")
-    return [(ref, versions[id]) for id, ref in refs.order_by("id")]
+def _posted_action(request: HttpRequest, among: list[str]) -> str:
+    action = request.POST.get("action", "")
+    if action not in among:
+        raise BadRequest("This page has no such action.")
+    return action

@@ -1,16 +1,18 @@
-"""A case's events, told in sentences."""
+"""A case's events, in sentences."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import attrs
 
-from ..._case import Event
-from . import words
+from ... import Approval, Event
+from ..._folding import Run, fold
+from . import text, words
 
 _DONE = {
     "release": "Released by {approvers}, and credited",
+    "release_approved": "Release approved by {approvers}",
     "reject": "Rejected by {approvers}, to the pool “{pool}”",
     "rescreen": "Sent for a new screening by {approvers}",
     "requeue": "Requeued by {approvers}",
@@ -19,74 +21,143 @@ _DONE = {
 _CAVEATS = {
     "decision": "",
     "late_decision": "This answer came late, after the case had moved on.",
-    "stale_decision": "The verdict was too old to use, so a new screening was asked for.",
+    "kept_decision": "This answer was only recorded, and changed nothing.",
+    "stale_decision": "It was old, or of unknown age, so a new screening was asked for.",
     "unposted_decision": "Nothing was credited.",
 }
+_DELIVERIES = {
+    "conflict": "Delivered again, with other details",
+    "redelivered": "Delivered again after its void, and held",
+}
+_FAILURES = {
+    "credit": "The ledger failed to post the credit",
+    "route": "The ledger failed to move the money",
+    "on_change": "The ledger failed to send a notice",
+}
+# After one of these, no earlier approval is still waiting.
+_CANCELLING = ("approvals_cancelled", "withdraw", "already_posted", "duplicate")
 
 
-@attrs.define
+@attrs.frozen
 class Entry:
-    """One line of the history. It stands for `times` events that read the same."""
+    """One line of the history."""
 
     title: str
     text: str
-    first: Event
-    last: Event
-    times: int = 1
+    run: Run
+    is_cancelled: bool
 
     @property
     def reason(self) -> str | None:
-        return self.last.record.get("reason")
+        return self.run.last.record.get("reason")
 
     @property
     def answer(self) -> str | None:
-        """The service's own text, where a reviewer has to read it."""
-        record = self.last.record
-        return record["response_excerpt"] if record.get("cause") == "UNRECOGNIZED" else None
+        return _answer(self.run.last)
 
     @property
     def record(self) -> str:
-        return json.dumps(self.last.record, indent=2)
+        return json.dumps(self.run.last.record, indent=2)
 
 
-def told(events: Iterable[Event]) -> list[Entry]:
-    """Tell each event. An outage can leave thousands, so repeats are folded until a person acts."""
-    entries: list[Entry] = []
-    seen: dict[tuple[str, str], Entry] = {}
-    for event in events:
-        sentences = _sentences(event.kind, event.record)
-        entry = Entry(*sentences, event, event)
-        if entry.reason or entry.answer:
-            seen.clear()
-        if (earlier := seen.setdefault(sentences, entry)) is entry:
-            entries.append(entry)
-        else:
-            earlier.last, earlier.times = event, earlier.times + 1
+def action_of(event: Event) -> str | None:
+    """Name the action of a person that left this event, if one did."""
+    match event.kind:
+        case "approval":
+            return str(event.record["action"])
+        case "release_approved":
+            return "release"
+    return event.kind if event.kind in words.ACTIONS else None
+
+
+def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Event]:
+    """Find the approvals that neither wait nor led to their action.
+
+    It works back from those that wait, since 0.2.0 cancelled approvals without an event.
+    """
+    found = []
+    counting = list(waiting)
+    release_was_lost = False
+    for event in reversed(events):
+        action = action_of(event) or ""
+        if event.kind in _CANCELLING:
+            counting = []
+            release_was_lost = True
+        elif event.kind == "release_approved" and release_was_lost:
+            counting = []
+            found.append(event)
+        elif "approvers" in event.record:
+            counting = [Approval(action, name) for name in event.record["approvers"][:-1]]
+        elif event.kind == "approval":
+            approval = Approval(action, event.record["operator"])
+            if approval in counting:
+                counting.remove(approval)
+            else:
+                found.append(event)
+    return found
+
+
+def describe_history(events: Sequence[Event], cancelled: Collection[Event] = ()) -> list[Entry]:
+    entries = []
+    for run in fold(events, _wording):
+        title, explanation = _sentences(run.first.kind, run.first.record)
+        entries.append(Entry(title, explanation, run, is_cancelled=run.first in cancelled))
     return entries
+
+
+def _wording(event: Event) -> Hashable:
+    return _sentences(event.kind, event.record), _answer(event)
+
+
+def _answer(event: Event) -> str | None:
+    """Return the service's own text, where a reviewer has to read it."""
+    record = event.record
+    # A bulk action's record has a cause too, and no answer.
+    return record.get("response_excerpt") if record.get("cause") == "UNRECOGNIZED" else None
 
 
 def _sentences(kind: str, record: dict[str, Any]) -> tuple[str, str]:
     pool = record.get("pool")
     if kind in _CAVEATS:
-        title, text = _decision(record, posted=kind == "decision")
-        return title, f"{text} {_CAVEATS[kind]}".strip()
+        title, notes = _decision(record, posted=kind == "decision")
+        return title, f"{notes} {_CAVEATS[kind]}".strip()
     if kind in _DONE:
         return _DONE[kind].format(approvers=" and ".join(record["approvers"]), pool=pool), ""
+    return _other_event(kind, record)
+
+
+def _other_event(kind: str, record: dict[str, Any]) -> tuple[str, str]:
+    pool = record.get("pool")
     match kind:
         case "approval":
             where = "" if pool is None else f" to the pool “{pool}”"
             return f"{record['operator']} gave an approval to {record['action']} it{where}", ""
+        case "withdraw":
+            return f"Withdrawn by {record['operator']}", _approvals(record)
+        case "approvals_cancelled":
+            return "Approvals cancelled", _approvals(record)
+        case "note":
+            return f"Note by {record['operator']}", ""
         case "duplicate":
-            return "Held as a possible duplicate", f"It matches “{record['duplicate_of']}”."
+            twin = text.exact(record["duplicate_of"])
+            return "Held as a possible duplicate", f"It matches “{twin}”."
+        case "already_posted":
+            ref = text.exact(record["posted_under"])
+            return "Not booked, as the books already have an entry", f"It is under “{ref}”."
         case "adopt":
             state = words.STATES[record["state"]].title.lower()
-            return "Taken over from an earlier ledger", f"It was {state} there."
+            return "Taken over from the books or an earlier ledger", f"It was {state} there."
         case "routed":
             return "Money moved to " + ("a pool" if pool is None else f"the pool “{pool}”"), ""
         case "callback_failed":
-            work = "post the credit" if record["callback"] == "credit" else "move the money"
-            return f"The ledger failed to {work}", f"The error was {record['error']}."
-    return kind, ""
+            error = ": ".join(record[name] for name in ("error", "detail") if name in record)
+            return _FAILURES[record["callback"]], f"The error was {error}."
+    return _DELIVERIES.get(kind, kind), ""
+
+
+def _approvals(record: dict[str, Any]) -> str:
+    each = (f"{given['operator']}'s approval to {given['action']}" for given in record["approvals"])
+    return f"That ended {' and '.join(each)}."
 
 
 def _decision(record: dict[str, Any], *, posted: bool) -> tuple[str, str]:
@@ -102,7 +173,7 @@ def _decision(record: dict[str, Any], *, posted: bool) -> tuple[str, str]:
     if record["coverage_degraded"]:
         notes.append("The service reported a gap in its coverage.")
     title = {
-        "NONE": "Cleared by screening, and credited" if posted else "Cleared by screening",
+        "NONE": "Passed screening, and credited" if posted else "Passed screening",
         "ROUTE": "Rejected by screening",
         "REVIEW": "Held for review by screening",
         "REDECIDE": "The screening could not be completed",

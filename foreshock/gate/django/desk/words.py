@@ -9,34 +9,68 @@ class Words(NamedTuple):
 
 
 STATES = {
-    "HELD": Words("Held", "The money has not reached the customer."),
+    "HELD": Words("Held", "This deposit has not been credited."),
     "CREDITED": Words("Credited", "The money has reached the customer. This is final."),
     "REJECTED": Words("Rejected", "The customer will not be credited. This is final."),
-    "VOID": Words("Void", "It was closed, as there is no money behind it. This is final."),
+    "VOID": Words(
+        "Void", "It was closed as having no money of its own. Nothing was booked for it."
+    ),
 }
 
 STEPS = {
     "REVIEW": Words("Needs review", "It stays held until people decide."),
     "ALERT": Words("Needs an engineer", "A fault must be fixed first."),
-    "ROUTE": Words("Moving to its pool", "The ledger has yet to move the money to its pool."),
+    "ROUTE": Words("Rejected, not yet moved", "The ledger has yet to move the money to its pool."),
     "RETRY": Words("Retrying", "It is tried again automatically."),
-    "REDECIDE": Words("Awaiting rescreen", "It is screened again automatically."),
+    "REDECIDE": Words("Screening unfinished", "It is screened again automatically."),
 }
 
 ACTIONS = {
-    "requeue": Words("Requeue", "Try again now. If the service clears it, it is credited."),
+    "requeue": Words("Requeue", "Try again now. If the service passes it, it is credited."),
     "release": Words("Release", "Credit the customer. This cannot be undone."),
-    "rescreen": Words("Rescreen", "Ask for a new screening. If that clears it, it is credited."),
+    "rescreen": Words("Rescreen", "Ask for a new screening. If it passes, it is credited."),
     "reject": Words("Reject", "Refuse it, and move the money to a pool. This cannot be undone."),
-    "void": Words("Void", "Close it for good. Use this only if no money is behind it."),
+    "void": Words("Void", "Close it, and book nothing. Only if it has no money of its own."),
+    "withdraw": Words("Withdraw", "Cancel the approvals so far, whoever gave them."),
+    "note": Words("Add a note", "Keep a fact with the case. It moves no money, and stops none."),
 }
 REROUTE = Words("Change the pool", "Move the money to another pool instead.")
+CONFIRMED_RELEASE = Words(
+    "Release",
+    "Screen it once more, and credit the customer unless that finds something new. "
+    "The credit cannot be undone.",
+)
+STOP_RELEASE = Words("Withdraw", "Stop the release. It then takes a rescreen to go on.")
+CONFIRMING = Words("Release being confirmed", "It is screened once more automatically.")
+RELEASED = Words("Released on an old screening", "People released it, but its screening was old.")
+
+# What a form did, by the kind of event that it left.
+OUTCOMES = {
+    "approval": "Your approval is recorded. Nothing happens until someone else approves too.",
+    "release": "Released. The customer has been credited.",
+    "release_approved": "The release is approved. A new screening must confirm it first.",
+    "rescreen": "Sent for a new screening.",
+    "requeue": "Requeued.",
+    "reject": "Rejected. The customer will not be credited.",
+    "void": "Voided. No money was moved.",
+    "withdraw": "Withdrawn. The approvals no longer count.",
+    "note": "Your note is added.",
+    "done": "Done.",
+}
+BULK_SKIPS = (
+    "A hold is skipped if it has your approval already, an approval of another action, a note or "
+    "a withdrawal, or if it can't be rescreened now."
+)
+NO_DATABASE = Words(
+    "The database is not answering",
+    "Reload this page in a moment. If that sends your form again, nothing is done twice.",
+)
 
 _REVIEWS = {
     "RISK": Words("Flagged as a risk", "The screening service flagged it, and gave no reason."),
     "UNRECOGNIZED": Words(
         "Unclear answer",
-        "The screening service gave an unknown verdict, or cleared it with a caveat.",
+        "The screening service gave an unknown verdict, or passed it with a caveat.",
     ),
 }
 
@@ -58,16 +92,29 @@ _DEGRADED = {
 _OURS = {
     "DUPLICATE_TRANSFER": Words(
         "Possible duplicate",
-        "Another deposit names the same transfer, so this one was not screened. "
-        "Void it if it is the same money. Rescreen it only if it is truly another transfer.",
+        "Another deposit may be the same transfer, so this one is held.",
+    ),
+    "CONFLICT": Words(
+        "Delivered with other details", "This ref came again, and the details were not the same."
+    ),
+    "REDELIVERED": Words(
+        "Came again after a void", "It was voided as having no money, and then delivered again."
+    ),
+    "WITHDRAWN": Words("Release withdrawn", "Its release was stopped before it took effect."),
+    "ALREADY_POSTED": Words(
+        "Already in the books",
+        "The books already have an entry for this deposit or its twin, so nothing more was booked.",
+    ),
+    "UNDATED": Words(
+        "Screening of unknown age",
+        "The service passed it, but only by repeating an answer that may be old.",
     ),
     "ADOPTED": Words(
-        "From an earlier ledger",
-        "It was taken over from an earlier ledger, and has not been screened here.",
+        "Taken over", "It comes from an earlier ledger, and has not been screened here."
     ),
     "UNDECIDED": Words("Not screened yet", "The screening is under way, or about to start."),
     "CALLBACK_FAILED": Words(
-        "Ledger could not post", "The service cleared it, but our ledger failed to post the money."
+        "Ledger could not post", "The service passed it, but our ledger failed to post the money."
     ),
     "MALFORMED": Words("Unreadable answer", "What came back was no verdict on this deposit."),
     "RATE_LIMITED": Words("Service busy", "The screening service asked us to slow down."),
@@ -92,7 +139,7 @@ KNOWN_CAUSES = (*_REVIEWS, *_DEGRADED, *_OURS)
 def cause(code: str | None, *, screened: bool = False) -> Words:
     """Explain a cause. After a screening it is the service's, even if spelled like ours."""
     if code is None:
-        return Words("Cleared by screening", "The screening service cleared it.")
+        return Words("Passed screening", "The screening service passed it.")
     if code in _REVIEWS:
         return _REVIEWS[code]
     if not screened and code in _OURS:
@@ -102,6 +149,18 @@ def cause(code: str | None, *, screened: bool = False) -> Words:
         return Words(f"Unexpected reply ({status})", f"The reply was {status}, and no verdict.")
     parts = [_DEGRADED.get(each) or _flag(each) for each in code.split(",")]
     return Words("; ".join(p.title for p in parts), " ".join(p.text for p in parts))
+
+
+def no_permission(action: str) -> Words:
+    if action == "view":
+        lack = "Your account may not see the review desk."
+    else:
+        lack = f"Nothing was done, because your account may not {action} here."
+    needed = "release" if action == "withdraw" else action
+    return Words(
+        "You need a permission",
+        f"{lack} Ask an administrator for the permission “foreshock_gate.{needed}_case”.",
+    )
 
 
 def _flag(code: str) -> Words:

@@ -4,13 +4,9 @@ import pytest
 
 from tests.gate.django import project
 from tests.gate.django.project.models import Officer
-from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW, kinds, standing
+from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, kinds, standing
 
-ACTIONS = ("requeue", "rescreen", "release", "reject", "void")
-
-
-def everything(books):
-    return [books.query(f"SELECT * FROM foreshock_gate_{table}") for table in ("cases", "events")]
+PERMISSIONS = {"requeue", "rescreen", "release", "reject", "void", "note"}
 
 
 def test_a_release_takes_two_people_and_credits_once(deliver, gate, books, ann, bob):
@@ -18,15 +14,12 @@ def test_a_release_takes_two_people_and_credits_once(deliver, gate, books, ann, 
 
     page = ann.act("release", reason="source of funds is on file")
     assert "Your approval is recorded" in page.text
-    assert "1 of 2 approvals to release , from ann@desk.example" in page.text
+    assert "1 of 2 approvals to release." in page.text
     assert "release" not in page.offered
-    assert "has approved this already" in ann.act("release").text
+    assert "has approved this already" in ann.force("release").messages[0]
     assert (books.credited, kinds(gate)) == ([], ["decision", "approval"])
 
-    version = bob.open().version
-    assert "The customer has been credited" in bob.act("release", version=version).text
-    assert "Nothing was done" in bob.act("release", version=version).text  # A double click.
-
+    assert bob.act("release").messages == ["Released. The customer has been credited."]
     assert books.credited == ["a"]
     assert gate.history("a")[1].record["reason"] == "source of funds is on file"
     assert gate.history("a")[2].record["approvers"] == ["ann@desk.example", "bob@desk.example"]
@@ -46,109 +39,184 @@ def test_a_username_need_not_be_text(deliver, gate, ann, monkeypatch):
     assert gate.get("a").approvals == (("release", str(Officer.objects.get().id)),)
 
 
-def test_each_other_action_goes_through_the_gate(deliver, gate, books, ann, bob):
-    for ref in ("rescreen", "reject", "void"):
+def test_each_other_action_goes_through_the_gate(deliver, gate, books, ann):
+    for ref in ("reject", "void"):
         deliver(REVIEW, ref)
     deliver(403, "requeue")
 
-    ann.act("rescreen", "rescreen")
-    assert "Sent for a new screening." in bob.act("rescreen", "rescreen").text
     assert "Rejected. The customer" in ann.act("reject", "reject", pool="returns").text
     assert "Voided. No money" in ann.act("void", "void").text
     assert "Requeued." in ann.act("requeue", "requeue").text
 
-    assert gate.sweep(per_second=1000) == 2
-    assert (books.credited, books.routed) == (["requeue", "rescreen"], [("reject", "returns")])
+    assert gate.sweep(per_second=1000) == 1
+    assert (books.credited, books.routed) == (["requeue"], [("reject", "returns")])
     assert gate.get("void").state == "VOID"
+
+
+def test_a_rescreen_gets_past_the_answer_that_the_service_has_stored(
+    deliver, gate, books, service, ann, bob
+):
+    deliver(REVIEW)
+    ann.act("rescreen")
+    assert bob.act("rescreen").messages == ["Sent for a new screening."]
+
+    gate.sweep()
+
+    assert (service.rounds(), books.credited) == ([0, 1], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        (REVIEW, "The money has reached the customer."),
+        (REVIEW | {"risk_level": "severe"}, "Needs review"),
+        (REJECT, "The customer will not be credited."),
+    ],
+)
+def test_a_release_on_an_old_screening_is_confirmed_first(
+    deliver, gate, books, service, ann, bob, answer, outcome
+):
+    deliver(REVIEW)
+    assert "Screen it once more" not in ann.open().text
+    books.pass_time(3 * 86400 + 60)
+
+    page = ann.act("release")
+    assert "Screened 3 days ago" in page.text
+    assert "Screen it once more, and credit the customer unless" in bob.open().text
+    page = bob.act("release")
+    assert page.messages == ["The release is approved. A new screening must confirm it first."]
+    assert ("Release being confirmed" in bob.queue().text, books.credited) == (True, [])
+
+    service.answer = answer
+    gate.sweep()
+    assert service.rounds() == [0, 1]
+    assert outcome in ann.open().text
+    assert books.credited == (["a"] if answer == REVIEW else [])
+
+
+def test_one_person_withdraws_an_approval(deliver, gate, books, ann, log_in):
+    deliver(REVIEW)
+    assert "withdraw" not in ann.open().offered
+    ann.act("release", reason="the wrong tab")
+    assert "withdraw" not in log_in("cat", may=["void", "requeue", "note"]).open().offered
+
+    page = log_in("bob", may=["reject"]).act("withdraw")
+
+    assert page.messages == ["Withdrawn. The approvals no longer count."]
+    assert "ann@desk.example gave an approval to release it No longer counts" in page.text
+    assert (gate.get("a").approvals, "release" in ann.open().offered) == ((), True)
+
+
+def test_one_person_stops_a_release_that_waits_for_its_confirmation(deliver, gate, books, ann):
+    deliver(REVIEW)
+    books.pass_time(3 * 86400)
+    gate.release("a", **ANN)
+    gate.release("a", **BOB)
+
+    page = ann.act("withdraw")
+    gate.sweep(early=True)
+
+    assert "Release withdrawn" in page.text
+    assert (standing(gate.get("a")), books.credited) == ("HELD REVIEW WITHDRAWN", [])
+
+
+@pytest.mark.parametrize("answer", [REVIEW, CREDIT, REJECT])
+def test_a_note_goes_on_a_case_in_any_state(deliver, gate, ann, answer):
+    deliver(answer)
+    page = ann.act("note", reason="report 1187 filed")
+    assert page.messages == ["Your note is added."]
+    assert "Note by ann@desk.example report 1187 filed" in page.text
+
+
+def test_a_note_cancels_no_approval_and_an_open_form_does_not_pass_it_by(deliver, books, ann, bob):
+    deliver(REVIEW)
+    ann.act("release")
+    form = bob.open().form("release")
+    ann.act("note", reason="the sender was listed today")
+
+    page = bob.send(form)
+
+    assert "while your page was open: Note by ann@desk.example." in page.messages[0]
+    assert ("1 of 2 approvals" in page.text, books.credited) == (True, [])
+    assert "No longer counts" not in page.text
 
 
 @pytest.mark.parametrize(
     ("answer", "offered"),
     [
-        (REVIEW, {"release", "rescreen", "reject", "void"}),
-        (503, {"requeue", "reject", "void"}),
-        (DEGRADED, {"requeue", "reject", "void"}),
-        (CREDIT, set()),
-        (REJECT, set()),
+        (REVIEW, {"release", "rescreen", "reject", "void", "note"}),
+        (503, {"requeue", "reject", "void", "note"}),
+        (DEGRADED, {"requeue", "reject", "void", "note"}),
+        (CREDIT, {"note"}),
+        (REJECT, {"note"}),
     ],
 )
-def test_a_page_offers_only_what_the_case_allows(deliver, books, ann, answer, offered):
+def test_a_page_offers_only_what_the_case_allows(deliver, everything, ann, answer, offered):
     deliver(answer)
-    before = everything(books)
+    before = everything()
     assert ann.open().offered == offered
-    for action in set(ACTIONS) - offered:
-        assert "Nothing was done, because " in ann.act(action, pool="returns").text
-    assert everything(books) == before
+    for action in {*PERMISSIONS, "withdraw"} - offered:
+        assert "Nothing was done, because " in ann.force(action, pool="returns").text
+    assert everything() == before
 
 
-@pytest.mark.parametrize("action", ACTIONS)
-def test_each_action_has_a_permission_of_its_own(deliver, books, log_in, action):
+@pytest.mark.parametrize("action", sorted(PERMISSIONS))
+def test_each_action_has_a_permission_of_its_own(deliver, everything, log_in, action):
     deliver(503 if action == "requeue" else REVIEW)
-    before = everything(books)
-    without = log_in("ann", may=["view", *set(ACTIONS) - {action}])
+    before = everything()
+    without = log_in("ann", may=["view", *PERMISSIONS - {action}])
 
     assert action not in without.open().offered
-    assert without.act(action, pool="returns").status == 403
-    assert everything(books) == before
+    page = without.force(action, pool="returns")
+    assert (page.status, page.typed) == (403, ["checked"])
+    assert f"the permission “foreshock_gate.{action}_case”" in page.text
+    assert everything() == before
     assert log_in("bob", may=[action]).open().offered == {action}
 
 
-def test_only_staff_with_a_permission_see_the_desk(deliver, books, log_in):
+def test_only_staff_with_a_permission_see_the_desk(deliver, everything, log_in):
     deliver(REVIEW)
-    before = everything(books)
+    before = everything()
     stranger, customer = log_in("ann", may=[]), log_in("bob", is_staff=False)
 
-    assert (stranger.queue().status, stranger.open().status) == (403, 403)
+    for page in (stranger.queue(), stranger.open()):
+        assert (page.status, page.link("home")) == (403, "/admin/")
+        assert "Ask an administrator for the permission “foreshock_gate.view_case”" in page.text
     assert (customer.queue().status, customer.open().status) == (302, 302)
-    assert "Log in" in customer.act("void").text
+    assert "Log in" in customer.force("void").text
     assert "may read this case, but not act" in log_in("cat", may=["view"]).open().text
-    assert everything(books) == before
+    assert everything() == before
 
 
 @pytest.mark.parametrize(
     ("fields", "status", "message"),
     [
-        ({"csrfmiddlewaretoken": None}, 403, "CSRF"),
-        ({"reason": " \n"}, 200, "Give a reason."),
-        ({"reason": "x" * 10_001}, 200, "at most 10000 characters"),
-        ({"reason": "a\0b"}, 200, "Null characters"),
-        ({"version": None}, 200, "Load the page again."),
-        ({"pool": ""}, 200, "Name a pool."),
+        ({"csrfmiddlewaretoken": None}, 200, "your session had expired"),
+        ({"csrfmiddlewaretoken": None, "reject-stamp": "made up"}, 403, "CSRF"),
+        ({"reject-reason": " \n"}, 200, "Give a reason."),
+        ({"reject-reason": "x" * 10_001}, 200, "at most 10000 characters"),
+        ({"reject-reason": "a\0b"}, 200, "Null characters"),
+        ({"reject-version": None}, 200, "out of date"),
+        ({"reject-stamp": "made up"}, 200, "out of date"),
+        ({"reject-pool": ""}, 200, "Name a pool."),
         ({"action": "adopt"}, 400, "Bad Request"),
     ],
 )
-def test_a_bad_form_changes_nothing(deliver, books, ann, fields, status, message):
+def test_a_bad_form_changes_nothing(deliver, everything, ann, fields, status, message):
     deliver(REVIEW)
-    before = everything(books)
-    page = ann.post(
-        ann.url(), **{"action": "reject", "version": ann.open().version, "pool": "p"} | fields
-    )
+    before = everything()
+    url, good = ann.open().form("reject", pool="p")
+    page = ann.send((url, good | fields))
     assert (page.status, message in page.text) == (status, True)
-    assert everything(books) == before
+    assert everything() == before
 
 
-def test_a_get_changes_nothing(deliver, books, ann):
+def test_a_get_changes_nothing(deliver, everything, ann):
     deliver(503)
-    before = everything(books)
-    fields = {"reason": "r", "version": ann.open().version, "selected": ann.queue().boxes}
-    assert ann.browser.get(ann.url(), fields | {"action": "void"}).status_code == 200
-    assert ann.queue(**fields, action="requeue").status == 200
-    assert everything(books) == before
-
-
-def test_a_form_left_open_while_the_case_changed_is_refused(deliver, gate, books, bob):
-    deliver(REVIEW)
-    version = bob.open().version
-    gate.release("a", **ANN)  # Bob believes that his will be only the first approval.
-    before = everything(books)
-
-    page = bob.act("release", version=version, reason="a long explanation")
-
-    assert "Nothing was done, because someone acted on it" in page.text
-    assert ">a long explanation</textarea>" in page.html
-    assert everything(books) == before
-    bob.act("release", version=page.version)
-    assert books.credited == ["a"]
+    before = everything()
+    for url, fields in (ann.open().form("void"), ann.queue().form("requeue", tick="a")):
+        assert ann.browser.get(url, fields).status_code == 200
+    assert everything() == before
 
 
 def test_a_release_that_the_ledger_cannot_post_says_so(
@@ -161,22 +229,23 @@ def test_a_release_that_the_ledger_cannot_post_says_so(
     gate.release("a", **ANN)
     project.gate = make_gate(credit=credit)
 
-    assert "The ledger failed with ValueError" in bob.act("release").text
-    assert standing(gate.get("a")) == "HELD REVIEW RISK"
-    assert "release of 'a' raised ValueError" in caplog.text
+    page = bob.act("release")
+
+    assert "The ledger failed with ValueError" in page.messages[0]
+    assert (page.typed, standing(gate.get("a"))) == (["checked"], "HELD REVIEW RISK")
+    assert "raised ValueError" in caplog.text
     assert "0xfeedc0de" not in caplog.text
 
 
-def test_the_second_to_reject_a_duplicate_is_shown_the_pool(deliver, books, ann, bob):
-    deliver(CREDIT, "first", tx_hash="0xab")
+def test_the_second_to_reject_a_duplicate_is_shown_the_pool(deliver, gate, ann, bob):
+    deliver(CREDIT, "first", tx_hash="0xab", transfer_index=0)
     deliver(CREDIT, tx_hash="0xab")
     ann.act("reject", pool="returns")
 
     page = bob.open()
 
     assert "1 of 2 approvals to reject to the pool “returns”" in page.text
-    assert 'name="pool" value="returns"' in page.html
-    assert f'href="{bob.url("first")}"' in page.html
+    assert 'name="reject-pool" value="returns"' in page.html
 
 
 def test_a_rejection_that_cannot_be_routed_offers_another_pool(deliver, make_gate, books, ann):
@@ -187,52 +256,36 @@ def test_a_rejection_that_cannot_be_routed_offers_another_pool(deliver, make_gat
     project.gate = make_gate(route=route)
 
     page = ann.act("reject", pool="retruns")
-    assert "could not be moved to the pool yet" in page.text
-    assert (page.offered, "Change the pool" in page.text) == ({"reject"}, True)
-    assert (ann.queue().refs, ann.queue(state="HELD").refs) == (["a"], [])
+    assert "has yet to move the money to its pool" in page.text
+    assert (page.offered, "Change the pool" in page.text) == ({"reject", "note"}, True)
+    assert "Flagged as a risk Rejected, not yet moved" in ann.queue().text
+    assert ann.queue(state="HELD").refs == []
     ann.act("reject", pool="returns")
     assert books.routed == [("a", "returns")]
 
 
-def test_a_selection_is_requeued_as_far_as_it_is_unchanged(deliver, gate, ann):
-    for ref in "abc":
-        deliver(403, ref)
-    deliver(REVIEW, "review")
-    a, b, _ = ann.queue().boxes
-    gate.void("b", **ANN)
-
-    page = ann.post(ann.QUEUE, action="requeue", selected=[a, b])
-
-    assert "Requeued 1 deposit." in page.text
-    assert "“b” was not requeued, because someone acted on it" in page.text
-    assert [kinds(gate, ref)[-1] for ref in "abc"] == ["requeue", "void", "decision"]
-
-
-def test_nothing_else_works_on_a_selection(deliver, books, ann, log_in):
-    deliver(403)
-    before, selected = everything(books), ann.queue().boxes
-    viewer = log_in("bob", may=["view"])
-
-    for action in ("release", "rescreen", "reject", "void", "delete_selected"):
-        assert ann.post(ann.QUEUE, action=action, selected=selected).status == 400
-    assert ann.post(ann.QUEUE, action="requeue", selected=["1"]).status == 400
-    assert "Tick the deposits" in ann.post(ann.QUEUE, action="requeue").text
-    assert (
-        "Give a reason" in ann.post(ann.QUEUE, action="requeue", selected=selected, reason="").text
-    )
-    assert viewer.queue().boxes == []
-    assert viewer.post(ann.QUEUE, action="requeue", selected=selected).status == 403
-    assert everything(books) == before
-
-
-def test_not_even_a_superuser_can_add_edit_or_delete(deliver, books, log_in):
+def test_the_gates_pools_are_offered_and_no_other_is_taken(deliver, make_gate, books, ann):
     deliver(REVIEW)
-    root, before = log_in("root", is_superuser=True), everything(books)
+    project.gate = make_gate(pools=["returns", "frozen"])
+
+    page = ann.open()
+    assert "Choose a pool returns frozen" in page.text
+    page = ann.send(page.form("reject", pool="retruns"))
+    assert "Nothing was done" in page.messages[0]
+    assert (page.typed, books.routed) == (["checked"], [])
+    ann.act("reject", pool="frozen")
+    assert books.routed == [("a", "frozen")]
+
+
+def test_not_even_a_superuser_can_add_edit_or_delete(deliver, everything, log_in):
+    deliver(REVIEW)
+    root, before = log_in("root", is_superuser=True), everything()
+    fields = {"csrfmiddlewaretoken": "a" * 32, "post": "yes", "state": "CREDITED", "_save": "Save"}
 
     for url in (f"{root.QUEUE}add/", f"{root.url()}change/", f"{root.url()}delete/"):
-        assert root.post(url, post="yes", state="CREDITED").status == 404
-    assert root.post(root.url(), state="CREDITED", _save="Save").status == 400
+        assert root.send((url, fields)).status == 404
+    assert root.send((root.url(), fields)).status == 400
     assert root.browser.delete(root.url(), headers={"X-CSRFToken": "a" * 32}).status_code == 405
-    index = root.browser.get("/admin/foreshock_gate/").content.decode()
-    assert (root.QUEUE in index, "addlink" in index) == (True, False)
-    assert everything(books) == before
+    index = root.visit("/admin/foreshock_gate/")
+    assert (index.link("Deposits"), "addlink" in index.html) == (root.QUEUE, False)
+    assert everything() == before

@@ -1,105 +1,300 @@
-"""The example project, as `make demo-django` serves it, in a real browser."""
+"""What only a real browser shows: Back, double clicks, logging in again, and the layout."""
 
-import importlib.util
-import re
-import shutil
-import subprocess
-import sys
+import threading
 
 import pytest
+from django.contrib.auth.base_user import BaseUserManager
+from django.contrib.staticfiles.handlers import StaticFilesHandler
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.db import connections
 
-from tests.gate.service import LONG
-from tests.support import ROOT, require
+from tests.gate.django.desk.conftest import press
+from tests.gate.service import ANN, LONG, REVIEW, kinds
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
+pytestmark = pytest.mark.slow
+
+QUEUE = "/admin/foreshock_gate/case/"
+PASSWORD = "correct horse"
+
+
+class Site:
+    """The tests' project on loopback. It can hold back its answer to the first POST."""
+
+    def __init__(self):
+        self.django = StaticFilesHandler(WSGIHandler())
+        self.waits_for_a_second_post = False
+        self.has_a_post = threading.Event()
+        self._posts = threading.Barrier(2, timeout=LONG)
+
+    def __call__(self, environ, start_response):
+        response = self.django(environ, start_response)
+        if self.waits_for_a_second_post and environ["REQUEST_METHOD"] == "POST":
+            self.has_a_post.set()
+            self._posts.wait()
+        return response
 
 
 @pytest.fixture
-def demo():
-    command = [sys.executable, ROOT / "examples/django_ledger/demo.py", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield "".join(process.stdout.readline() for _ in range(4))
-        finally:
-            process.terminate()
-            process.communicate()
-    assert process.returncode == 0
+def alias():
+    return "default"  # The browser can't tell one database from another.
 
 
 @pytest.fixture
-def chromium():
-    program = require(shutil.which("chromium"), "no browser: install the chromium package")
-    require(importlib.util.find_spec("playwright"), "no Playwright: run `make test-all`")
-    from playwright.sync_api import sync_playwright
+def site(settings):
+    settings.ALLOWED_HOSTS = ["127.0.0.1"]
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.MIDDLEWARE = ["django.middleware.csrf.CsrfViewMiddleware", *settings.MIDDLEWARE]
+    site = Site()
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
+        server.set_app(site)
+        site.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield site
+        server.shutdown()
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+@pytest.fixture
+def page(site, ann, monkeypatch, request):
+    """Ann's tab, at the queue."""
+    ann.user.set_password(PASSWORD)
+    ann.user.save()
+    manager = type(ann.user)._default_manager
+    by_email = BaseUserManager.get_by_natural_key.__get__(manager)
+    monkeypatch.setattr(manager, "get_by_natural_key", by_email, raising=False)
+    # Playwright leaves an event loop running in this thread, which Django takes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    browser = request.getfixturevalue("chromium").new_context(base_url=site.url)
+    browser.set_default_timeout(LONG * 1000)
+    tab = browser.new_page()
+    tab.goto(QUEUE)
+    log_in(tab)
+    yield tab
+    browser.close()
+    connections.close_all()
 
 
-@pytest.mark.slow
-def test_two_reviewers_work_through_the_demo(chromium, demo):
-    from playwright.sync_api import expect
+def log_in(page):
+    page.fill("#id_username", "ann@desk.example")
+    page.fill("#id_password", PASSWORD)
+    press(page, "Log in")
 
-    def log_in(name):
-        browser = chromium.new_context(base_url=re.search(r"http\S+", demo)[0])
-        browser.set_default_timeout(LONG * 1000)
-        page = browser.new_page()
-        page.goto("/")
-        page.fill("#id_username", name)
-        page.fill("#id_password", re.search(rf"{name} +with the password (\w+)", demo)[1])
-        page.get_by_role("button", name="Log in").click()
-        expect(page.get_by_role("heading", name="Deposit review queue")).to_be_visible()
-        return page
 
-    def open_case(page, ref):
-        page.goto("/")
-        page.get_by_role("link", name=ref).click()
-        expect(page.get_by_role("heading", name="What you can do")).to_be_visible()
+def fill_in(page, action, reason):
+    page.click(f"#{action} summary")
+    page.fill(f"#{action}-reason", reason)
 
-    def act(page, action, told, **fields):
-        page.click(f"#{action} summary")
-        for name, value in ({"reason": "checked"} | fields).items():
-            page.fill(f"#{action}-{name}", value)
-        page.click(f"#{action} button")
-        expect(page.locator(".messagelist")).to_contain_text(told)
 
-    def accounts(ref):
-        books.goto("/admin/ledger/entry/")
-        return books.locator(f"tr:has-text('{ref}') .field-account").all_inner_texts()
+def tick(page, *refs):
+    for ref in refs:
+        page.get_by_label(f"Select {ref}", exact=True).check()
 
-    expect.set_options(timeout=LONG * 1000)
-    alice, bob = log_in("alice"), log_in("bob")
-    other_tab, books = alice.context.new_page(), alice.context.new_page()
 
-    open_case(alice, "dep_1002")
-    open_case(other_tab, "dep_1002")
-    act(alice, "release", "Your approval is recorded", reason="<b>on file</b>")
-    expect(alice.locator("blockquote")).to_have_text("<b>on file</b>")
-    expect(alice.locator("#release")).to_have_count(0)
-    act(other_tab, "release", "Nothing was done")
-    assert accounts("dep_1002") == []
+def ticked(page):
+    return page.locator("tbody tr:has(:checked) .desk-ref a").all_inner_texts()
 
-    open_case(bob, "dep_1002")
-    act(bob, "release", "The customer has been credited")
-    assert accounts("dep_1002") == ["customer:cus_780"]
 
-    open_case(bob, "dep_1003")
-    act(bob, "reject", "Rejected.", pool="returns")
-    assert accounts("dep_1003") == ["pool:returns"]
+def messages(page):
+    return page.locator(".messagelist li").all_inner_texts()
 
-    open_case(bob, "dep_1009")
-    assert bob.locator(".desk-action strong").all_inner_texts() == ["Requeue", "Reject", "Void"]
 
-    bob.goto("/")
-    bob.get_by_role("link", name="Needs an engineer").click()
-    expect(bob.locator("tbody tr")).to_have_count(1)
-    bob.get_by_label("Select all").check()
-    bob.fill("#desk-reason", "the key has its permission back")
-    bob.get_by_role("button", name="Requeue selected").click()
-    expect(bob.locator(".messagelist")).to_contain_text("Requeued 1 deposit.")
+@pytest.mark.parametrize("leaves", ["a", "c"])
+def test_back_never_moves_a_tick_to_another_deposit(page, deliver, gate, leaves):
+    for ref in "abcdef":
+        deliver(403, ref)
+    page.reload()
+    tick(page, "b", "d", "e")
+    with page.expect_navigation():
+        page.get_by_role("link", name="f", exact=True).click()
+    gate.void(leaves, **ANN)
+
+    page.go_back()
+
+    shown = ticked(page)
+    assert shown in (["b", "d", "e"], [])  # A browser may not know the changed form again.
+    page.get_by_label("give a reason").fill("the key works again")
+    press(page, "Requeue selected")
+    assert [ref for ref in "abcdef" if "requeue" in kinds(gate, ref)] == shown
+
+
+def test_back_leaves_a_reason_in_its_own_form(page, deliver, gate, ann):
+    deliver(REVIEW)
+    page.goto(ann.url())
+    fill_in(page, "release", "a reason to release")
+    press(page, "Back to the queue", "link")
+    gate.release("a", operator="ann@desk.example", reason="from another tab")
+
+    page.go_back()
+
+    assert not any(box.input_value() for box in page.locator("textarea").all())
+
+
+@pytest.mark.parametrize(
+    ("answer", "action", "event", "message"),
+    [
+        (REVIEW, "void", "void", "Voided. No money was moved."),
+        (503, "requeue", "requeue", "Requeued."),
+    ],
+)
+def test_a_double_click_acts_once_and_says_so_once(
+    page, site, deliver, gate, ann, answer, action, event, message
+):
+    deliver(answer)
+    page.goto(ann.url())
+    fill_in(page, action, "checked")
+    button = page.locator(f"#{action} button")
+    button.scroll_into_view_if_needed()
+    box = button.bounding_box()
+    site.waits_for_a_second_post = True
+
+    with page.expect_event("load"):
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+        assert site.has_a_post.wait(LONG)
+        page.mouse.click(box["x"] + 5, box["y"] + 5)
+
+    assert messages(page) == [message]
+    assert kinds(gate) == ["decision", event]
+
+
+def test_a_reason_outlives_the_session(page, deliver, gate, ann):
+    deliver(REVIEW)
+    page.goto(ann.url())
+    fill_in(page, "void", "re-org at block 19,000,001\nsee the ticket")
+    page.context.clear_cookies(name="sessionid")
+
+    press(page, "Void now")
+    log_in(page)
+
+    assert page.input_value("#void-reason") == "re-org at block 19,000,001\nsee the ticket"
+    assert "your session had expired" in messages(page)[0]
+    assert kinds(gate) == ["decision"]
+    press(page, "Void now")
+    assert kinds(gate) == ["decision", "void"]
+
+
+def test_ticks_outlive_a_login_in_another_tab(page, deliver, gate):
+    for ref in "abc":
+        deliver(403, ref)
+    page.reload()
+    tick(page, "a", "c")
+    page.get_by_label("give a reason").fill("the key works again")
+    page.context.clear_cookies(name="sessionid")
+    other = page.context.new_page()
+    other.goto(QUEUE)
+    log_in(other)
+
+    press(page, "Requeue selected")
+
+    assert ticked(page) == ["a", "c"]
+    press(page, "Requeue selected")
+    assert messages(page) == ["Requeued 2 deposits."]
+    assert gate.history("c")[-1].record["reason"] == "the key works again"
+
+
+def test_leaving_a_page_with_ticks_asks_first(page, deliver):
+    for number in range(51):
+        deliver(403, f"hold_{number}")
+    page.reload()
+    tick(page, "hold_0", "hold_1")
+    questions = []
+
+    def stay(dialog):
+        questions.append(dialog.message)
+        dialog.dismiss()
+
+    page.once("dialog", stay)
+    page.get_by_role("link", name="Next").click()
+
+    assert ["You have ticked 2 on this page" in question for question in questions] == [True]
+    assert ticked(page) == ["hold_0", "hold_1"]
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Next", "link")
+    assert page.locator(".desk-ref a").all_inner_texts() == ["hold_50"]
+
+
+def test_a_search_that_was_emptied_stays_away(page, deliver):
+    deliver(403, "first")
+    deliver(403, "second")
+    page.goto(f"{QUEUE}?q=first")
+
+    page.get_by_label("Find a deposit").fill("")
+    page.get_by_label("Next step").select_option("ALERT")
+    with page.expect_navigation():
+        page.locator("form:has(select) button").click()
+
+    assert page.locator(".desk-ref a").all_inner_texts() == ["first", "second"]
+
+
+# Whatever text lies outside the window, or outside a box that clips it.
+OUT_OF_VIEW = """() => {
+  const texts = document.createTreeWalker(document.getElementById("content"), NodeFilter.SHOW_TEXT);
+  const range = document.createRange(), found = [];
+  while (texts.nextNode()) {
+    const text = texts.currentNode;
+    range.selectNodeContents(text);
+    const beyond = range.getBoundingClientRect().right > document.documentElement.clientWidth;
+    if (beyond && text.parentElement.checkVisibility()) found.push(text.data.trim());
+  }
+  return found;
+}"""
+
+
+@pytest.mark.parametrize("width", [390, 800, 1280])
+def test_long_amounts_and_refs_show_whole_with_their_status(page, deliver, ann, width):
+    refs = ["x" * 126 + end for end in "12"]
+    deliver(403, refs[0], amount="0.000000000000000001", asset="ETH", tx_hash="ab" * 32)
+    deliver(REVIEW, refs[1], amount=str(2**256 - 1), asset="SHIB", customer_ref="c" * 100)
+    page.set_viewport_size({"width": width, "height": 800})
+
+    page.reload()
+    assert page.evaluate(OUT_OF_VIEW) == []
+    assert sorted(page.locator(".desk-ref a").all_inner_texts()) == refs
+    assert "0.000000000000000001 ETH" in page.inner_text("tbody")
+    for ref in refs:
+        page.goto(ann.url(ref))
+        assert page.evaluate(OUT_OF_VIEW) == []
+
+
+def test_the_second_approver_reads_the_first_reason_beside_the_button(page, deliver, gate, ann):
+    deliver(REVIEW, **dict.fromkeys(("to_address", "tx_hash", "memo"), "0x" + "ab" * 20))
+    gate.release("a", operator="bob", reason="the payslips are on file")
+    page.goto(ann.url())
+
+    reason = page.get_by_text("the payslips are on file").locator("visible=true").first
+    above = reason.bounding_box()
+    assert above["y"] + above["height"] < page.viewport_size["height"]
+    button = page.get_by_role("button", name="Release now").bounding_box()
+    assert 0 < button["y"] - above["y"] < 200
+
+
+# The least contrast of any text on the desk with what is behind it, as WCAG defines it.
+LEAST_CONTRAST = """() => {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+  const luminance = (colours) => {
+    for (const colour of colours) { canvas.fillStyle = colour; canvas.fillRect(0, 0, 1, 1); }
+    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((byte) => byte / 255)
+      .map((c) => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const behind = (box) =>
+    box ? [...behind(box.parentElement), getComputedStyle(box).backgroundColor] : ["white"];
+  const hasText = (box) => [...box.childNodes].some((node) => node.data?.trim());
+  return Math.min(...[...document.querySelectorAll("#content *")]
+    .filter((box) => box.checkVisibility() && hasText(box))
+    .map((box) => luminance([getComputedStyle(box).color]) / luminance(behind(box)))
+    .map((ratio) => Math.max(ratio, 1 / ratio)));
+}"""
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_all_text_can_be_read_in_both_themes(page, deliver, gate, ann, theme):
+    deliver(REVIEW, tx_hash="0xab")
+    deliver(REVIEW, "twin", tx_hash="0xab", network="base")
+    deliver(403, "denied")
+    deliver(503, "outage")
+    gate.release("a", **ANN)
+    page.emulate_media(color_scheme=theme)
+
+    for url in (QUEUE, ann.url(), ann.url("twin")):
+        page.goto(url)
+        assert 4.3 <= page.evaluate(LEAST_CONTRAST) <= 21, url

@@ -1,115 +1,14 @@
-from contextlib import ExitStack
+import re
 from datetime import timedelta
 
 import pytest
-from django.db import connections
-from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from foreshock import Cause
 from foreshock._verdict import TRANSIENT_CODES
-from foreshock.gate.django.desk import queue, words
+from foreshock.gate import ConflictingDeposit
+from foreshock.gate.django.desk import words
 from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, by_two, deposit
-
-
-@pytest.fixture
-def backlog(deliver, gate):
-    deliver(503, "outage")
-    deliver(403, "denied")
-    for level in ("low", "severe", "odd", "high", None):
-        deliver(REVIEW | {"risk_level": level}, f"risk_{level}")
-    deliver(REVIEW, "risk_high_later")
-    deliver(DEGRADED, "stale")
-    deliver(CREDIT, "0xAB%12")
-    deliver(REJECT, "rejected")
-    deliver(REVIEW, "voided")
-    gate.void("voided", **ANN)
-
-
-def test_the_queue_is_in_the_gates_order_across_pages(backlog, gate, ann, monkeypatch):
-    monkeypatch.setattr(queue, "PAGE", 4)
-    pages = [ann.queue(page=number) for number in (1, 2, 3)]
-
-    refs = [ref for page in pages for ref in page.refs]
-    assert refs == [case.deposit.deposit_ref for case in gate.holds()]
-    assert refs[:4] == ["risk_odd", "risk_None", "risk_severe", "risk_high"]
-    assert ['rel="next"' in page.html for page in pages] == [True, True, False]
-    assert "There are no more deposits." in ann.queue(page=4).text
-
-
-def test_filters_and_search_find_what_they_say(backlog, ann):
-    found = {
-        "next_step=ALERT": ["denied"],
-        "cause=SERVER_ERROR": ["outage"],
-        "cause=TLS": [],
-        "state=REJECTED": ["rejected"],
-        "state=VOID&cause=RISK": ["voided"],
-        "state=CREDITED&next_step=RETRY": [],
-        "state=HELD&q=high": ["risk_high", "risk_high_later"],
-        "q= 0xab ": ["0xAB%12"],
-        "q=%": ["0xAB%12"],
-        "q=ed": ["voided", "rejected", "denied"],
-        "q=ed&state=WAITING": ["denied"],
-    }
-    for query, refs in found.items():
-        assert ann.queue(**dict(pair.split("=") for pair in query.split("&"))).refs == refs, query
-    assert len(ann.queue(state="ANY").refs) == 12
-
-
-def test_a_search_puts_the_very_ref_first(deliver, ann, monkeypatch):
-    monkeypatch.setattr(queue, "PAGE", 2)
-    for ref in ("1", "10", "11", "12"):
-        deliver(CREDIT, ref)
-
-    assert [ann.queue(q="1", page=number).refs for number in (1, 2)] == [["1", "12", "11"], ["10"]]
-    assert ann.queue(q="1", state="HELD").refs == []
-
-
-@pytest.mark.parametrize(
-    "query", [{"state": "held"}, {"page": "0"}, {"page": "9" * 30}, {"q": "\0"}, {"cause": "\0"}]
-)
-def test_a_bad_filter_is_named(deliver, ann, query):
-    deliver(REVIEW)
-    page = ann.queue(**query)
-    assert (page.status, page.refs, "desk-note alert" in page.html) == (200, [], True)
-
-
-def test_the_queue_says_what_waits_for_how_long_and_when_no_sweeper_runs(backlog, books, ann):
-    assert "Automatic retries" not in ann.queue().text
-    books.pass_time(3 * 3600 + 600)
-    text = ann.queue().text
-    assert "6 Needs review It stays held until people decide. Longest wait: 3 hours" in text
-    assert "denied 7,351.25 Access denied Needs an engineer 3 hours" in text
-    assert "Automatic retries are 3 hours behind" in text
-
-
-def test_an_empty_queue_and_an_unknown_case_say_so(ann):
-    assert "Nothing is waiting." in ann.queue().text
-    assert ann.post(f"{ann.QUEUE}12345/", action="void", version=0).status == 404
-    assert ann.browser.get(f"{ann.QUEUE}{'9' * 30}/").status_code == 404
-
-
-def test_the_queue_makes_the_same_queries_for_one_case_as_for_many(deliver, gate, ann, request):
-    def count(**query):
-        with ExitStack() as stack:
-            each = [stack.enter_context(CaptureQueriesContext(db)) for db in connections.all()]
-            assert ann.queue(**query).status == 200
-        return sum(map(len, each))
-
-    deliver(REVIEW, "first")
-    few = count()
-    request.getfixturevalue("backlog")
-    gate.release("risk_low", **ANN)
-
-    assert {count(), count(state="ANY"), count(cause="RISK")} == {few}
-    assert count(q="risk") == few + 1  # To look for the very ref.
-    assert few == 8  # The session, the user, two for permissions, and four of ours.
-
-
-def test_ids_and_versions_are_not_written_with_thousands_separators(deliver, gate, books, ann):
-    deliver(403)
-    books.query("UPDATE foreshock_gate_cases SET id = 123456, version = 7890")
-    assert (ann.queue().boxes, ann.open().version) == (["123456:7890"], "7890")
 
 
 @pytest.mark.parametrize(("use_tz", "hours", "zone"), [(True, 8, "CST"), (False, 0, "UTC")])
@@ -124,7 +23,7 @@ def test_a_case_shows_its_whole_deposit(deliver, ann):
     deliver(REVIEW, **fields, extra={"senders": ["bc1q", {"n": 1}], "tag": "é"})
     assert (
         "Ref a Amount 1,234.000000000000000001 From 0xfeedc0de Transfer no. 0 Memo rent "
-        'senders ["bc1q", {"n": 1}] tag é'
+        'Extra: senders ["bc1q", {"n": 1}] Extra: tag é'
     ) in ann.open().text
 
 
@@ -151,7 +50,7 @@ def test_the_history_is_told_in_words(deliver, make_gate, gate, service, ann):
         'with a caveat. Its exact answer was: {"verdict": "MAYBE"',
         "ann gave an approval to rescreen it",
         "Sent for a new screening by ann and bob agreed",
-        "Cleared by screening Risk level: low. Nothing was credited.",
+        "Passed screening Risk level: low. Nothing was credited.",
         "The ledger failed to post the credit The error was ZeroDivisionError.",
         "Rejected by bob, to the pool “returns”",
         "Money moved to the pool “returns”",
@@ -176,7 +75,7 @@ def test_the_desk_works_in_an_admin_site_of_the_projects_own(deliver, ann):
     deliver(REVIEW)
     link = ann.url().replace("/admin/", "/staff/")
     assert f'href="{link}"' in ann.browser.get("/staff/foreshock_gate/case/").text
-    assert "Voided." in ann.post(link, action="void", version=ann.open().version).text
+    assert "Voided." in ann.send(ann.visit(link).form("void")).text
 
 
 def test_the_admin_can_link_from_a_foreign_key_to_a_case():
@@ -187,7 +86,7 @@ def test_the_admin_can_link_from_a_foreign_key_to_a_case():
 
 def test_an_adopted_hold_says_where_it_came_from(gate, ann):
     gate.adopt(deposit(), "HELD")
-    assert "Taken over from an earlier ledger It was held there." in ann.open().text
+    assert "Taken over from the books or an earlier ledger It was held there." in ann.open().text
 
 
 def test_every_cause_of_the_sdk_and_the_service_has_words():
@@ -206,23 +105,92 @@ def test_markup_and_hidden_characters_show_as_text(deliver, gate, ann):
     answer = {"verdict": mark, "risk_level": mark, "reason_codes": [mark]}
     fields = dict.fromkeys(("memo", "asset", "network", "customer_ref", "tx_hash"), mark)
     deliver(answer, mark, **fields, extra={mark: [mark]})
-    deliver(CREDIT, **fields)
+    deliver(CREDIT, **fields, amount="1")
+    with pytest.raises(ConflictingDeposit):
+        deliver(CREDIT, **fields, extra={mark: mark})
     deliver(answer | {"verdict": "HOLD"}, "held")
     deliver(403, f"denied{mark}")
     gate.reject("a", operator=mark, reason=mark, pool=mark)
-    boxes = ann.queue().boxes
+    form = ann.queue().form("requeue", tick=['denied[^ ]* [^"]*'], reason=mark[:-1])
     gate.requeue(f"denied{mark}", **ANN)
 
     pages = [
         ann.queue(),
         ann.queue(q=mark[:-1], cause=mark[:-1], state=mark),
         ann.open("held"),
-        ann.act("release", mark, reason=mark),
-        ann.act("rescreen", reason=mark[:-1]),
-        ann.post(ann.QUEUE, action="requeue", selected=boxes),
+        ann.force("release", mark, reason=mark[:-1]),
+        ann.force("rescreen", reason=mark[:-1]),
+        ann.send(form),
     ]
 
     for page in pages:
         assert '"><img src=x>\\u202e' in page.text
         assert "<img src=x" not in page.html
         assert "\u202e" not in page.text
+
+
+def test_names_and_reasons_show_as_they_were_typed(deliver, gate, ann):
+    deliver(REVIEW, customer_ref="نیک\u200cبخت")
+    gate.release("a", operator="山田\u3000太郎", reason="pasted\tfrom a sheet")
+    text = ann.open().text
+    assert "Customer نیک\u200cبخت" in text
+    assert "山田\u3000太郎 gave an approval to release it pasted\tfrom a sheet" in text
+
+
+def approvals_in_history(page):
+    found = re.findall(r"(\w+) gave an approval to (\w+) it( No longer counts)?", page.text)
+    return [f"{name} {action}{' cancelled' * bool(mark)}" for name, action, mark in found]
+
+
+@pytest.mark.parametrize("as_version_0_2", [False, True])
+def test_the_history_marks_each_approval_that_no_longer_counts(
+    deliver, gate, books, service, ann, as_version_0_2
+):
+    deliver(REVIEW)
+    gate.release("a", **ANN)
+    by_two(gate.rescreen)
+    service.answer = REVIEW
+    gate.sweep()
+    gate.release("a", **BOB)
+    gate.rescreen("a", **ANN)
+    gate.release("a", operator="bob", reason="his second thoughts")
+    if as_version_0_2:
+        books.query("DELETE FROM foreshock_gate_events WHERE kind = 'approvals_cancelled'")
+
+    page = ann.open()
+
+    assert approvals_in_history(page) == [
+        "ann release cancelled",
+        "ann rescreen",
+        "bob release cancelled",
+        "ann rescreen cancelled",
+        "bob release",
+    ]
+    assert re.findall(r"approved on [^:]*:\d\d \w+: (.*?) Reason", page.text) == [
+        "his second thoughts"
+    ]
+
+
+def test_the_history_marks_a_release_that_its_confirmation_cancelled(
+    deliver, gate, books, service, ann
+):
+    deliver(REVIEW)
+    books.pass_time(2 * 86400)
+    by_two(gate.release)
+    assert "No longer counts" not in ann.open().text
+    service.answer = REVIEW | {"risk_level": "severe"}
+    gate.sweep()
+
+    page = ann.open()
+
+    assert approvals_in_history(page) == ["ann release cancelled"]
+    assert "Release approved by ann and bob No longer counts" in page.text
+
+
+def test_a_review_that_someone_else_asked_for_first_is_undated(gate, service, ann):
+    service.answer = REVIEW
+    service.client.decide(deposit())
+    gate.handle(deposit())
+    text = ann.open().text
+    assert "Screened at an unknown time" in text
+    assert "Screen it once more" in text

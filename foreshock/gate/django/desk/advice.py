@@ -1,0 +1,136 @@
+"""What to do about a case, where its cause alone doesn't tell.
+
+Advice goes by the kind of hold and by the twins as they are now. It never names an action without
+the fact that makes it right, since a wrong void strands money and a wrong rescreen pays twice.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from ..._row import Answer, HoldKind, Row, State
+from ..._rules.steps import Twin, is_unread, stands
+from . import text
+
+_CONFLICT = (
+    "Look the transaction up, and compare it with both deliveries. Only the first details can be "
+    "booked under this ref. If they are wrong, void this deposit. If the later details are those "
+    "of a real payment that has no other ref, an engineer must deliver them under a new one."
+)
+_STOPPED = (
+    "It can't be released, as there is no complete verdict that still counts. "
+    "A rescreen asks for a new one."
+)
+_STORED_FAULT = (
+    "The service has stored this fault, and a requeue will probably get it again. "
+    "Once the cause is fixed, a rescreen asks afresh."
+)
+_CONFIRMING = (
+    "It is credited if the new screening passes it, or flags it exactly as before. Any other "
+    "verdict cancels the release. Until then, one person can withdraw it."
+)
+_UNREAD = (
+    "The service may have an answer that the ledger hasn't read. It is fetched automatically, and "
+    "a rescreen is possible only after that."
+)
+
+
+def advice(row: Row, twins: Sequence[Twin], posted_under: str | None) -> list[str]:
+    found = []
+    match row.hold_kind:
+        case HoldKind.ALREADY_POSTED:
+            return [_already_posted(row, posted_under)]
+        case HoldKind.IN_DOUBT:
+            if row.conflicts:
+                found.append(_CONFLICT)
+            found.append(_in_doubt(row, twins))
+        case HoldKind.VOID if not any(stands(twin.row) for twin in twins):
+            found.append(f"This matters only if the void was a mistake. {_unbooked(row, twins)}")
+        case HoldKind.STOPPED:
+            found.append(_STOPPED)
+        case HoldKind.STORED_FAULT:
+            found.append(_STORED_FAULT)
+    if found and (is_unread(row) or any(is_unread(twin.row) for twin in twins)):
+        found.append(_UNREAD)
+    if row.release is not None:
+        found.append(_CONFIRMING)
+    return found
+
+
+def warnings(row: Row) -> list[str]:
+    found = []
+    if row.state is State.CREDITED and row.answer is Answer.REJECT:
+        found.append("The screening service rejected this deposit after it had been credited.")
+    if row.conflicts and row.hold_kind is not HoldKind.IN_DOUBT:
+        found.append("This ref also came with other details. Nothing is booked for those.")
+    return found
+
+
+def _already_posted(row: Row, posted_under: str | None) -> str:
+    if posted_under not in (None, row.deposit_ref):
+        return (
+            f"The entry is under its twin “{text.exact(posted_under)}”. If it is a mistake, or "
+            "belongs under this ref, an engineer removes it and then requeues this deposit. "
+            "A requeue alone changes nothing."
+        )
+    states = (
+        "REJECTED" if row.state is State.REJECTED else "CREDITED, or REJECTED if it is a pool's"
+    )
+    return (
+        "An engineer must check that entry. If it is a mistake, they remove it and then requeue "
+        f"this deposit. If it is right, they record it with gate.adopt(), as {states}. "
+        "A requeue alone changes nothing."
+    )
+
+
+def _in_doubt(row: Row, twins: Sequence[Twin]) -> str:
+    standing = [twin for twin in twins if stands(twin.row)]
+    if not standing:
+        return _unbooked(row, twins)
+    same = [twin for twin in standing if twin.is_same]
+    rivals = same or standing
+    names = _names(rivals)
+    if any(twin.row.state is not State.HELD for twin in rivals):
+        one_payment = f"void this one. If {names} has wrong details, tell an engineer too."
+    else:
+        one_payment = (
+            f"void this one, unless it corrects {names}. In that case void {names}, and then "
+            "come back to this one."
+        )
+    if same:
+        return f"The same transfer is already recorded as {names}, so {one_payment}"
+    return (
+        f"Look the transaction up. If this is the same payment as {names}, {one_payment} "
+        f"Only if it is a separate payment, {_way_on(row, twins)}"
+    )
+
+
+def _unbooked(row: Row, twins: Sequence[Twin]) -> str:
+    """Advise on a case in doubt or void, when no twin stands either."""
+    in_doubt = [twin for twin in twins if twin.row.hold_kind is HoldKind.IN_DOUBT]
+    sentences = []
+    if twins:
+        others = "void or held too" if in_doubt else "void"
+        sentences.append(f"No other deposit books this money: each that may be it is {others}.")
+    if in_doubt:
+        sentences.append("For each real payment, go on with just one deposit, and void the rest.")
+    rejected = [twin for twin in twins if twin.row.answer is Answer.REJECT and not twin.is_same]
+    if rejected:
+        sentences.append(
+            f"The service rejected {_names(rejected)}. If this is that payment, reject it too. "
+            f"Only if it is a separate payment that arrived, {_way_on(row, twins)}"
+        )
+    else:
+        sentences.append(f"If the money arrived as this deposit says, {_way_on(row, twins)}")
+    if row.state is State.HELD:
+        sentences.append("If it did not arrive, void it.")
+    return " ".join(sentences)
+
+
+def _way_on(row: Row, twins: Sequence[Twin]) -> str:
+    same_transfer = [row, *(twin.row for twin in twins if twin.is_same)]
+    if any(each.answer is Answer.REJECT for each in same_transfer):
+        return "reject it: the service has rejected this transfer, so it can't be credited."
+    return "rescreen it."
+
+
+def _names(twins: Iterable[Twin]) -> str:
+    return " or ".join(f"“{text.exact(twin.row.deposit_ref)}”" for twin in twins)

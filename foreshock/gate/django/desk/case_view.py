@@ -1,0 +1,106 @@
+"""One case, as both pages show it."""
+
+import functools
+from datetime import datetime
+
+import attrs
+
+from ...._decision import NextStep
+from ..._case import Case, case_of, utc
+from ..._row import HoldKind, Row, State
+from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
+from . import details, text, words
+
+
+@attrs.frozen
+class CaseView:
+    row: Row
+    now: float
+    risk_levels: tuple[str, ...]
+
+    @functools.cached_property
+    def case(self) -> Case:
+        return case_of(self.row)
+
+    @property
+    def amount(self) -> str:
+        return details.amount_of(self.case.deposit) or ""
+
+    @property
+    def fields(self) -> list[tuple[str, str]]:
+        return list(details.fields_of(self.case.deposit).items())
+
+    @property
+    def is_open(self) -> bool:
+        return self.row.next_step is not None
+
+    @property
+    def is_already_posted(self) -> bool:
+        return self.row.hold_kind is HoldKind.ALREADY_POSTED
+
+    @property
+    def state(self) -> words.Words:
+        return words.STATES[self.case.state]
+
+    @property
+    def status(self) -> words.Words:
+        if self.case.release_pending and self.case.next_step is not NextStep.ALERT:
+            return words.CONFIRMING
+        return words.STEPS.get(self.case.next_step, self.state)
+
+    @property
+    def tone(self) -> str:
+        """The CSS class of the status."""
+        return (self.row.next_step or self.row.state).lower()
+
+    @property
+    def why(self) -> words.Words:
+        if self.case.release_pending and self.case.cause == "UNDECIDED":
+            return words.RELEASED
+        is_stopped_by_service = self.row.hold_kind is HoldKind.STOPPED and (
+            self.case.cause not in ("ADOPTED", "WITHDRAWN")
+        )
+        screened = self.row.hold_kind is HoldKind.REVIEW or is_stopped_by_service
+        return words.cause(self.case.cause, screened=screened)
+
+    @property
+    def risk(self) -> str:
+        """The level, or a word for its absence where the queue ranks by it."""
+        is_ranked = self.case.next_step is NextStep.REVIEW
+        return self.case.risk_level or ("unrated" if is_ranked else "")
+
+    @property
+    def is_severe(self) -> bool:
+        """Whether its level is in the upper half of the gate's, or unknown."""
+        lower = self.risk_levels[: len(self.risk_levels) // 2]
+        return self.case.state is State.HELD and self.case.risk_level not in lower
+
+    @property
+    def age(self) -> float:
+        return self.now - self.row.received_at
+
+    @property
+    def screened(self) -> str:
+        """How long ago, where that is known or a release would rest on it."""
+        if self.row.screened_at is not None:
+            return f"{text.duration(self.now - self.row.screened_at)} ago"
+        return "at an unknown time" if self.row.hold_kind is HoldKind.REVIEW else ""
+
+    @property
+    def next_try(self) -> datetime | None:
+        if self.row.due_at is None or self.case.next_step in (NextStep.REVIEW, NextStep.NONE):
+            return None  # A sweep may still read its answer, but that tries nothing again.
+        return utc(max(self.row.due_at, self.now))
+
+    @property
+    def approvers(self) -> str:
+        return ", ".join(approval.operator for approval in self.case.approvals)
+
+    @property
+    def can_be_requeued(self) -> bool:
+        return Action.REQUEUE in ALLOWED[self.row.hold_kind]
+
+    @property
+    def can_be_rescreened_in_bulk(self) -> bool:
+        is_allowed = Action.RESCREEN in ALLOWED[self.row.hold_kind]
+        return is_allowed and self.case.cause not in NEVER_RESCREENED_IN_BULK
