@@ -75,7 +75,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     case = view.case
     events = gate.history(ref)
 
-    offers = _offers(gate, request, case)
+    offers = _offers(gate, request, view)
     allowed = [offer for offer in offers if not offer.refusal]
     joined = next((offer.action for offer in allowed if offer.given), None)
     approved_pool = next((pool for _, _, pool in approvals_of(row)), None)
@@ -107,22 +107,25 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     }
 
 
-def _offers(gate: Gate, request: HttpRequest, case: Case) -> list[Offer]:
+def _offers(gate: Gate, request: HttpRequest, view: CaseView) -> list[Offer]:
+    case = view.case
     options = gate.options(case.deposit.deposit_ref, operator=forms.operator_of(request))
     offers = []
     for action in words.ACTIONS:
         if forms.may(request, action):
             option = options.get(action, _ALWAYS)
             given = sum(approval.action == action for approval in case.approvals)
-            said = _words_for(action, option, case)
+            said = _words_for(action, option, view)
             offers.append(Offer(action, said, option.refusal, option.people, given))
     return offers
 
 
-def _words_for(action: str, option: Option, case: Case) -> words.Words:
-    if action == "reject" and case.state is State.REJECTED:
+def _words_for(action: str, option: Option, view: CaseView) -> words.Words:
+    if action == "requeue" and view.is_already_posted:
+        return words.REBOOK
+    if action == "reject" and view.case.state is State.REJECTED:
         return words.REROUTE
-    if action == "withdraw" and case.release_pending:
+    if action == "withdraw" and view.case.release_pending:
         return words.STOP_RELEASE
     return words.CONFIRMED_RELEASE if option.confirms else words.ACTIONS[action]
 

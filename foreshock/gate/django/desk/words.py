@@ -35,6 +35,7 @@ ACTIONS = {
     "note": Words("Add a note", "Keep a fact with the case. It moves no money, and stops none."),
 }
 REROUTE = Words("Change the pool", "Move the money to another pool instead.")
+REBOOK = Words("Requeue", "Try to book it again, once an engineer has removed the entry.")
 CONFIRMED_RELEASE = Words(
     "Release",
     "Screen it once more, and credit the customer unless that finds something new. "

@@ -146,6 +146,8 @@ def test_an_engineer_removes_an_entry_that_was_a_mistake(deliver, gate, books, a
     assert "they remove it and then requeue" in page.advice
     assert page.offered == {"requeue", "note"}
     assert "has not been credited" not in page.text  # The entry may be a credit.
+    assert "Requeue Try to book it again" in page.text
+    assert "Release , Rescreen , Reject , Void , because the books have an entry" in page.text
 
     books.query("DELETE FROM postings")
     ann.act("requeue")
