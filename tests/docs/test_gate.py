@@ -13,16 +13,17 @@ from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate.md"
 POLICY = Policy(approvals=2, lease=60, max_verdict_age=100, routes=True)
+ENDS = {"HELD": "DUE", "[*]": "CREDITED"}  # Where the group of held states is entered and left.
 
 
 def drawn_actions():
     """Yield (from, action, people, to) for each action in the diagram of a case's states."""
     (diagram,) = [each for each in blocks(PAGE, "mermaid") if each.startswith("stateDiagram")]
     group = set(re.findall(r"(\w+) -->", re.search(r"as HELD \{(.*?)\}", diagram, re.DOTALL)[1]))
-    for source, target, label in re.findall(r"(\w+) --> (\w+): (.*)", diagram):
+    for source, target, label in re.findall(r"(\w+) --> (\S+): (.*)", diagram):
         for action, people in re.findall(r"(\w+) \((\d)\)", label):
             for kind in group if source == "HELD" else [source]:
-                yield kind, action, int(people), target
+                yield kind, action, int(people), ENDS.get(target, target)
 
 
 def carried_out(kind, action):
