@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 from foreshock import Client, Deposit, InvalidDeposit, from_base_units
+from foreshock._errors import needs_extra
 from tests.support import URL
 
 
@@ -52,3 +53,8 @@ def test_a_mistake_of_the_program_is_no_invalid_deposit(mistake):
         mistake()
 
     assert not isinstance(caught.value, InvalidDeposit)
+
+
+def test_a_missing_extra_is_named():
+    with pytest.raises(ImportError, match=r"pip install '\.\[otel\]'"), needs_extra("otel"):
+        import no_such_module  # noqa: F401

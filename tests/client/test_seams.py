@@ -30,9 +30,9 @@ def test_calls_outside_the_breaker_do_not_wait_for_it(service, monkeypatch):
         assert row(client.decide(DEPOSIT)) == BACKING_OFF
 
 
-def test_calls_outside_the_breaker_start_and_obey_a_rate_limit(service):
+def test_calls_outside_the_breaker_start_and_obey_a_rate_limit(service, either_client):
     service.answer = failing(429, Retry_After=60)
-    with Client(service.url, KEY) as client:
+    with either_client(service.url, KEY) as client:
         with outside_the_circuit_breaker():
             assert row(client.decide(DEPOSIT)) == "HOLD RATE_LIMITED RETRY"
             service.answer = echoing
