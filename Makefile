@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-MUTATED = 'foreshock._verdict.*' 'foreshock._strict_json.*' \
+MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._strict_json.*' \
 	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*'
 # These change no result: a shortcut's bound, and filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
