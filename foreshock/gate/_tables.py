@@ -33,11 +33,11 @@ cases = sa.Table(
     sa.Column("cause", sa.Text),
     sa.Column("due_at", sa.Double),
     sa.Column("round", sa.BigInteger, nullable=False),
+    sa.Column("reviewed_at", sa.Double),
     sa.Column("risk_level", sa.Text),
     sa.Column("pool", sa.Text),
     sa.Column("coverage_degraded", sa.Boolean, nullable=False),
     sa.Column("approvals", sa.Text, nullable=False),
-    sa.Column("reviewed_at", sa.Double),
     sa.Column("duplicate_of", sa.Text),
     sa.Column("adopted_as", sa.Text),
     # Since schema 2, in the order in which its migration adds them.

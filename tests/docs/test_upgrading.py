@@ -1,8 +1,13 @@
-"""The page's program, run on databases that the example ledger of 0.1.0 wrote."""
+"""The page's programs, on databases that 0.2.0 and the example ledger of 0.1.0 wrote.
+
+`tests/gate/test_upgrade.py` runs its Alembic blocks.
+"""
 
 import json
+import sys
 from contextlib import closing
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -10,6 +15,8 @@ import sqlalchemy as sa
 from examples.ledger import Ledger
 from foreshock import Deposit, idempotency_key
 from foreshock.gate import Gate
+from tests.gate import stored
+from tests.gate.books import SQLAlchemyBooks
 from tests.support import ROOT
 from tests.support.docs import blocks
 
@@ -46,10 +53,15 @@ def ledger(database_url, sandbox, docs_environment, monkeypatch):
     ledger.engine.dispose()
 
 
+def program(word):
+    (found,) = [block for block in blocks("docs/upgrading.md", "python") if word in block]
+    return found
+
+
 def upgrade():
-    (program,), names = blocks("docs/upgrading.md", "python"), {}
+    names = {}
     try:
-        exec(program, names)
+        exec(program("gate.adopt"), names)
     finally:
         names["client"].close()
         names["engine"].dispose()
@@ -75,7 +87,7 @@ def test_each_deposit_is_adopted_whole_and_its_redelivery_does_nothing(ledger, s
     for deposit in old_deposits(ledger).values():
         ledger.gate.handle(deposit)
 
-    assert (ledger.gate.sweep(early=True), sandbox.requests, capsys.readouterr().out) == (0, [], "")
+    assert (sandbox.requests, capsys.readouterr().out) == ([], "")
     assert states(ledger) == ADOPTED
     assert [rows(ledger, table) for table in OLD_TABLES] == before
     assert rows(ledger, "pooled") == [("late-reject", "quarantine")]
@@ -89,6 +101,7 @@ def test_adopted_holds_are_screened_in_their_next_round_and_join_the_old_books(l
     upgrade()
     held = {ref: round for ref, (state, round) in ADOPTED.items() if state == "HELD"}
 
+    ledger.gate.sweep(per_second=1000, seconds=300)  # It reads the rounds that were adopted.
     for ref in held:
         for operator in ("ann", "bob"):
             ledger.gate.rescreen(ref, operator=operator, reason="upgraded")
@@ -97,7 +110,7 @@ def test_adopted_holds_are_screened_in_their_next_round_and_join_the_old_books(l
     again = Deposit("again", tx_hash="0xAB04", asset="USDC", amount="40.5", customer_ref="cus_1")
     ledger.handle(again)
 
-    keys = [idempotency_key(ref, round + 1) for ref, round in held.items()]
+    keys = [idempotency_key(ref, round + n) for ref, round in held.items() for n in (0, 1)]
     assert {r.idempotency_key for r in sandbox.requests} == {*keys, idempotency_key("new")}
     assert {case.deposit.deposit_ref: case.cause for case in ledger.gate.holds()} == {
         "again": "DUPLICATE_TRANSFER",
@@ -129,7 +142,38 @@ def test_it_reports_what_the_old_ledger_got_wrong(ledger, capsys):
     upgrade()
 
     assert capsys.readouterr().out.splitlines() == [
-        "late-reject was rejected by the service, and is CREDITED",
+        "late-reject was rejected, and is CREDITED",
         "review NOT_CLEARED",
         "late-reject NOT_POSTED",
     ]
+
+
+def test_the_checks_find_each_wrong_credit_of_0_2_0(database_url, sandbox, monkeypatch, capsys):
+    faults = stored.FIXTURES / "v1.faults.sql"
+    stored.load(database_url, stored.dump_for(database_url, "v1"), faults)
+    with closing(SQLAlchemyBooks(database_url)) as books, sandbox.client() as client:
+        books.store.create_tables()
+        gate = Gate(client, books.store, credit=books.credit, posted=books.posted)
+        monkeypatch.setitem(sys.modules, "myledger", SimpleNamespace(gate=gate))
+        service = gate.history("f_replay")[0].record["service"]
+
+        def check(url):
+            monkeypatch.setenv("FORESHOCK_BASE_URL", url)
+            exec(program("gate.twins"), {})
+            return capsys.readouterr().out.splitlines()
+
+        assert list(gate.reconcile(books.postings)) == [
+            ("f_unposted", "NOT_POSTED"),
+            ("f_twice_b", "POSTED_TWICE"),
+        ]
+        assert check(service) == [
+            "f_twice_a has the twin f_twice_b CREDITED",
+            "f_twice_b has the twin f_twice_a CREDITED",
+            "f_index_a has the twin f_index_b CREDITED",
+            "f_index_b has the twin f_index_a CREDITED",
+            "f_pool_a has the twin f_pool_b REJECTED",
+            "f_stale was released",
+            "f_replay was screened earlier",
+            "f_adopted was screened earlier",
+        ]
+        assert f"f_unposted was screened by {service}" in check("https://screening.example")

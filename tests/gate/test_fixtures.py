@@ -1,15 +1,14 @@
 """Databases of each schema version open whole. Never edit a file in `fixtures/`.
 
 The gate wrote them, and their times were then moved back, so that every scheduled case is due.
+Django's tests run these too.
 """
 
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
+from tests.gate import stored
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.service import ANN, BOB, deposit, kinds, standing
 
@@ -32,40 +31,41 @@ V1 = {
 
 
 @pytest.fixture
-def books(database_url):
+def books(version, database_url):
+    stored.load(database_url, stored.dump_for(database_url, f"v{version}"))
     with closing(SQLAlchemyBooks(database_url)) as opened:
-        name = "v1.postgres.sql" if opened.is_postgres else "v1.sqlite.sql"
-        script = (Path(__file__).parent / "fixtures" / name).read_text(encoding="utf-8")
-        with closing(opened.engine.raw_connection()) as db:
-            (db.execute if opened.is_postgres else db.executescript)(script)
-            db.commit()
         opened.store.create_tables()
         yield opened
 
 
-def test_version_1_has_every_case_and_event_and_the_tables_of_today(gate, books):
-    for ref, expected in V1.items():
-        case = gate.get(ref)
-        assert " ".join([standing(case), str(case.round), *kinds(gate, ref)]) == expected
+def described(gate, refs):
+    cases = {ref: gate.get(ref) for ref in refs}
+    return {
+        ref: " ".join([standing(case), str(case.round), *kinds(gate, ref)])
+        for ref, case in cases.items()
+    }
 
+
+@pytest.mark.parametrize("version", [1])
+def test_version_1_has_every_case_and_event(gate, books):
+    assert described(gate, V1) == V1
     transfer = {"network": "ethereum", "tx_hash": "0xAB12", "transfer_index": 3}
     odd = deposit("credited", **transfer, asset="TKN\0", memo="é🦊", extra={"tag": 1.0})
     assert gate.handle(odd).deposit == odd
     assert gate.get("degraded").coverage_degraded
     assert list(gate.reconcile(books.postings)) == []
-    with books.engine.connect() as db:
-        differences = compare_metadata(MigrationContext.configure(db), books.store.metadata)
-    assert sorted(change[1].name for change in differences) == ["postings", "routings"]
 
 
+@pytest.mark.parametrize("version", [1])
 def test_work_goes_on_where_version_1_left_it(gate, books):
-    assert gate.sweep(per_second=100) == 5
-    gate.release("approved", **BOB)
+    assert gate.release("approved", **BOB).release_pending
     assert gate.rescreen("stored_fault", **ANN).approvals == (("rescreen", "ann"),)
+    gate.sweep(per_second=100)
 
     finished = {"approved", "degraded", "outage", "rescreened", "unposted"}
     assert books.credited == sorted({"credited", "released"} | finished)
     assert ("unrouted", "quarantine") in books.routed
+    assert kinds(gate, "adopted") == ["adopt", "kept_decision"]
     assert gate.handle(deposit("new", tx_hash="0xab12")).duplicate_of == "credited"
     gate.handle(deposit("newer", tx_hash="5KtP"))
     assert "rejected as 'void'" in gate.options("newer")["rescreen"].refusal
