@@ -6,6 +6,7 @@
 import json
 import sys
 from contextlib import closing
+from datetime import timedelta
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -157,6 +158,11 @@ def test_the_checks_find_each_wrong_credit_of_0_2_0(database_url, sandbox, monke
         monkeypatch.setitem(sys.modules, "myledger", SimpleNamespace(gate=gate))
         service = gate.history("f_replay")[0].record["service"]
 
+        gate.handle(Deposit("later", amount="1", tx_hash="0xab"))
+        gate.handle(Deposit("its twin", amount="1", tx_hash="0xab"))
+        upgraded_at = gate.history("later")[0].at - timedelta(seconds=gate.lease)
+        monkeypatch.setattr(sys, "argv", ["check.py", upgraded_at.isoformat()])
+
         def check(url):
             monkeypatch.setenv("FORESHOCK_BASE_URL", url)
             exec(program("gate.twins"), {})
@@ -173,7 +179,22 @@ def test_the_checks_find_each_wrong_credit_of_0_2_0(database_url, sandbox, monke
             "f_index_b has the twin f_index_a CREDITED",
             "f_pool_a has the twin f_pool_b REJECTED",
             "f_stale was released",
-            "f_replay was screened earlier",
-            "f_adopted was screened earlier",
+            "f_replay may have had an old or unread verdict",
+            "f_adopted may have had an old or unread verdict",
         ]
         assert f"f_unposted was screened by {service}" in check("https://screening.example")
+
+
+def test_the_pages_posted_keeps_an_old_entry_from_being_booked_again(database_url, sandbox):
+    stored.load(database_url, stored.dump_for(database_url, "v1"))
+    names = {"sa": sa, "entries": sa.table("postings", sa.column("ref"), sa.column("amount"))}
+    exec(program("def posted"), names)
+    with closing(SQLAlchemyBooks(database_url)) as books, sandbox.client(timeout=50) as client:
+        books.query("INSERT INTO postings VALUES ('unposted', '7351.25')")
+        books.store.create_tables()
+        gate = Gate(client, books.store, credit=books.credit, posted=names["posted"])
+
+        gate.sweep(per_second=1000, seconds=300)
+
+        assert gate.get("unposted").cause == "ALREADY_POSTED"
+        assert books.credited.count("unposted") == books.credited.count("outage") == 1

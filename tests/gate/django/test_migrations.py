@@ -44,7 +44,7 @@ def test_the_upgraded_tables_are_those_that_the_models_describe(old_url, books):
 
 
 def test_the_gate_refuses_old_tables_by_name(gate, service):
-    reads = (lambda: gate.get("review"), lambda: list(gate.holds()))
+    reads = (gate.summary, lambda: gate.get("review"), lambda: list(gate.holds()))
     for call in (*reads, gate.sweep, lambda: gate.handle(deposit())):
         with pytest.raises(RuntimeError, match=r"foreshock_gate_cases is as foreshock 0\.2 made"):
             call()
@@ -82,3 +82,12 @@ def test_the_migrations_match_the_models(django_db_setup, django_db_blocker):
 @pytest.mark.parametrize(("model", "row"), [(Case, Row), (Event, EventRow)])
 def test_a_model_has_the_fields_of_the_gates_row(model, row):
     assert {field.name for field in model._meta.fields} == set(attrs.fields_dict(row))
+
+
+def test_sqlmigrate_changes_nothing(old_url, books):
+    before = stored.everything(old_url)
+
+    printed = call_command("sqlmigrate", "foreshock_gate", "0002", database=books.store.using)
+
+    assert stored.everything(old_url) == before
+    assert "CANNOT BE WRITTEN AS SQL" in printed

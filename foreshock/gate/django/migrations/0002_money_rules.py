@@ -47,10 +47,9 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "deposits",
             },
         ),
+        # Not among the next one's `database_operations`, which `sqlmigrate` would really run.
+        migrations.RunPython(upgrade, refuse_to_downgrade, hints={"model_name": "case"}),
         migrations.SeparateDatabaseAndState(
-            database_operations=[
-                migrations.RunPython(upgrade, refuse_to_downgrade, hints={"model_name": "case"})
-            ],
             state_operations=[
                 migrations.RemoveField(model_name="case", name="claim"),
                 migrations.RemoveField(model_name="case", name="basis"),
