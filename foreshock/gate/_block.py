@@ -7,12 +7,13 @@ from .._decision import Decision, NextStep
 from .._deposit import Deposit
 from .._errors import InvalidDeposit
 from . import _checks
-from ._calls import MAX_CALLS, Calls, Result
+from ._batch import LONGEST_WAIT, Batch, Result
+from ._calls import MAX_CALLS
 from ._deliveries import Intake
 from ._row import Row
 from ._rules import answers
+from ._rules.answers import Claim
 from ._screening import Screener
-from ._writer import Patience
 
 RETRIES_TO_STOP = 20
 
@@ -23,7 +24,7 @@ class Block:
     def __init__(self, intake: Intake, screener: Screener, deposits: Sequence[Deposit]) -> None:
         self._intake = intake
         self._screener = screener
-        self._patience = Patience.in_a_batch()
+        self._batch = Batch(screener, screener.decide)
         self._retries = 0
         self._is_asking = True
         self._waiting: deque[Deposit] = deque()
@@ -37,40 +38,53 @@ class Block:
                 self.errors.append(error)
 
     def run(self) -> None:
+        calls = self._batch.calls
         results: list[Result] = []
-        with Calls(self._screener.decide, self._screener.writer.store) as calls:
+        with self._batch:
             while self._waiting or calls.running or results:
                 # New calls start before the results are recorded, as in a sweep.
                 while self._waiting and (calls.free or not self._is_asking):
-                    self._store_next(calls)
+                    self._store(self._next_deposits())
                 for result in results:
-                    self._record(result, calls)
-                results = calls.take(None) if calls.running else []
-                for _, decision in results:
-                    self._count(decision)
+                    self._record(*result)
+                results = self._batch.results(LONGEST_WAIT if calls.running else 0)
+                self._stop_asking_in_trouble(results)
 
-    def _store_next(self, calls: Calls) -> None:
-        size = calls.free if self._is_asking else MAX_CALLS
-        batch: dict[str, Deposit] = {}
+    def _next_deposits(self) -> list[Deposit]:
+        size = self._batch.calls.free if self._is_asking else MAX_CALLS
+        by_ref: dict[str, Deposit] = {}
         # A ref that comes again with other fields waits for the next transaction.
-        while self._waiting and len(batch) < size and self._waiting[0].deposit_ref not in batch:
+        while self._waiting and len(by_ref) < size and self._waiting[0].deposit_ref not in by_ref:
             deposit = self._waiting.popleft()
-            batch[deposit.deposit_ref] = deposit
-        deposits = list(batch.values())
-        for arrival in self._intake.receive(deposits, ask=self._is_asking, patience=self._patience):
+            by_ref[deposit.deposit_ref] = deposit
+        return list(by_ref.values())
+
+    def _store(self, deposits: list[Deposit]) -> None:
+        patience = self._batch.patience
+        try:
+            arrivals = self._intake.receive(deposits, ask=self._is_asking, patience=patience)
+        except Exception as error:  # noqa: BLE001 - it is raised once the calls have been recorded
+            self._waiting.clear()
+            self._batch.outlive(deposits[0].deposit_ref, error)
+            return
+        for arrival in arrivals:
             self.rows[arrival.row.deposit_ref] = arrival.row
             if arrival.conflict:
                 self.errors.append(arrival.conflict)
             if arrival.claim:
-                calls.start(arrival.claim)
+                self._batch.ask(arrival.claim)
 
-    def _record(self, result: Result, calls: Calls) -> None:
-        change = self._screener.record(*result, self._patience)
-        self.rows[change.new.deposit_ref] = change.new
-        if again := self._screener.claim_again(change):
-            calls.start(again)
+    def _record(self, claim: Claim, decision: Decision) -> None:
+        with self._batch.finishing(claim):
+            change = self._screener.record(claim, decision, self._batch.patience)
+            self.rows[change.new.deposit_ref] = change.new
+            if self._is_asking and (again := self._screener.claim_again(change)):
+                self._batch.ask(again)
 
-    def _count(self, decision: Decision) -> None:
-        self._retries = self._retries + 1 if decision.next_step is NextStep.RETRY else 0
-        if self._retries >= RETRIES_TO_STOP or answers.stops_a_sweep(decision):
+    def _stop_asking_in_trouble(self, results: list[Result]) -> None:
+        for _, decision in results:
+            self._retries = self._retries + 1 if decision.next_step is NextStep.RETRY else 0
+            if self._retries >= RETRIES_TO_STOP or answers.stops_a_sweep(decision):
+                self._is_asking = False
+        if self._batch.is_failing:
             self._is_asking = False

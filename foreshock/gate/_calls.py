@@ -2,9 +2,9 @@
 
 import contextvars
 import queue
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self
 
 from .._decision import Decision
 from ._rules.answers import Claim
@@ -12,16 +12,23 @@ from ._store import Store
 
 MAX_CALLS = 64
 
-Result = tuple[Claim, Decision]
+Ended = tuple[Claim, Decision | BaseException]
 
 
 class Calls:
-    def __init__(self, decide: Callable[[Claim], Decision], store: Store) -> None:
+    """`longest` bounds each call, since the coverage callback runs outside the client's timeout."""
+
+    def __init__(self, decide: Callable[[Claim], Decision], store: Store, longest: float) -> None:
         self._decide = decide
         self._store = store
-        self._threads = ThreadPoolExecutor(MAX_CALLS, "foreshock-sweep")
-        self._done: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
-        self.running = 0
+        self._longest = longest
+        self._threads = _new_threads()
+        self._running: dict[Future[Decision], tuple[Claim, float]] = {}  # With its deadline.
+        self._done: queue.SimpleQueue[Future[Decision]] = queue.SimpleQueue()
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
 
     @property
     def free(self) -> int:
@@ -29,28 +36,44 @@ class Calls:
 
     def start(self, claim: Claim) -> None:
         call = self._threads.submit(contextvars.copy_context().run, self._ask, claim)
+        self._running[call] = (claim, time.monotonic() + self._longest)
         call.add_done_callback(self._done.put)
-        self.running += 1
 
-    def take(self, wait: float | None) -> list[Result]:
-        """Wait so long for a call to end, and return the results of all that have."""
+    def take(self, wait: float) -> list[Ended]:
+        """Wait so long for a call to end, and return all that have ended or been given up."""
         try:
             calls = [self._done.get(timeout=wait)]
         except queue.Empty:
-            return []
+            calls = []
         while not self._done.empty():
             calls.append(self._done.get())
-        self.running -= len(calls)
-        return [call.result() for call in calls]
+        ended: list[Ended] = []
+        for call in calls:
+            if call in self._running:
+                claim, _ = self._running.pop(call)
+                ended.append((claim, call.exception() or call.result()))
+        return ended + self._give_up_overdue()
 
-    def _ask(self, claim: Claim) -> Result:
+    def close(self) -> None:
+        self._threads.shutdown(wait=not self._running, cancel_futures=True)
+
+    def _ask(self, claim: Claim) -> Decision:
         try:
-            return claim, self._decide(claim)
+            return self._decide(claim)
         finally:
             self._store.leave_thread()  # The coverage callback runs here, and may have written.
 
-    def __enter__(self) -> Self:
-        return self
+    def _give_up_overdue(self) -> list[Ended]:
+        now = time.monotonic()
+        overdue = [call for call, (_, deadline) in self._running.items() if deadline < now]
+        if not overdue:
+            return []
+        # A thread can't be stopped, so later calls get new ones.
+        self._threads.shutdown(wait=False)
+        self._threads = _new_threads()
+        problem = "decide() outlasted the lease: the coverage callback or a wrapper may be stuck"
+        return [(self._running.pop(call)[0], TimeoutError(problem)) for call in overdue]
 
-    def __exit__(self, *exc_info: object) -> None:
-        self._threads.shutdown()
+
+def _new_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_CALLS, "foreshock-sweep")

@@ -1,6 +1,7 @@
 """Claiming a case, asking the service, and recording the result."""
 
 import logging
+from collections.abc import Sequence
 
 import attrs
 
@@ -54,6 +55,10 @@ class Screener:
         if not change.ask_again:
             return None
         return self.claim(change.new.deposit_ref, change.new.fencing_token)
+
+    def renew(self, claims: Sequence[Claim]) -> None:
+        with self.writer.transaction() as (tx, opened):
+            tx.renew([claim.row for claim in claims], opened.now + self.policy.lease)
 
     def unclaim(self, claim: Claim) -> None:
         ref = claim.row.deposit_ref

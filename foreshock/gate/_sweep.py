@@ -5,18 +5,16 @@ from collections.abc import Callable, Generator, Iterator
 
 from .._decision import Decision
 from .._seams import outside_the_circuit_breaker
-from ._calls import Calls, Result
+from ._batch import LONGEST_WAIT, Batch, Result
 from ._row import HoldKind, Row
 from ._rules import answers
 from ._rules.answers import Claim
 from ._screening import Screener
 from ._transaction import Transaction
-from ._writer import Patience
 
 # Turns that were missed in the last so many seconds are claimed together. That keeps the pace on a
 # slow database, and is short enough that no burst follows a stall.
 _CATCH_UP = 0.125
-_LONGEST_WAIT = 0.25  # Seconds between two looks at `should_continue`.
 
 _Claimer = Callable[[int], tuple[list[Claim], bool]]  # Up to so many, and whether more are due.
 
@@ -38,7 +36,7 @@ class Sweep:
         self._seconds = seconds
         self._early = early
         self._should_continue = should_continue
-        self._patience = Patience.in_a_batch()
+        self._batch = Batch(screener, self._decide)
         self._turn = 0.0  # When the next case may be started.
         self._deadline = 0.0
         self._more_are_due = True
@@ -46,8 +44,8 @@ class Sweep:
 
     def run(self) -> Generator[Row, None, None]:
         """Yield each case once its result is stored. Closing this records the calls under way."""
-        with Calls(self._decide, self._screener.writer.store) as calls:
-            rows = self._rows(calls)
+        with self._batch:
+            rows = self._rows()
             try:
                 for row in rows:  # noqa: UP028 - `yield from` would close `rows` too
                     yield row
@@ -57,20 +55,20 @@ class Sweep:
                     pass
                 raise
 
-    def _rows(self, calls: Calls) -> Iterator[Row]:
+    def _rows(self) -> Iterator[Row]:
         claim = self._claimer()
         self._turn = time.monotonic()
         self._deadline = self._turn + self._seconds
         results: list[Result] = []
         while True:
             # New calls start before the results are recorded, so that neither waits for the other.
-            for unrouted in self._start_due(claim, calls):
-                yield self._screener.route_if_pending(unrouted, self._patience)
+            for unrouted in self._start_due(claim):
+                yield from self._route(unrouted)
             for result in results:
-                yield from self._record(result, calls)
-            if not calls.running and not self._is_starting():
+                yield from self._record(*result)
+            if not self._batch.calls.running and not self._is_starting():
                 return
-            results = calls.take(self._time_to_wait(calls))
+            results = self._batch.results(self._time_to_wait())
             if any(answers.stops_a_sweep(decision) for _, decision in results):
                 self._is_stopped = True
 
@@ -88,35 +86,45 @@ class Sweep:
 
         return claim_next
 
-    def _start_due(self, claim: _Claimer, calls: Calls) -> list[Row]:
-        """Start the calls whose turn has come. Return the claimed cases that only need routing."""
+    def _start_due(self, claim: _Claimer) -> list[Claim]:
+        """Start the calls whose turn has come. Return the claims that only need routing."""
         now = time.monotonic()
-        if not self._is_starting() or now < self._turn or not calls.free:
+        free = self._batch.calls.free
+        if not self._is_starting() or now < self._turn or not free:
             return []
         self._turn = max(self._turn, now - _CATCH_UP)
         owed = 1 + int((now - self._turn) * self._per_second)
-        claims, self._more_are_due = claim(min(owed, calls.free))
+        claims, self._more_are_due = claim(min(owed, free))
         self._turn += len(claims) / self._per_second
         unrouted = []
         for each in claims:
             if each.row.hold_kind is HoldKind.UNROUTED:
-                unrouted.append(each.row)
+                self._batch.hold(each)
+                unrouted.append(each)
             else:
-                calls.start(each)
+                self._batch.ask(each)
         return unrouted
 
-    def _record(self, result: Result, calls: Calls) -> Iterator[Row]:
-        claim, decision = result
-        if answers.was_not_sent(decision):
-            self._screener.unclaim(claim)
-            return
-        change = self._screener.record(claim, decision, self._patience)
-        # Asked before each result, so that a slow batch of them shows as progress too.
-        if self._may_start() and (again := self._screener.claim_again(change)):
+    def _route(self, claim: Claim) -> list[Row]:
+        self._may_start()
+        with self._batch.finishing(claim):
+            return [self._screener.route_if_pending(claim.row, self._batch.patience)]
+        return []
+
+    def _record(self, claim: Claim, decision: Decision) -> list[Row]:
+        """Store a result, and return its case if the sweep has done with it."""
+        may_start = self._may_start()
+        with self._batch.finishing(claim):
+            if answers.was_not_sent(decision):
+                self._screener.unclaim(claim)
+                return []
+            change = self._screener.record(claim, decision, self._batch.patience)
+            again = self._screener.claim_again(change) if may_start else None
+            if again is None:
+                return [change.new]
             self._turn += 1 / self._per_second
-            calls.start(again)
-        else:
-            yield change.new
+            self._batch.ask(again)
+        return []
 
     def _decide(self, claim: Claim) -> Decision:
         with outside_the_circuit_breaker():
@@ -126,11 +134,14 @@ class Sweep:
         return self._may_start() and self._more_are_due and self._turn < self._deadline
 
     def _may_start(self) -> bool:
-        if not self._should_continue() or time.monotonic() >= self._deadline:
+        """Each step asks this, so `should_continue` also shows that the loop is moving."""
+        is_over = time.monotonic() >= self._deadline
+        if not self._should_continue() or is_over or self._batch.is_failing:
             self._is_stopped = True
         return not self._is_stopped
 
-    def _time_to_wait(self, calls: Calls) -> float:
+    def _time_to_wait(self) -> float:
+        calls = self._batch.calls
         if self._is_starting() and calls.free:
-            return min(max(self._turn - time.monotonic(), 0), _LONGEST_WAIT)
-        return _LONGEST_WAIT if calls.running else 0
+            return min(max(self._turn - time.monotonic(), 0), LONGEST_WAIT)
+        return LONGEST_WAIT if calls.running else 0

@@ -2,8 +2,9 @@
 
 import json
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import attrs
@@ -21,6 +22,8 @@ _FIXED = {"id", "deposit_ref", "request", "received_at", *attrs.fields_dict(Tran
 _INSERTED = [name for name in _NAMES if name != "id"]
 _UPDATED = [name for name in _NAMES if name not in _FIXED]
 _FLAGS = [field.name for field in attrs.fields(Row) if field.type is bool]
+
+_ROWS_PER_INSERT = 999 // len(_INSERTED)  # Older SQLite takes 999 values in a statement.
 
 _COLUMNS = ", ".join(f'"{name}"' for name in _NAMES)
 _INSERT = ", ".join(f'"{name}"' for name in _INSERTED)
@@ -97,6 +100,7 @@ class Transaction:
         self._clock = _POSTGRES_CLOCK if session.is_postgres else _SQLITE_CLOCK
         self._for_update = " FOR UPDATE" if session.is_postgres else ""
         self._skip_locked = " FOR UPDATE SKIP LOCKED" if session.is_postgres else ""
+        self._before_a_callback: str | None = None
 
     # Writing
 
@@ -123,10 +127,14 @@ class Transaction:
 
     def _postgres_opening(self, opening: Opening, newest: str, values: list[object]) -> str:
         """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
+        for_callbacks = _at_most("lock_timeout", opening.callback_lock_timeout)
+        last = f"{for_callbacks}, c.*"
+        if opening.ref is None:
+            # The write may yet lock cases of its own, and those get the full time.
+            self._before_a_callback = f"SELECT {for_callbacks}"
+            last = "NULL"
         sql = f"""
-            SELECT {self._clock}, {newest},
-                {_at_most("lock_timeout", opening.callback_lock_timeout)}
-                {", c.*" if opening.ref is not None else ""}
+            SELECT {self._clock}, {newest}, {last}
             FROM (
                 SELECT {_at_most("lock_timeout", LOCK_TIMEOUT)} AS is_set,
                     {_at_most("idle_in_transaction_session_timeout", opening.idle_timeout)},
@@ -163,17 +171,27 @@ class Transaction:
             for change in changes
             for kind, record in change.events
         ]
-        insert = f"INSERT INTO {self._cases} ({_INSERT}) VALUES ({_marks(_INSERTED)})"
         update = f"UPDATE {self._cases} SET {_SET} WHERE id = ?"
-        append = f"INSERT INTO {self._events} (deposit_ref, kind, record, at) "
-        append += f"VALUES (?, ?, ?, {self._clock})"
-        self._run_many(insert, inserts)
+        append = f"INSERT INTO {self._events} (deposit_ref, kind, record, at)"
+        event = f"(?, ?, ?, {self._clock})"
+        self._insert(f"INSERT INTO {self._cases} ({_INSERT})", f"({_marks(_INSERTED)})", inserts)
         if self.session.is_postgres and len(updates) == len(events) == 1:
             # The usual write, in one round trip.
-            self._run_many(f"WITH changed AS ({update}) {append}", [(*updates[0], *events[0])])
+            sql = f"WITH changed AS ({update}) {append} VALUES {event}"
+            self._run(sql, _plain([*updates[0], *events[0]]))
         else:
             self._run_many(update, updates)
-            self._run_many(append, events)
+            self._insert(append, event, events)
+
+    def _insert(self, into: str, marks: str, rows: Sequence[Sequence[object]]) -> None:
+        """Insert many rows with each statement.
+
+        psycopg would send `run_many` as a pipeline, and no timeout ends a worker frozen inside one.
+        """
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            some = rows[start : start + _ROWS_PER_INSERT]
+            sql = f"{into} VALUES {', '.join([marks] * len(some))}"
+            self._run(sql, _plain(chain.from_iterable(some)))
 
     def claim_due(self, by: float, limit: int, due_at: float) -> tuple[list[Row], bool]:
         """Lease the longest due cases, as `answers.claimed` does.
@@ -195,6 +213,15 @@ class Transaction:
         found = self.session.run_unsorted(sql, [by, limit + 1, due_at, limit])
         return [_row(values) for is_claimed, *values in found if is_claimed], len(found) > limit
 
+    def renew(self, rows: Sequence[Row], due_at: float) -> None:
+        """Extend the leases of claimed cases, except those that are locked or have moved on."""
+        # With no rows it still runs, since it also tests whether the table takes writes.
+        held = [(row.deposit_ref, row.fencing_token) for row in rows] or [("", -1)]
+        is_held = " OR ".join(["(deposit_ref = ? AND fencing_token = ?)"] * len(held))
+        ours = f"SELECT id FROM {self._cases} WHERE {is_held}{self._skip_locked}"
+        sql = f"UPDATE {self._cases} SET due_at = ? WHERE due_at IS NOT NULL AND id IN ({ours})"
+        self._run(sql, [due_at, *chain.from_iterable(held)])
+
     def make_due(self, due_after: float, due_at: float) -> None:
         late = f"SELECT id FROM {self._cases} WHERE due_at > ?{self._skip_locked}"
         self._run(f"UPDATE {self._cases} SET due_at = ? WHERE id IN ({late})", [due_at, due_after])
@@ -205,6 +232,9 @@ class Transaction:
 
         It is raw SQL because under SQLAlchemy's own, closing a Session undoes flushed work.
         """
+        if self._before_a_callback is not None:
+            self._run(self._before_a_callback)
+            self._before_a_callback = None
         self._run("SAVEPOINT foreshock_callback")
         yield
         self._run("RELEASE SAVEPOINT foreshock_callback")
@@ -299,8 +329,7 @@ class Transaction:
             return self.session.run(sql, values)
 
     def _run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        # Drivers differ in how they write an enum, and all write a str alike.
-        plain = [[str(each) if isinstance(each, str) else each for each in row] for row in rows]
+        plain = [_plain(row) for row in rows]
         if len(plain) == 1:
             self._run(sql, plain[0])
         elif plain:
@@ -337,6 +366,11 @@ def _where(probe: Probe, values: list[object]) -> str:
             conditions.append(f"{column} IN ({_marks(allowed)})")
             values += allowed
     return " AND ".join(conditions)
+
+
+def _plain(values: Iterable[object]) -> list[object]:
+    """Drivers differ in how they write an enum, and all write a str alike."""
+    return [str(each) if isinstance(each, str) else each for each in values]
 
 
 def _marks(values: Sequence[object]) -> str:
