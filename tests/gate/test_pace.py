@@ -1,17 +1,41 @@
 """The sweep's pace, on a clock that only the sweep's own waits and claims move."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
 import pytest
 
 from foreshock import NextStep
-from foreshock.gate import _sweep
+from foreshock.gate import _calls, _sweep
 from tests.gate.service import LONG
 from tests.support import eventually
 
-DUE = SimpleNamespace(next_step=NextStep.RETRY)
-CLEARED = SimpleNamespace(next_step=NextStep.NONE, cause=None, status_code=200)
+CREDITED = SimpleNamespace(next_step=NextStep.NONE, cause=None, status_code=200)
+_refs = itertools.count()
+
+
+def claims(count):
+    rows = [SimpleNamespace(deposit_ref=next(_refs), hold_kind=None) for _ in range(count)]
+    return [SimpleNamespace(row=row) for row in rows]
+
+
+def swept(claim, wait_for_answer, per_second):
+    def decide(claim):
+        assert wait_for_answer()
+        return CREDITED
+
+    screener = SimpleNamespace(
+        writer=SimpleNamespace(store=SimpleNamespace(leave_thread=lambda: None)),
+        policy=SimpleNamespace(lease=10 * LONG),
+        begin_sweep=lambda: 0,
+        claim_due=lambda by, limit: claim(limit),
+        decide=decide,
+        record=lambda claim, decision, patience: SimpleNamespace(new=claim.row),
+        claim_again=lambda change: None,
+    )
+    options = {"per_second": per_second, "seconds": 600, "early": False}
+    return list(_sweep.Sweep(screener, **options, should_continue=lambda: True).run())
 
 
 @pytest.fixture
@@ -30,27 +54,18 @@ def run(monkeypatch):
             clock.now += claim_takes(len(times))
             if len(times) == holds:
                 all_claimed.set()
-            return [DUE] * count, len(times) < holds
+            return claims(count), len(times) < holds
 
-        def take(results, wait, real=_sweep._take):
+        def take(calls, wait, real=_calls.Calls.take):
             clock.now += wait
-            return real(results, wait if all_claimed.is_set() else 0)
+            return real(calls, wait if all_claimed.is_set() else 0)
 
         monkeypatch.setattr(_sweep, "time", SimpleNamespace(monotonic=lambda: clock.now))
-        monkeypatch.setattr(_sweep, "_take", take)
+        monkeypatch.setattr(_calls.Calls, "take", take)
         assert len(swept(claim, lambda: all_claimed.wait(LONG), per_second)) == holds
         return times
 
     return sweep
-
-
-def swept(claim, wait_for_answer, per_second):
-    def decide(row):
-        assert wait_for_answer()
-        return CLEARED
-
-    sweep = _sweep.Sweep(claim=claim, decide=decide, record=lambda row, _: row, route=None)
-    return list(sweep.run(per_second, 600, lambda: True))
 
 
 def test_calls_start_evenly_however_long_their_answers_take(run):
@@ -75,7 +90,7 @@ def test_none_starts_once_its_600_seconds_have_passed(monkeypatch):
 
     def claim(limit):
         clock.now += 250
-        return [DUE], clock.now < 5000
+        return claims(1), clock.now < 5000
 
     monkeypatch.setattr(_sweep, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
@@ -86,7 +101,7 @@ def test_64_calls_run_at_once_and_no_more():
     claimed, started, answered, open_calls = [], [], [], []
 
     def claim(limit):
-        rows = [DUE] * min(limit, 200 - len(claimed))
+        rows = claims(min(limit, 200 - len(claimed)))
         claimed.extend(rows)
         open_calls.append(len(claimed) - len(answered))
         return rows, len(claimed) < 200

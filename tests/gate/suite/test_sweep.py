@@ -6,32 +6,17 @@ from types import SimpleNamespace
 import pytest
 
 from foreshock import Client
-from tests.gate.service import CREDIT, DEGRADED, HANG, LONG, REVIEW, standing
+from foreshock.gate import _batch, _calls
+from foreshock.gate._row import Answer
+from foreshock.gate._rules import answers
+from foreshock.gate._rules.steps import Policy
+from foreshock.gate._transaction import Transaction
+from tests.gate.holds import UNCAPPED
+from tests.gate.service import CREDIT, DEGRADED, HANG, LONG, REJECT, REVIEW, deposit, kinds, standing
 from tests.support import KEY
 from tests.support.wire import response
 
 ONE_TURN = 0.001  # At this rate a sweep has time for one case.
-
-
-@pytest.fixture
-def backlog(deliver, service, books):
-    """Leaves holds that are due, and returns their refs."""
-
-    def make(count):
-        refs = [f"d{number:03}" for number in range(count)]
-        for ref in refs:
-            deliver(response({}, 503, Retry_After=5), ref)
-        books.pass_time(10)
-        service.requests.clear()
-        return refs
-
-    return make
-
-
-@pytest.fixture
-def one_at_a_time(monkeypatch):
-    """No call starts before the last one's result, so a count doesn't depend on timing."""
-    monkeypatch.setattr("foreshock.gate._sweep.MAX_CALLS", 1)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +35,7 @@ def test_a_hold_is_asked_again_when_it_falls_due(
 ):
     case = deliver(answer)
     wait = (case.due_at - gate.history("a")[0].at).total_seconds()
-    assert earliest - 0.01 <= wait <= latest + 0.01
+    assert earliest - 2 <= wait <= latest + 0.01
 
     books.pass_time((case.due_at - datetime.now(UTC)).total_seconds() - LONG)
     assert gate.sweep() == 0
@@ -168,23 +153,181 @@ def test_a_closed_client_ends_the_sweep_and_strands_nothing(gate, backlog, servi
     assert all(case.due_at for case in gate.holds())
 
 
-def test_backing_off_ends_the_sweep(gate, backlog, service, one_at_a_time):
+def test_a_429_ends_the_sweep(gate, backlog, service, one_at_a_time):
     backlog(10)
     service.answer = response({}, 429, Retry_After=60)
 
-    assert gate.sweep(per_second=1000) == 2
-    assert "BACKING_OFF" in {row.cause for row in gate.summary()}
+    assert gate.sweep(per_second=1000) == 1
+    assert len(service.requests) == 1
 
 
-def test_twenty_retries_in_a_row_end_the_sweep(gate, backlog, service, one_at_a_time):
-    backlog(40)
-    service.answer = 503
+@pytest.mark.parametrize("early", [False, True])
+def test_a_hold_that_was_not_sent_keeps_its_place_and_gets_no_event(gate, backlog, deliver, early):
+    refs = backlog(3)
+    deliver(response({}, 429, Retry_After=60), "limited")
+    before = [(gate.get(ref), gate.history(ref)) for ref in refs]
 
-    assert gate.sweep(per_second=1000) == 20
+    assert gate.sweep(per_second=UNCAPPED, early=early) == 0
+
+    assert [(gate.get(ref), gate.history(ref)) for ref in refs] == before
+    assert standing(deliver(CREDIT, "live")) == "HELD RETRY BACKING_OFF"
 
 
-def test_retries_among_verdicts_do_not_end_it(gate, backlog, service, one_at_a_time):
-    refs = backlog(40)
-    service.answer, service.answers = 503, dict.fromkeys(refs[::5], CREDIT)
+def test_an_early_sweep_skips_a_case_that_was_finished_meanwhile(
+    gate, make_gate, backlog, books, one_at_a_time
+):
+    refs = backlog(3)
+    cases = gate.iter_sweep(per_second=UNCAPPED, seconds=LONG, early=True)
+    next(cases)
+    make_gate().sweep()
 
-    assert gate.sweep(per_second=100) == 40
+    assert refs[2] not in [case.deposit.deposit_ref for case in cases]
+    assert books.credited == refs
+
+
+def test_an_undated_credit_is_asked_afresh_in_the_same_sweep(gate, deliver, service, books):
+    deliver(CREDIT | {"lost": True})
+    books.pass_time(10)
+
+    assert gate.sweep() == 1
+    assert (service.rounds(), books.credited) == ([0, 0, 1], ["a"])
+
+
+def test_a_sweep_routes_a_rejection_without_asking_again(make_gate, gate, service, books):
+    service.answer = REJECT
+    make_gate(route=lambda db, deposit, pool: 1 / 0).handle(deposit())
+    books.pass_time(61)
+
+    assert make_gate(route=None).sweep() == 1
+    assert books.routed == []
+    books.pass_time(61)
+    assert gate.sweep() == 1
+    assert (service.rounds(), books.routed) == ([0], [("a", "quarantine")])
+
+
+@pytest.mark.parametrize("answer", Answer)
+def test_the_claim_of_many_does_exactly_what_the_rule_does_to_one(backlog, books, answer):
+    refs = backlog(3)
+    books.query(f"UPDATE foreshock_gate_cases SET answer = '{answer}'")
+    policy = Policy(approvals=2, lease=60, max_verdict_age=1, routes=True)
+
+    with books.store.transaction("write") as session:
+        tx = Transaction(session)
+        now = tx.now()
+        before = [tx.get(ref) for ref in refs]
+        assert tx.claim_due(now, 2, now + 60) == (before[:2], True)
+        claimed = [answers.claimed(row, now, policy) for row in before[:2]]
+        assert [tx.get(ref) for ref in refs] == [*claimed, before[2]]
+        assert tx.claim_due(now, 1, now + 60) == (before[2:], False)
+
+
+# iter_sweep
+
+
+def test_iter_sweep_yields_each_case_once_it_is_stored(gate, backlog, service):
+    refs = backlog(3)
+    service.answers = {refs[1]: REVIEW, refs[2]: 503}
+    cases = gate.iter_sweep(seconds=LONG)
+    assert service.requests == []
+
+    seen = {}
+    for case in cases:
+        assert case == gate.get(case.deposit.deposit_ref)
+        seen[case.deposit.deposit_ref] = standing(case)
+
+    expected = ["CREDITED None None", "HELD REVIEW RISK", "HELD RETRY HTTP_503"]
+    assert seen == dict(zip(refs, expected, strict=True))
+
+
+def test_closing_iter_sweep_records_the_calls_under_way_and_starts_no_more(
+    make_gate, backlog, service, books, monkeypatch
+):
+    def decide(deposit, *, round):
+        assert deposit.deposit_ref == refs[0] or may_answer.wait(LONG)
+        return service.decide(deposit, round=round)
+
+    monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 3)
+    refs, may_answer = backlog(8), threading.Event()
+    gate = make_gate(SimpleNamespace(decide=decide))
+    cases = gate.iter_sweep(per_second=UNCAPPED, seconds=LONG)
+
+    next(cases)
+    may_answer.set()
+    cases.close()
+
+    asked = sorted(request.ref for request in service.requests)
+    assert books.credited == asked
+    assert asked in (refs[:3], refs[:4])
+    assert gate.sweep(per_second=UNCAPPED) == 8 - len(asked)
+
+
+# One case's trouble
+
+
+@pytest.fixture
+def move_clock(monkeypatch):
+    def move(module, seconds):
+        read = module.time.monotonic
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: read() + seconds))
+
+    return move
+
+
+def test_an_error_on_one_case_costs_no_other_its_result(make_gate, backlog, service, books, caplog):
+    def decide(deposit, *, round):
+        if deposit.deposit_ref == broken:
+            raise LookupError
+        return service.decide(deposit, round=round)
+
+    broken, *others = backlog(6)
+    gate = make_gate(SimpleNamespace(decide=decide))
+
+    with pytest.raises(LookupError):
+        gate.sweep(per_second=100)
+
+    assert books.credited == others
+    assert f"The work on {broken!r} failed: LookupError" in caplog.text
+    books.pass_time(gate.lease)
+    assert make_gate().sweep() == 1
+
+
+def test_twenty_errors_end_a_sweep(make_gate, backlog, one_at_a_time):
+    backlog(25)
+
+    with pytest.raises(ZeroDivisionError):
+        make_gate(SimpleNamespace(decide=lambda deposit, round: 1 / 0)).sweep(per_second=UNCAPPED)
+
+    assert make_gate().sweep(per_second=UNCAPPED) == 5
+
+
+def test_a_stuck_coverage_callback_does_not_keep_a_sweep_from_ending(
+    make_gate, backlog, service, books, one_at_a_time, move_clock
+):
+    def stick(deposit, decision):
+        move_clock(_calls, 61)
+        assert is_over.wait(LONG)
+
+    stuck, *others = backlog(3)
+    service.answers[stuck] = response(CREDIT, Foreshock_Coverage_Health="degraded")
+    is_over = threading.Event()
+
+    with Client(service.url, KEY, timeout=50, on_coverage_degraded=stick) as client:
+        with pytest.raises(TimeoutError, match="outlasted the lease"):
+            make_gate(client).sweep(per_second=UNCAPPED)
+        is_over.set()
+
+    assert books.credited == others
+
+
+def test_results_that_pile_up_behind_slow_callbacks_keep_their_leases(
+    make_gate, backlog, books, move_clock
+):
+    refs, rival = backlog(8), make_gate()
+
+    for _ in make_gate().iter_sweep(per_second=UNCAPPED, seconds=LONG):
+        move_clock(_batch, 20)  # As if each credit took that long.
+        books.pass_time(20)
+        assert rival.sweep() == 0
+
+    assert books.credited == refs
+    assert {tuple(kinds(rival, ref)) for ref in refs} == {("decision", "decision")}

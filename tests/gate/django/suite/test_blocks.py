@@ -1,0 +1,1 @@
+from tests.gate.suite.test_blocks import *  # noqa: F403

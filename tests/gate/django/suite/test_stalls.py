@@ -1,0 +1,1 @@
+from tests.gate.suite.test_stalls import *  # noqa: F403
