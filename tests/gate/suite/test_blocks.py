@@ -1,5 +1,6 @@
 """`handle_many`."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -8,16 +9,21 @@ import pytest
 
 from foreshock import Client, Deposit, InvalidDeposit
 from foreshock.gate import ConflictingDeposit
-from tests.gate.holds import UNCAPPED
 from tests.gate.service import CREDIT, HANG, LONG, LOST, REJECT, REVIEW, deposit, kinds, standing
 from tests.support import KEY
 from tests.support.wire import response
+
+pytest_plugins = ["tests.gate.batch_fixtures"]
 
 TRANSFER = {"tx_hash": "0xabc", "transfer_index": 7, "to_address": "0xb0b"}
 
 
 def block(count):
-    return [deposit(f"d{n:03}", tx_hash=f"0x{n // 3:x}", transfer_index=n) for n in range(count)]
+    """Each transaction pays three customers."""
+    return [
+        deposit(f"d{n:03}", tx_hash=f"0x{n // 3:x}", transfer_index=n, customer_ref=f"c{n}")
+        for n in range(count)
+    ]
 
 
 def refs_of(cases):
@@ -187,7 +193,7 @@ def test_twenty_errors_leave_the_rest_of_a_block_to_a_sweep(gate, make_gate, one
     with pytest.raises(ZeroDivisionError):
         make_gate(SimpleNamespace(decide=lambda deposit, round: 1 / 0)).handle_many(block(25))
 
-    assert gate.sweep(per_second=UNCAPPED) == 5
+    assert gate.sweep(per_second=math.inf) == 5
 
 
 def test_a_deposit_that_cannot_be_stored_ends_the_block_but_loses_no_result(

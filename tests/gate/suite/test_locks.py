@@ -1,5 +1,6 @@
 """Locks, lost connections and round trips, which only PostgreSQL has. A relay stands before it."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -9,12 +10,13 @@ import pytest
 import sqlalchemy as sa
 
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.holds import UNCAPPED
 from tests.gate.service import CREDIT, LONG, REVIEW, UnhurriedGate, deposit, standing
 from tests.support import eventually
 from tests.support.postgres import sql
 from tests.support.relay import Relay
 from tests.support.wire import response
+
+pytest_plugins = ["tests.gate.batch_fixtures"]
 
 LIMITS = """SELECT current_setting('lock_timeout'),
     current_setting('idle_in_transaction_session_timeout')"""
@@ -72,7 +74,15 @@ def background(books, relay):
 
 
 def lock_case(other, ref):
-    other.exec_driver_sql(f"SELECT FROM foreshock_gate_cases WHERE deposit_ref = '{ref}' FOR UPDATE")
+    other.exec_driver_sql(
+        f"SELECT FROM foreshock_gate_cases WHERE deposit_ref = '{ref}' FOR UPDATE"
+    )
+
+
+def shorten_lock_timeout(books):
+    ((database,),) = books.query("SELECT current_database()")
+    books.query(f"ALTER DATABASE {database} SET lock_timeout = '200ms'")
+    books.query("SET lock_timeout = '200ms'")
 
 
 # The limits of a write
@@ -134,13 +144,13 @@ def test_holds_that_need_a_locked_account_cost_the_others_little(
     gate = make_gate(credit=credit)
     other.exec_driver_sql("UPDATE accounts SET balance = 0")
 
-    assert gate.sweep(per_second=UNCAPPED) == 15
+    assert gate.sweep(per_second=math.inf) == 15
 
     assert (waits, books.credited) == (["1s"] + ["100ms"] * 4, refs[5:])
     assert {standing(case) for case in gate.holds()} == {"HELD ALERT CALLBACK_FAILED"}
     other.rollback()
     books.pass_time(61)
-    gate.sweep(per_second=UNCAPPED)
+    gate.sweep(per_second=math.inf)
     assert books.credited == refs
 
 
@@ -171,7 +181,7 @@ def test_in_a_block_a_cases_own_row_gets_the_full_time(
     other.rollback()
 
     handling.exception()
-    expected = "HELD REVIEW CONFLICT" if conflicting else "CREDITED None None"
+    expected = "HELD REVIEW CONFLICT" if conflicting else "CREDITED NONE None"
     assert standing(gate.get("a")) == expected
 
 
@@ -179,11 +189,11 @@ def test_a_case_whose_row_stays_locked_costs_no_other_its_result(
     gate, backlog, service, books, other, one_at_a_time
 ):
     locked, *others = backlog(5)
-    books.query("SET lock_timeout = '200ms'")
+    shorten_lock_timeout(books)
     service.meanwhile = lambda: lock_case(other, locked)
 
     with pytest.raises(Exception, match="lock timeout"):
-        gate.sweep(per_second=UNCAPPED)
+        gate.sweep(per_second=math.inf)
 
     assert books.credited == others
     other.rollback()
@@ -203,11 +213,11 @@ def test_a_database_that_takes_no_write_ends_a_sweep_without_a_wait_for_each_res
         relay.round_trips = 0
 
     backlog(30)
-    books.query("SET lock_timeout = '100ms'")
+    shorten_lock_timeout(books)
     everyone = threading.Barrier(30, lock_all, LONG)
 
     with pytest.raises(Exception, match="lock timeout"):
-        make_gate(SimpleNamespace(decide=decide)).sweep(per_second=UNCAPPED)
+        make_gate(SimpleNamespace(decide=decide)).sweep(per_second=math.inf)
 
     assert relay.round_trips < 20
 
@@ -352,5 +362,5 @@ def test_a_credit_takes_few_round_trips(gate, backlog, books, relay):
 
     assert cost(relay, lambda: gate.handle(*deposits("one", 1))).trips <= 16
     assert cost(relay, lambda: gate.handle_many(deposits("many", 40))).trips <= 11 * 40
-    assert cost(relay, lambda: gate.sweep(per_second=UNCAPPED)).trips <= 11 * 40
+    assert cost(relay, lambda: gate.sweep(per_second=math.inf)).trips <= 11 * 40
     assert len(books.credited) == 89

@@ -1,9 +1,11 @@
 """Holds that keep failing delay no other deposit, and cost less as time passes."""
 
+import math
+from datetime import UTC, datetime
+
 import pytest
 
 from foreshock import Client
-from tests.gate.holds import UNCAPPED, sweep_for, wait_of
 from tests.gate.service import (
     ANN,
     CREDIT,
@@ -17,6 +19,8 @@ from tests.gate.service import (
 from tests.support import KEY
 from tests.support.wire import response
 
+pytest_plugins = ["tests.gate.batch_fixtures"]
+
 HOUR = 3600
 
 
@@ -27,6 +31,21 @@ def impatient(make_gate, service):
         yield make_gate(client)
 
 
+def wait_of(gate, ref="a"):
+    """Return the seconds from a case's last event to its due time."""
+    return (gate.get(ref).due_at - gate.history(ref)[-1].at).total_seconds()
+
+
+def sweep_for(seconds, gate, books, ref="a", most=150):
+    """Let so much time pass, with a sweep whenever the case falls due. Return each wait."""
+    waits = []
+    while sum(waits) < seconds and len(waits) < most:
+        waits.append(wait_of(gate, ref))
+        books.pass_time((gate.get(ref).due_at - datetime.now(UTC)).total_seconds() + 0.01)
+        assert gate.sweep() == 1
+    return waits
+
+
 def causes(gate, ref):
     return [event.record["cause"] for event in gate.history(ref)]
 
@@ -35,11 +54,11 @@ def test_a_hold_that_falls_due_behind_thirty_that_hang_is_sent_by_the_next_sweep
     impatient, backlog, service, books
 ):
     service.answers = dict.fromkeys(backlog(30), HANG)
-    assert impatient.sweep(per_second=UNCAPPED) == 30
+    assert impatient.sweep(per_second=math.inf) == 30
     books.pass_time(10)
     (healthy,) = backlog(1, "healthy")
 
-    assert impatient.sweep(per_second=UNCAPPED) == 31
+    assert impatient.sweep(per_second=math.inf) == 31
     assert causes(impatient, healthy)[1] in (None, "TIMEOUT")
 
 
@@ -51,13 +70,13 @@ def test_one_sweep_reaches_the_healthy_holds_behind_more_bad_ones_than_run_at_on
     refs = backlog(33)
     service.answers = dict.fromkeys(refs[:30], fault)
 
-    assert impatient.sweep(per_second=UNCAPPED) == 33
+    assert impatient.sweep(per_second=math.inf) == 33
     assert {causes(impatient, ref)[1] for ref in refs[30:]} <= {None, "TIMEOUT"}
 
 
 def test_holds_that_hang_in_a_sweep_do_not_pause_live_deposits(impatient, backlog, service):
     service.answers = dict.fromkeys(backlog(30), HANG)
-    impatient.sweep(per_second=UNCAPPED)
+    impatient.sweep(per_second=math.inf)
 
     assert impatient.handle(deposit()).cause in (None, "TIMEOUT")
 
@@ -71,7 +90,7 @@ def test_a_sweep_does_not_wait_for_the_pause_that_live_deposits_began(
         deliver(b"no HTTP\r\n\r\n", ref)
     assert deliver(CREDIT, "f").cause == "BACKING_OFF"
 
-    gate.sweep(per_second=UNCAPPED)
+    gate.sweep(per_second=math.inf)
 
     assert set(refs) <= set(books.credited)
 
@@ -82,7 +101,7 @@ def test_a_replayed_429_waits_for_people_and_delays_no_other_hold(
     limited, *healthy = backlog(6)
     service.answers[limited] = response({}, 429, Retry_After=30, Idempotency_Replayed="true")
 
-    assert gate.sweep(per_second=UNCAPPED) == 6
+    assert gate.sweep(per_second=math.inf) == 6
 
     assert books.credited == healthy
     case = gate.get(limited)

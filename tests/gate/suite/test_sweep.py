@@ -1,3 +1,4 @@
+import math
 import threading
 import time
 from datetime import UTC, datetime
@@ -11,10 +12,21 @@ from foreshock.gate._row import Answer
 from foreshock.gate._rules import answers
 from foreshock.gate._rules.steps import Policy
 from foreshock.gate._transaction import Transaction
-from tests.gate.holds import UNCAPPED
-from tests.gate.service import CREDIT, DEGRADED, HANG, LONG, REJECT, REVIEW, deposit, kinds, standing
+from tests.gate.service import (
+    CREDIT,
+    DEGRADED,
+    HANG,
+    LONG,
+    REJECT,
+    REVIEW,
+    deposit,
+    kinds,
+    standing,
+)
 from tests.support import KEY
 from tests.support.wire import response
+
+pytest_plugins = ["tests.gate.batch_fixtures"]
 
 ONE_TURN = 0.001  # At this rate a sweep has time for one case.
 
@@ -167,7 +179,7 @@ def test_a_hold_that_was_not_sent_keeps_its_place_and_gets_no_event(gate, backlo
     deliver(response({}, 429, Retry_After=60), "limited")
     before = [(gate.get(ref), gate.history(ref)) for ref in refs]
 
-    assert gate.sweep(per_second=UNCAPPED, early=early) == 0
+    assert gate.sweep(per_second=math.inf, early=early) == 0
 
     assert [(gate.get(ref), gate.history(ref)) for ref in refs] == before
     assert standing(deliver(CREDIT, "live")) == "HELD RETRY BACKING_OFF"
@@ -177,7 +189,7 @@ def test_an_early_sweep_skips_a_case_that_was_finished_meanwhile(
     gate, make_gate, backlog, books, one_at_a_time
 ):
     refs = backlog(3)
-    cases = gate.iter_sweep(per_second=UNCAPPED, seconds=LONG, early=True)
+    cases = gate.iter_sweep(per_second=math.inf, seconds=LONG, early=True)
     next(cases)
     make_gate().sweep()
 
@@ -235,7 +247,7 @@ def test_iter_sweep_yields_each_case_once_it_is_stored(gate, backlog, service):
         assert case == gate.get(case.deposit.deposit_ref)
         seen[case.deposit.deposit_ref] = standing(case)
 
-    expected = ["CREDITED None None", "HELD REVIEW RISK", "HELD RETRY HTTP_503"]
+    expected = ["CREDITED NONE None", "HELD REVIEW RISK", "HELD RETRY HTTP_503"]
     assert seen == dict(zip(refs, expected, strict=True))
 
 
@@ -249,7 +261,7 @@ def test_closing_iter_sweep_records_the_calls_under_way_and_starts_no_more(
     monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 3)
     refs, may_answer = backlog(8), threading.Event()
     gate = make_gate(SimpleNamespace(decide=decide))
-    cases = gate.iter_sweep(per_second=UNCAPPED, seconds=LONG)
+    cases = gate.iter_sweep(per_second=math.inf, seconds=LONG)
 
     next(cases)
     may_answer.set()
@@ -258,7 +270,7 @@ def test_closing_iter_sweep_records_the_calls_under_way_and_starts_no_more(
     asked = sorted(request.ref for request in service.requests)
     assert books.credited == asked
     assert asked in (refs[:3], refs[:4])
-    assert gate.sweep(per_second=UNCAPPED) == 8 - len(asked)
+    assert gate.sweep(per_second=math.inf) == 8 - len(asked)
 
 
 # One case's trouble
@@ -295,9 +307,9 @@ def test_twenty_errors_end_a_sweep(make_gate, backlog, one_at_a_time):
     backlog(25)
 
     with pytest.raises(ZeroDivisionError):
-        make_gate(SimpleNamespace(decide=lambda deposit, round: 1 / 0)).sweep(per_second=UNCAPPED)
+        make_gate(SimpleNamespace(decide=lambda deposit, round: 1 / 0)).sweep(per_second=math.inf)
 
-    assert make_gate().sweep(per_second=UNCAPPED) == 5
+    assert make_gate().sweep(per_second=math.inf) == 5
 
 
 def test_a_stuck_coverage_callback_does_not_keep_a_sweep_from_ending(
@@ -313,7 +325,7 @@ def test_a_stuck_coverage_callback_does_not_keep_a_sweep_from_ending(
 
     with Client(service.url, KEY, timeout=50, on_coverage_degraded=stick) as client:
         with pytest.raises(TimeoutError, match="outlasted the lease"):
-            make_gate(client).sweep(per_second=UNCAPPED)
+            make_gate(client).sweep(per_second=math.inf)
         is_over.set()
 
     assert books.credited == others
@@ -324,7 +336,7 @@ def test_results_that_pile_up_behind_slow_callbacks_keep_their_leases(
 ):
     refs, rival = backlog(8), make_gate()
 
-    for _ in make_gate().iter_sweep(per_second=UNCAPPED, seconds=LONG):
+    for _ in make_gate().iter_sweep(per_second=math.inf, seconds=LONG):
         move_clock(_batch, 20)  # As if each credit took that long.
         books.pass_time(20)
         assert rival.sweep() == 0
