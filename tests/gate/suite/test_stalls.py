@@ -144,7 +144,7 @@ def fail(*arguments):
     ],
     ids=["RETRY", "401", "credit", "route"],
 )
-def test_a_failing_hold_waits_a_tenth_of_its_time_up_to_ten_minutes_until_it_is_requeued(
+def test_a_failing_hold_waits_a_tenth_of_its_time_up_to_ten_minutes(
     make_gate, service, books, answer, callbacks, usual
 ):
     gate, service.answer = make_gate(**callbacks), answer
@@ -154,10 +154,25 @@ def test_a_failing_hold_waits_a_tenth_of_its_time_up_to_ten_minutes_until_it_is_
         books.pass_time(seconds)
         gate.sweep()
         waits.append(wait_of(gate))
-    gate.requeue("a", **ANN)
-    gate.sweep()
 
-    assert [*waits, wait_of(gate)] == pytest.approx([usual, 200, 600, usual], abs=3)
+    assert waits == pytest.approx([usual, 200, 600], abs=3)
+
+
+@pytest.mark.parametrize("reset", ["a requeue", "a new round"])
+def test_the_wait_starts_again(gate, service, books, reset):
+    service.answer = response({}, 503, Retry_After=5)
+    gate.handle(deposit())
+    books.pass_time(24 * HOUR)
+    if reset == "a requeue":
+        gate.requeue("a", **ANN)
+    else:
+        service.answers["a"] = DEGRADED
+        gate.sweep()
+        service.answers.clear()
+        books.pass_time(HOUR)
+
+    assert gate.sweep() == 1
+    assert wait_of(gate) == pytest.approx(5, abs=2)
 
 
 def test_a_hold_that_a_clock_a_day_ahead_has_stranded_is_due(gate, deliver, books):

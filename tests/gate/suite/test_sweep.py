@@ -247,7 +247,7 @@ def test_iter_sweep_yields_each_case_once_it_is_stored(gate, backlog, service):
         assert case == gate.get(case.deposit.deposit_ref)
         seen[case.deposit.deposit_ref] = standing(case)
 
-    expected = ["CREDITED NONE None", "HELD REVIEW RISK", "HELD RETRY HTTP_503"]
+    expected = ["CREDITED NONE None", "HELD REVIEW RISK", "HELD RETRY SERVER_ERROR"]
     assert seen == dict(zip(refs, expected, strict=True))
 
 
