@@ -22,6 +22,7 @@ from tests.support import ROOT
 from tests.support.docs import blocks
 
 OLD_TABLES = ("deposits", "credits", "audit", "blind_spots")
+TWICE = "credited-twin POSTED_TWICE\n"  # 0.1.0 credited one transfer under two refs.
 ADOPTED = {
     "credited": ("CREDITED", 0),
     "credited-in-round-2": ("CREDITED", 2),
@@ -88,7 +89,7 @@ def test_each_deposit_is_adopted_whole_and_its_redelivery_does_nothing(ledger, s
     for deposit in old_deposits(ledger).values():
         ledger.gate.handle(deposit)
 
-    assert (sandbox.requests, capsys.readouterr().out) == ([], "")
+    assert (sandbox.requests, capsys.readouterr().out) == ([], TWICE)
     assert states(ledger) == ADOPTED
     assert [rows(ledger, table) for table in OLD_TABLES] == before
     assert rows(ledger, "pooled") == [("late-reject", "quarantine")]
@@ -118,7 +119,7 @@ def test_adopted_holds_are_screened_in_their_next_round_and_join_the_old_books(l
         "review-for-nobody": "CALLBACK_FAILED",
     }
     postings = [(row.deposit_ref, Decimal(row.amount)) for row in rows(ledger, "credits")]
-    assert (len(postings), list(ledger.gate.reconcile(postings))) == (11, [])
+    assert (len(postings), list(ledger.gate.reconcile(postings))) == (11, [tuple(TWICE.split())])
 
 
 def test_an_interrupted_upgrade_can_be_run_again(ledger, monkeypatch, capsys):
@@ -132,7 +133,7 @@ def test_an_interrupted_upgrade_can_be_run_again(ledger, monkeypatch, capsys):
     upgrade()
     upgrade()
 
-    assert (states(ledger), capsys.readouterr().out) == (ADOPTED, "")
+    assert (states(ledger), capsys.readouterr().out) == (ADOPTED, TWICE * 2)
 
 
 def test_it_reports_what_the_old_ledger_got_wrong(ledger, capsys):
@@ -146,6 +147,7 @@ def test_it_reports_what_the_old_ledger_got_wrong(ledger, capsys):
         "late-reject was rejected, and is CREDITED",
         "review NOT_CLEARED",
         "late-reject NOT_POSTED",
+        TWICE.strip(),
     ]
 
 
