@@ -11,6 +11,7 @@ import functools
 import hashlib
 import itertools
 import json
+import logging
 import os
 import statistics
 import tempfile
@@ -239,6 +240,7 @@ def main() -> None:
     parser.add_argument("--plans", action="store_true", help="also print each query's plan")
     options = parser.parse_args()
 
+    logging.getLogger("foreshock").setLevel(logging.CRITICAL)  # The holds are made on purpose.
     os.environ["DJANGO_SECRET_KEY"] = "for a benchmark"
     from examples.django_ledger.ledger import settings as example
 

@@ -147,6 +147,8 @@ def _other_event(kind: str, record: dict[str, Any]) -> tuple[str, str]:
         case "adopt":
             state = words.STATES[record["state"]].title.lower()
             return "Taken over from the books or an earlier ledger", f"It was {state} there."
+        case "upgrade":
+            return "Changed by a software upgrade", record["detail"]
         case "routed":
             return "Money moved to " + ("a pool" if pool is None else f"the pool “{pool}”"), ""
         case "callback_failed":

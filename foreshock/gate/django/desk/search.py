@@ -122,15 +122,17 @@ def _ordered(cases: Cases, gate: Gate, query: Query) -> Cases:
 def _page(everything: Cases, cases: Cases, query: Query) -> Page:
     # Finding the ids needs only an index. Then just one page of rows is read.
     keys = cases.values_list("rank", "id")
-    first = list(keys[: MOST_COUNTED + 1])
     later = list(keys.filter(_following(everything, query))[: PAGE + 1]) if query.after else []
-    found = later or first  # If all the later rows have gone, start again.
+    found = later or list(keys[: PAGE + 1])  # If all the later rows have gone, start again.
+    total = len(found)
+    if later or total > PAGE:
+        total = cases.order_by().values("id")[: MOST_COUNTED + 1].count()
     shown = found[:PAGE]
     rows = {row.id: row for row in rows_of(everything.filter(id__in=[id for _, id in shown]))}
     return Page(
         rows=[rows[id] for _, id in shown],
-        total=len(first),
-        is_first=found[:1] == first[:1],
+        total=total,
+        is_first=not later or total == len(shown),
         following="{}-{}".format(*shown[-1]) if len(found) > PAGE else None,
     )
 

@@ -1,0 +1,39 @@
+"""The desk shows the cases and events that 0.2.0 stored."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from foreshock.gate.django.models import Case
+from tests.gate import stored
+from tests.gate.django.books import books_at
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture
+def alias(books):
+    return books.store.using
+
+
+@pytest.fixture
+def books(database_url, django_db_setup, django_db_blocker):
+    stored.load(database_url, stored.dump_for(database_url, "0001", FIXTURES), stored.EVERY_STATE)
+    with django_db_blocker.unblock(), books_at(database_url) as opened:
+        opened.migrate()
+        yield opened
+
+
+def test_each_upgraded_case_has_its_page_and_each_event_its_words(alias, ann):
+    refs = list(Case.objects.using(alias).values_list("deposit_ref", flat=True))
+    assert f"{len(refs)} deposits." in ann.queue(state="ANY").text
+
+    titles = set()
+    for ref in refs:
+        page = ann.open(ref)
+        assert page.status == 200
+        titles.update(re.findall(r"</time>\s*<strong>([^<]*)", page.html))
+
+    assert "Changed by a software upgrade" in titles
+    assert not [title for title in titles if re.fullmatch("[a-z_]+", title)]  # A bare kind.
