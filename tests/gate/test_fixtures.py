@@ -8,9 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from foreshock.gate import ConflictingDeposit
 from tests.gate import stored
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import ANN, BOB, deposit, kinds, standing
+from tests.gate.service import ANN, BOB, REVIEW, by_two, deposit, kinds, standing
 
 # Each case's standing, round and events.
 V1 = {
@@ -26,6 +27,29 @@ V1 = {
     "outage": "HELD RETRY SERVER_ERROR 0 decision",
     "stored_fault": "HELD ALERT SERVER_ERROR 0 decision",
     "void": "VOID NONE UNDECIDED 0 void late_decision",
+    "adopted": "HELD REVIEW ADOPTED 2 adopt",
+}
+V2 = {
+    "credited": "CREDITED NONE None 0 decision",
+    "duplicate": "HELD REVIEW DUPLICATE_TRANSFER 0 duplicate",
+    "rejected": "REJECTED NONE RISK 0 decision routed",
+    "unrouted": "REJECTED ROUTE RISK 0 decision callback_failed",
+    "unposted": "HELD ALERT CALLBACK_FAILED 0 unposted_decision callback_failed",
+    "released": "CREDITED NONE RISK 0 decision approval release",
+    "approved": "HELD REVIEW RISK 0 decision approval note",
+    "confirming": "HELD RETRY UNDECIDED 1 decision approval release_approved",
+    "withdrawn": "HELD REVIEW WITHDRAWN 1 decision approval release_approved withdraw",
+    "stopped": "HELD REVIEW UNRECOGNIZED 0 decision",
+    "degraded": "HELD REDECIDE COVERAGE_BLIND_SPOT 1 decision",
+    "undated": "HELD REDECIDE UNDATED 2 stale_decision stale_decision",
+    "outage": "HELD RETRY SERVER_ERROR 0 decision",
+    "one_409": "HELD RETRY HTTP_409 0 decision",
+    "refused": "HELD ALERT HTTP_400 0 decision",
+    "stored_fault": "HELD ALERT SERVER_ERROR 0 decision",
+    "conflict": "HELD REVIEW CONFLICT 0 decision conflict",
+    "redelivered": "HELD REVIEW REDELIVERED 0 decision void redelivered",
+    "void": "VOID NONE SERVER_ERROR 0 decision void",
+    "already_posted": "HELD ALERT ALREADY_POSTED 0 unposted_decision already_posted",
     "adopted": "HELD REVIEW ADOPTED 2 adopt",
 }
 
@@ -69,3 +93,48 @@ def test_work_goes_on_where_version_1_left_it(gate, books):
     assert gate.handle(deposit("new", tx_hash="0xab12")).duplicate_of == "credited"
     gate.handle(deposit("newer", tx_hash="5KtP"))
     assert "rejected as 'void'" in gate.options("newer")["rescreen"].refusal
+
+
+@pytest.mark.parametrize("version", [2])
+def test_version_2_has_every_case_and_event(gate, books):
+    assert described(gate, V2) == V2
+    assert gate.get("credited").deposit.memo == "é🦊"
+    assert gate.get("approved").approvals == (("release", "ann"),)
+    assert gate.get("approved").screened_at == gate.get("approved").received_at
+    assert gate.get("confirming").release_pending
+    assert gate.get("degraded").coverage_degraded
+    assert gate.options("unrouted")["reject"].people == 2
+    assert list(gate.reconcile(books.postings)) == [("already_posted", "NOT_CLEARED")]
+
+
+@pytest.mark.parametrize("version", [2])
+def test_the_digests_of_version_2_still_match(gate):
+    found = gate.find(tx_hash="ab" * 32, customer_ref="cus_1", from_address="0xFEEDC0DE")
+    assert [case.deposit.deposit_ref for case in found] == ["duplicate", "credited"]
+    # Each is a twin by other keys: the recipient and amount, and then the labels and index.
+    paid = deposit("paid", tx_hash="ab" * 32, to_address="0xc0ffee", network="other")
+    labels = {"network": "Ethereum", "asset": "tkn\0", "transfer_index": 3}
+    labelled = deposit("labelled", tx_hash="ab" * 32, amount="1", **labels)
+    assert [gate.handle(each).duplicate_of for each in (paid, labelled)] == ["credited"] * 2
+    with pytest.raises(ConflictingDeposit):
+        gate.handle(deposit("conflict", amount="1"))
+    assert kinds(gate, "conflict").count("conflict") == 1
+
+
+@pytest.mark.parametrize("version", [2])
+def test_each_case_of_version_2_can_be_worked_to_its_end(gate, books, service):
+    service.answers["confirming"] = REVIEW | {"reason_codes": ["EXPOSURE", "MIXER"]}
+    gate.release("approved", **BOB)
+    gate.requeue("refused", **ANN)
+    gate.sweep(per_second=1000)
+    for ref in ("withdrawn", "stopped", "stored_fault", "conflict", "redelivered", "adopted"):
+        by_two(gate.rescreen, ref)
+    gate.void("duplicate", **ANN)
+    gate.adopt(deposit("already_posted"), "CREDITED")
+    gate.sweep(per_second=1000)
+
+    assert (list(gate.holds()), gate.sweep(early=True)) == ([], 0)
+    assert sorted(books.routed) == [("rejected", "quarantine"), ("unrouted", "quarantine")]
+    assert books.credited == sorted(V2.keys() - {"rejected", "unrouted", "duplicate", "void"})
+    assert kinds(gate, "confirming")[-2:] == ["decision", "release"]
+    assert list(gate.reconcile(books.postings)) == []

@@ -50,13 +50,15 @@ def load_old(url, script=""):
     stored.run_script(url, script or "SELECT 1")
 
 
-def test_the_upgraded_tables_equal_new_ones(books, database_url):
-    books.store.create_tables()
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_upgraded_tables_equal_new_ones(database_url, version):
+    stored.load(database_url, stored.dump_for(database_url, version))
+    create_tables(database_url)
     upgraded = stored.shape(database_url)
     assert stored.rows(database_url, "foreshock_gate_schema") == [(2,)]
 
     drop_tables(database_url)
-    books.store.create_tables()
+    create_tables(database_url)
 
     assert upgraded == stored.shape(database_url)
 
