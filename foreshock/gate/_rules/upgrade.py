@@ -171,14 +171,13 @@ def _carried_over(old: OldCase) -> Standing:
 
 
 def _last_answer(old: OldCase, history: History) -> tuple[Record | None, set[str]]:
-    """Return the result that ended the round's last request, and the late reviews' keys since."""
+    """Return the last result, unless it was to be asked again, and later reviews' keys."""
     late_reviews: set[str] = set()
     if old.asked_at is None or (old.state == State.HELD and old.due_at is not None):
         return None, late_reviews
     for kind, record in history((*_RESULTS, *_ASKED_AGAIN)):
         if kind != "late_decision":
-            is_the_answer = kind == "decision" and record["round"] == old.round
-            return (record if is_the_answer else None), late_reviews
+            return (record if kind == "decision" else None), late_reviews
         if record["next_step"] == "REVIEW":
             late_reviews.add(_key_of(record))
     return None, late_reviews
