@@ -11,6 +11,7 @@ import time
 
 import attrs
 
+from tests.support import require
 from tests.support.wire import Peer, relay, response, serve
 
 
@@ -105,7 +106,16 @@ def dropping_connects(address="127.0.0.1", port=0):
     with socket.create_server((address, port), backlog=0) as listener:
         with socket.create_connection(listener.getsockname()):
             assert select.select([listener], [], [], 20)[0]
+            require(_drops_connects(listener), "no full backlog: this system ignores backlog=0")
             yield listener
+
+
+def _drops_connects(listener):
+    try:
+        socket.create_connection(listener.getsockname(), timeout=0.2).close()
+    except TimeoutError:
+        return True
+    return False
 
 
 def pem_of(trust):

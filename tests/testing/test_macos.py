@@ -1,52 +1,24 @@
 """Where macOS differs from Linux. These tests imitate each difference on any system."""
 
-import errno
+import os
 import resource
 import socket
 import subprocess
 import sys
-import weakref
 
 import pytest
 
-from tests.support import DEPOSIT, ROOT, reserved_port, row
+from tests.support import DEPOSIT, ROOT, macos, reserved_port, row
 from tests.testing.ledgers import run
 from tests.testing.ledgers.base import Ledger
 
 
 @pytest.fixture
-def bsd_ports(monkeypatch):
-    """A port that is bound and not listening drops connection attempts, and can't be bound again.
-
-    Linux refuses such a connection, and lets two sockets with SO_REUSEADDR share the port.
-    """
-    bound = weakref.WeakKeyDictionary()
-    bind, listen, connect = socket.socket.bind, socket.socket.listen, socket.socket.connect
-
-    def is_idle(address):
-        return any(at == address and each.fileno() != -1 for each, at in list(bound.items()))
-
-    def bsd_bind(self, address):
-        if is_idle(address):
-            raise OSError(errno.EADDRINUSE, "Address already in use")
-        bind(self, address)
-        bound[self] = self.getsockname()
-
-    def bsd_listen(self, *backlog):
-        listen(self, *backlog)
-        bound.pop(self, None)
-
-    def bsd_connect(self, address):
-        if is_idle(address):
-            raise TimeoutError("timed out")
-        connect(self, address)
-
-    monkeypatch.setattr(socket.socket, "bind", bsd_bind)
-    monkeypatch.setattr(socket.socket, "listen", bsd_listen)
-    monkeypatch.setattr(socket.socket, "connect", bsd_connect)
+def macos_sockets(monkeypatch):
+    macos.imitate(monkeypatch)
 
 
-def test_the_sandbox_refuses_connections_until_it_recovers(bsd_ports, sandbox):
+def test_the_sandbox_refuses_connections_until_it_recovers(macos_sockets, sandbox):
     client = sandbox.client(base_url=sandbox.url_for("refused"), max_attempts=1)
 
     assert row(client.decide(DEPOSIT)) == "HOLD CONNECTION RETRY"
@@ -54,16 +26,31 @@ def test_the_sandbox_refuses_connections_until_it_recovers(bsd_ports, sandbox):
     assert row(client.decide(DEPOSIT)) == "CREDIT None NONE"
 
 
-def test_a_right_ledger_passes_the_scenario_refused(bsd_ports):
+def test_a_right_ledger_passes_the_scenario_refused(macos_sockets):
     assert len(run(Ledger, "refused").posted) == 1
 
 
-def test_a_reserved_port_refuses_connections_and_takes_a_server(bsd_ports):
+def test_a_reserved_port_refuses_connections_and_takes_a_server(macos_sockets):
     with reserved_port() as port:
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", port))
         with socket.create_server(("127.0.0.1", port)):
             socket.create_connection(("127.0.0.1", port)).close()
+
+
+@pytest.mark.parametrize(
+    ("test", "reason"),
+    [("test_a_dead_address", "no 127.0.0.2"), ("test_a_lone_address", "no full backlog")],
+)
+def test_what_needs_the_sockets_of_linux_is_skipped(test, reason):
+    command = [sys.executable, "-m", "pytest", "-p", "tests.support.macos", "-k", test]
+    command.append("tests/client/http/test_connection.py")
+    may_skip = os.environ | {"FORESHOCK_TEST_NO_SKIPS": ""}
+
+    done = subprocess.run(command, cwd=ROOT, env=may_skip, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout
+    assert f"Skipped 1: {reason}" in done.stdout
 
 
 def test_the_suite_raises_the_limit_of_256_open_files(tmp_path):
