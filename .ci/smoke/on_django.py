@@ -3,18 +3,34 @@
 import os
 
 from django.contrib.auth.models import User
+from django.db import connections
 from django.test import Client as Browser
 
 from foreshock import Client, Deposit
 from foreshock.gate import Gate
 from foreshock.gate.django import DjangoStore
 
+
+def credit(db, deposit):
+    with connections[db].cursor() as cursor:
+        row = [deposit.deposit_ref, str(deposit.amount)]
+        cursor.execute("INSERT INTO entries VALUES (%s, %s)", row)
+
+
+def posted(db, deposit):
+    with connections[db].cursor() as cursor:
+        cursor.execute("SELECT amount FROM entries WHERE ref = %s", [deposit.deposit_ref])
+        return [amount for (amount,) in cursor.fetchall()]
+
+
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
-gate = Gate(client, DjangoStore(), credit=lambda db, deposit: None)
+gate = Gate(client, DjangoStore(), credit=credit, posted=posted)
 
 
 def check():
-    assert gate.handle(Deposit("dep_3")).state == "CREDITED"
+    with connections["default"].cursor() as cursor:
+        cursor.execute("CREATE TABLE entries (ref TEXT, amount TEXT)")
+    assert gate.handle(Deposit("dep_3", amount="2.5")).state == "CREDITED"
     assert gate.handle(Deposit("risk_hold:3")).next_step == "REVIEW"
     browser = Browser(SERVER_NAME="localhost")
     browser.force_login(User.objects.create_superuser("reviewer"))

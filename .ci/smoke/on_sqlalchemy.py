@@ -8,12 +8,27 @@ from foreshock import Client, Deposit
 from foreshock.gate import Gate
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
 
+entries = sa.Table(
+    "entries", sa.MetaData(), sa.Column("ref", sa.Text), sa.Column("amount", sa.Text)
+)
+
+
+def credit(db, deposit):
+    db.execute(entries.insert().values(ref=deposit.deposit_ref, amount=str(deposit.amount)))
+
+
+def posted(db, deposit):
+    return db.scalars(sa.select(entries.c.amount).filter_by(ref=deposit.deposit_ref))
+
+
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
-store = SQLAlchemyStore(sa.create_engine(os.environ["DATABASE_URL"]))
-gate = Gate(client, store, credit=lambda db, deposit: None)
+engine = sa.create_engine(os.environ["DATABASE_URL"])
+store = SQLAlchemyStore(engine)
+gate = Gate(client, store, credit=credit, posted=posted)
 
 if __name__ == "__main__":
     store.create_tables()
-    assert gate.handle(Deposit("dep_2")).state == "CREDITED"
+    entries.create(engine)
+    assert gate.handle(Deposit("dep_2", amount="2.5")).state == "CREDITED"
     assert gate.handle(Deposit("unavailable:2")).cause == "SERVER_ERROR"
     assert gate.sweep(early=True) == 1

@@ -1,4 +1,4 @@
-"""A ledger on the gate: its own books and two callbacks. Copy it and make it yours."""
+"""A ledger on the gate: its own books and three callbacks. Copy it and make it yours."""
 
 from .ledger import Ledger
 

@@ -1,5 +1,7 @@
 """The gate decides when money moves. This file says what that means in your books."""
 
+from decimal import Decimal
+
 import sqlalchemy as sa
 
 from foreshock import Client, Deposit
@@ -40,11 +42,19 @@ def route(db: sa.Connection, deposit: Deposit, pool: str | None) -> None:
     db.execute(pooled.insert(), {"deposit_ref": deposit.deposit_ref, "pool": pool or "manual"})
 
 
+def posted(db: sa.Connection, deposit: Deposit) -> list[Decimal | str | None]:
+    """List each booking of this ref. A row of `pooled` has no amount, so it counts as None."""
+    ref = deposit.deposit_ref
+    credited = db.scalars(sa.select(credits.c.amount).filter_by(deposit_ref=ref)).all()
+    routed = db.execute(pooled.select().filter_by(deposit_ref=ref)).all()
+    return [*credited, *(None for _ in routed)]
+
+
 class Ledger:
     def __init__(self, client: Client, database_url: str = "sqlite:///ledger.db") -> None:
         self.engine = sa.create_engine(database_url, pool_pre_ping=True, hide_parameters=True)
         self.store = SQLAlchemyStore(self.engine)
-        self.gate = Gate(client, self.store, credit=credit, route=route)
+        self.gate = Gate(client, self.store, credit=credit, route=route, posted=posted)
 
     def create_tables(self) -> None:
         self.store.create_tables()

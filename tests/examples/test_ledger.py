@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from examples.ledger import Ledger
-from examples.ledger.ledger import credits, pooled
+from examples.ledger.ledger import credits, entry_for, pooled
 from foreshock import Deposit
 from foreshock.gate import State
 
@@ -26,7 +26,7 @@ def rows(ledger, table):
         return db.execute(sa.select(table)).all()
 
 
-def test_a_hold_clears_into_one_exact_entry(ledger):
+def test_a_hold_ends_in_one_exact_entry(ledger):
     amount = "123456789012345678901234567890.000000000000000001"
     lost = deposit("lost_response:1", amount=amount)
     ledger.handle(lost)
@@ -40,8 +40,18 @@ def test_a_hold_clears_into_one_exact_entry(ledger):
 
 
 def test_a_rejection_goes_to_its_pool(ledger):
-    ledger.handle(deposit("reject:1"))
+    assert ledger.handle(deposit("reject:1")).next_step == "NONE"
     assert (rows(ledger, pooled), rows(ledger, credits)) == ([("reject:1", "quarantine")], [])
+
+
+@pytest.mark.parametrize("table", [credits, pooled], ids=["credits", "pooled"])
+def test_an_entry_from_before_the_gate_stops_a_credit(ledger, table):
+    entry = entry_for(deposit()) if table is credits else {"deposit_ref": "d", "pool": "manual"}
+    with ledger.engine.begin() as db:
+        db.execute(table.insert(), entry)
+
+    assert ledger.handle(deposit()).cause == "ALREADY_POSTED"
+    assert len(rows(ledger, credits) + rows(ledger, pooled)) == 1
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
