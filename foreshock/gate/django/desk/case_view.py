@@ -88,7 +88,7 @@ class CaseView:
 
     @property
     def next_try(self) -> datetime | None:
-        if self.row.due_at is None or self.case.next_step in (NextStep.REVIEW, NextStep.NONE):
+        if self.row.due_at is None or self.row.next_step in (NextStep.REVIEW, None):
             return None  # A sweep may still read its answer, but that tries nothing again.
         return utc(max(self.row.due_at, self.now))
 
