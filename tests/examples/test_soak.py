@@ -5,9 +5,9 @@ import pytest
 
 from tests.soak import Outcome, deposit, faults
 
-SENT = [deposit(number) for number in range(4)]
-REJECTED, RISKY, CLEAN, TWIN = ((one.deposit_ref, one.amount) for one in SENT)
-HOLDS = {RISKY[0]: "REVIEW RISK", TWIN[0]: "REVIEW DUPLICATE_TRANSFER"}
+SENT = [deposit(number) for number in range(5)]
+REJECTED, RISKY, CLEAN, TWIN, HUNG = ((one.deposit_ref, one.amount) for one in SENT)
+HOLDS = {RISKY[0]: "REVIEW RISK", TWIN[0]: "REVIEW DUPLICATE_TRANSFER", HUNG[0]: "RETRY TIMEOUT"}
 VERDICTS = [(REJECTED, "REJECT"), (RISKY, "HOLD"), (CLEAN, "CREDIT"), (TWIN, "CREDIT")]
 RIGHT = Outcome(
     sent=SENT,
@@ -16,6 +16,7 @@ RIGHT = Outcome(
     holds=HOLDS,
     credited=[CLEAN],
     routed=[REJECTED],
+    balances={},
 )
 
 
@@ -28,11 +29,18 @@ RIGHT = Outcome(
         ({"credited": [CLEAN, CLEAN]}, ["transfers posted twice"]),
         ({"routed": [REJECTED, REJECTED]}, ["transfers posted twice"]),
         (
-            {"credited": [CLEAN, TWIN], "holds": {RISKY[0]: "REVIEW RISK"}},
+            {
+                "credited": [CLEAN, TWIN],
+                "holds": {RISKY[0]: "REVIEW RISK", HUNG[0]: "RETRY TIMEOUT"},
+            },
             ["transfers posted twice"],
         ),
         ({"credited": [(CLEAN[0], 2)]}, ["posted with a wrong amount"]),
+        ({"balances": {2: CLEAN[1], 3: 0}}, []),
+        ({"balances": {2: CLEAN[1] * 2}}, ["wrong balances"]),
+        ({"balances": {3: TWIN[1]}}, ["wrong balances"]),
         ({"routed": []}, ["stranded"]),
+        ({"holds": HOLDS | {HUNG[0]: "ALERT CALLBACK_FAILED"}}, ["stranded"]),
         ({"holds": HOLDS | {RISKY[0]: "RETRY TIMEOUT"}}, ["stranded"]),
         ({"holds": HOLDS | {CLEAN[0]: "RETRY TIMEOUT"}}, ["stranded"]),
         ({"holds": HOLDS | {CLEAN[0]: HOLDS[TWIN[0]]}, "credited": []}, ["stranded"]),
