@@ -26,6 +26,7 @@ _MAX_DECISIONS = 1000  # For one deposit. More means that the ledger is in an en
 _SHORT_TIMEOUT = 0.02
 _LONG_TIMEOUT = 20.0
 _PLAYABLE = SCENARIOS | {INTERNAL.name: INTERNAL}
+_REPLAYS = ("replayed_credit", "lost_response")
 
 Moment = Literal["before", "after"]
 
@@ -168,7 +169,14 @@ class FaultInjector:
 
     def _scenario_for(self, body: bytes) -> Scenario | None:
         tracked = self._transcript.find(body)
-        return None if tracked is None or tracked.scenario.before_request else tracked.scenario
+        if tracked is None or tracked.scenario.before_request:
+            return None
+        scenario = tracked.scenario
+        if scenario.name in _REPLAYS and any(r.scenario is scenario for r in tracked.requests):
+            # The first key still gets its replay. A ledger that confirms it under a new key gets
+            # a fresh answer, since no service replays a key that it has never seen.
+            return SCENARIOS["credit"]
+        return scenario
 
     def _received(self, received: Received) -> None:
         scenario = SCENARIOS.get(received.scenario or "")

@@ -26,12 +26,14 @@ def rows(ledger, table):
         return db.execute(sa.select(table)).all()
 
 
-def test_a_hold_ends_in_one_exact_entry(ledger):
+def test_a_hold_ends_in_one_exact_entry(ledger, sandbox):
     amount = "123456789012345678901234567890.000000000000000001"
-    lost = deposit("lost_response:1", amount=amount)
+    lost = deposit(amount=amount)
+    sandbox.play("lost_response")
     ledger.handle(lost)
     assert ledger.times_credited(lost) == 0
 
+    sandbox.recover()
     ledger.gate.sweep(early=True)
     ledger.handle(lost)
 

@@ -63,6 +63,11 @@ def test_a_right_shape_passes_where_it_is_most_at_risk(kind, play):
     assert passes(kind, play)
 
 
+@pytest.mark.parametrize("scenario", ["replayed_credit", "lost_response"])
+def test_a_ledger_that_confirms_a_replay_passes_without_redrive(scenario):
+    assert len(run(right.CreditsOnlyAFreshAnswer, scenario, without=["redrive"]).posted) == 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", SHAPES)
 def test_a_right_shape_passes_everywhere(kind):

@@ -153,6 +153,17 @@ class ConfirmsAReplayedCredit(Ledger):
         return decision
 
 
+class CreditsOnlyAFreshAnswer(ConfirmsAReplayedCredit, AsksAgainOnARedelivery):
+    """As the gate does, since a replay may be of any age."""
+
+    def decide(self, row):
+        decision = super().decide(row)
+        if decision.verdict is Verdict.CREDIT and decision.replayed:
+            hold = {"verdict": Verdict.HOLD, "coverage_degraded": False, "retry_after": 60}
+            return SimpleNamespace(**hold, next_round=decision.round + 1)
+        return decision
+
+
 class MakesItsOwnRef(Ledger):
     def request(self, row):
         deposit = row.deposit
