@@ -1,5 +1,8 @@
 """A ledger's own tables, as the gate's callbacks write them. They have no unique constraint."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import sqlalchemy as sa
 
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
@@ -19,6 +22,10 @@ class Books:
 
     def query(self, sql):
         """Run and commit a statement outside the gate, and return any rows as tuples."""
+        raise NotImplementedError
+
+    def driver(self, db):
+        """Return the driver's own connection behind a callback's `db`."""
         raise NotImplementedError
 
     def leave_thread(self):
@@ -56,6 +63,22 @@ class Books:
     def routed(self):
         return self.query("SELECT ref, pool FROM routings")
 
+    def at_once(self, *jobs):
+        """Run each job on a thread, and return what it returned, or its ValueError."""
+        start = threading.Barrier(len(jobs))
+
+        def work(job):
+            start.wait()
+            try:
+                return job()
+            except ValueError as error:
+                return error
+            finally:
+                self.leave_thread()
+
+        with ThreadPoolExecutor(len(jobs)) as threads:
+            return list(threads.map(work, jobs))
+
     def pass_time(self, seconds):
         """Make every case older, since the database's clock can't be moved."""
         times = ("received_at", "due_at", "screened_at", "failing_since", "reviewed_at")
@@ -86,6 +109,9 @@ class SQLAlchemyBooks(Books):
         with self.engine.begin() as db:
             result = db.exec_driver_sql(sql)
             return [tuple(row) for row in result] if result.returns_rows else []
+
+    def driver(self, db):
+        return db.connection.dbapi_connection
 
     def close(self):
         self.engine.dispose()

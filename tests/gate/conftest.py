@@ -1,6 +1,6 @@
 """`suite/` tests the gate on whichever store the fixture `books` has."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -13,6 +13,20 @@ def books(database_url):
     with closing(SQLAlchemyBooks(database_url)) as opened:
         opened.create()
         yield opened
+
+
+@pytest.fixture
+def open_books():
+    """Opens the same kind of store on a database of the test's choice, or for a second time."""
+    with ExitStack() as stack:
+
+        def run(url, *, create=True):
+            opened = stack.enter_context(closing(SQLAlchemyBooks(url, pool_pre_ping=True)))
+            if create:
+                opened.create()
+            return opened
+
+        yield run
 
 
 @pytest.fixture

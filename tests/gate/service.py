@@ -1,5 +1,6 @@
 """A service on a loopback socket that says what a test tells it to, and replays its verdicts."""
 
+import base64
 import json
 import threading
 import time
@@ -23,6 +24,27 @@ ANN = {"operator": "ann", "reason": "checked the source of funds"}
 BOB = {"operator": "bob", "reason": "agreed"}
 
 
+DAY = 86400
+TRANSFER = {
+    "network": "ethereum",
+    "asset": "USDC",
+    "tx_hash": "0xab12",
+    "transfer_index": 0,
+    "to_address": "0xc0ffee",
+}
+# One hash in hex, base64 and base64url.
+_HASH = bytes(range(224, 256))
+TON_HASH = [
+    _HASH.hex(),
+    "0x" + _HASH.hex().upper(),
+    base64.b64encode(_HASH).decode(),
+    base64.urlsafe_b64encode(_HASH).decode(),
+    base64.urlsafe_b64encode(_HASH).decode().rstrip("="),
+]
+DUPLICATE = "HELD REVIEW DUPLICATE_TRANSFER"
+FAILED = "HELD ALERT CALLBACK_FAILED"
+
+
 def deposit(ref="a", **fields):
     return Deposit(ref, **{"amount": "7351.25", "from_address": "0xfeedc0de"} | fields)
 
@@ -38,6 +60,20 @@ def kinds(gate, ref="a"):
 def by_two(action, ref="a", **arguments):
     action(ref, **ANN, **arguments)
     return action(ref, **BOB, **arguments)
+
+
+def refs(cases):
+    return " ".join(case.deposit.deposit_ref for case in cases)
+
+
+def failing(callback):
+    """Return a callback that does its work, and then raises."""
+
+    def run(db, deposit, *rest):
+        callback(db, deposit, *rest)
+        raise OSError(f"no room for {deposit.amount} from {deposit.from_address}")
+
+    return run
 
 
 class UnhurriedGate(Gate):
@@ -61,11 +97,14 @@ class Service(wire.serve):
     decision reaches the gate.
     """
 
-    def __init__(self):
-        super().__init__(self._serve)
+    def __init__(self, host=None):
+        """With a `host`, it serves TLS under that name, which the test must resolve to loopback."""
+        tls, trust = wire.tls_pair(host) if host else (None, None)
+        super().__init__(self._serve, tls)
+        self.url = self.url.replace("127.0.0.1", host or "127.0.0.1")
         self.answer, self.answers, self.latency = CREDIT, {}, 0
         self.requests, self.stored, self.meanwhile = [], {}, None
-        self.client = Client(self.url, KEY, timeout=TIMEOUT, max_attempts=1)
+        self.client = Client(self.url, KEY, timeout=TIMEOUT, max_attempts=1, ssl_context=trust)
         self.base_url = self.client.base_url
         self.may_answer = threading.Event()  # While a test clears it, each request waits.
         self.may_answer.set()

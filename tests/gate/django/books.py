@@ -42,17 +42,20 @@ class DjangoBooks(Books):
     def query(self, sql):
         return self.execute(self.store.using, sql)
 
+    def driver(self, db):
+        return connections[db].connection
+
     def leave_thread(self):
         connections.close_all()
 
 
 @contextmanager
-def books_at(url):
+def books_at(url, alias="other"):
     """Yield the books of a database that the settings don't have."""
     named = connections.configure_settings({"default": database_settings(url)})
-    connections.settings["other"] = named["default"]
+    connections.settings[alias] = named["default"]
     try:
-        yield DjangoBooks("other")
+        yield DjangoBooks(alias)
     finally:
-        connections["other"].close()
-        del connections["other"], connections.settings["other"]
+        connections[alias].close()
+        del connections[alias], connections.settings[alias]

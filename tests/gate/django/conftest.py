@@ -3,14 +3,18 @@
 It is configured here, and not by DJANGO_SETTINGS_MODULE, which every subprocess would inherit.
 """
 
+import itertools
+from contextlib import ExitStack
+
 import django
 import pytest
 from django.conf import settings
+from django.core.management import call_command
 from django.db import connections
 from django.test.utils import setup_databases, teardown_databases
 
 from tests.gate.django import project
-from tests.gate.django.books import DjangoBooks
+from tests.gate.django.books import DjangoBooks, books_at
 from tests.gate.django.project import settings as chosen
 from tests.support import require
 
@@ -46,6 +50,21 @@ def books(alias, django_db_setup, django_db_blocker):
             opened.query(f"DELETE FROM {table}")
         for table in set(connections[alias].introspection.table_names()) - set(tables):
             opened.query(f"DROP TABLE {table}" + " CASCADE" * opened.is_postgres)
+
+
+@pytest.fixture
+def open_books(django_db_blocker):
+    aliases = (f"other{number}" for number in itertools.count())
+    with django_db_blocker.unblock(), ExitStack() as stack:
+
+        def run(url, *, create=True):
+            opened = stack.enter_context(books_at(url, next(aliases)))
+            if create:
+                call_command("migrate", "foreshock_gate", database=opened.store.using, verbosity=0)
+                opened.create()
+            return opened
+
+        yield run
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from foreshock._verdict import TRANSIENT_CODES
-from foreshock.gate import State
+from foreshock.gate import Refused, State
 from tests.gate.service import (
     ANN,
     BOB,
@@ -10,20 +10,30 @@ from tests.gate.service import (
     LOST,
     REJECT,
     REVIEW,
+    TRANSFER,
     by_two,
     deposit,
+    failing,
     kinds,
     standing,
 )
 from tests.support.wire import response
 
-ARGUMENTS = {"requeue": {}, "rescreen": {}, "release": {}, "reject": {"pool": "p"}, "void": {}}
+ARGUMENTS = {
+    "requeue": {},
+    "rescreen": {},
+    "release": {},
+    "reject": {"pool": "p"},
+    "void": {},
+    "withdraw": {},
+    "note": {},
+}
 REPLAYED = {"Idempotency_Replayed": "true"}
 
 # Any hold also allows reject and void.
 HOLDS = {
     "risk": (REVIEW, "rescreen release"),
-    "unknown verdict": ({"verdict": "MAYBE"}, "rescreen release"),
+    "unknown verdict": ({"verdict": "MAYBE"}, "rescreen"),
     "a reason that imitates ours": (REVIEW | {"reason_code": "HTTP_401"}, "rescreen release"),
     **{code: (REVIEW | {"reason_codes": [code, "PEP"]}, "rescreen") for code in TRANSIENT_CODES},
     "degraded": (DEGRADED, "requeue"),
@@ -38,6 +48,7 @@ HOLDS = {
         f"replayed {status}": (response({}, status, **REPLAYED), "requeue rescreen")
         for status in (408, 421, 425)
     },
+    "replayed 429": (response({}, 429, **REPLAYED), "requeue rescreen"),
     "replayed 400": (response({}, 400, **REPLAYED), "requeue"),
     "replayed malformed": (response(b"{", **REPLAYED), "requeue rescreen"),
     "replayed 500": (response({}, 500, **REPLAYED), "requeue rescreen"),
@@ -49,7 +60,7 @@ def allowed_actions(gate, ref):
     before, options = (gate.get(ref), gate.history(ref)), gate.options(ref)
     for action, option in options.items():
         if option.refusal:
-            with pytest.raises(ValueError, match=f"can't {action} .*{option.refusal}"):
+            with pytest.raises(Refused, match=f"can't {action} .*{option.refusal}"):
                 getattr(gate, action)(ref, **ANN, **ARGUMENTS[action])
     assert (gate.get(ref), gate.history(ref)) == before
     return {action for action, option in options.items() if not option.refusal}
@@ -62,14 +73,53 @@ def test_each_hold_allows_only_its_own_actions(gate, deliver, books):
     assert books.postings == []
 
 
-def test_a_settled_case_allows_nothing(gate, deliver):
+def test_a_final_case_allows_nothing(gate, deliver):
     deliver(CREDIT, "credited")
     deliver(REJECT, "rejected")
-    deliver(REVIEW, "void")
-    gate.void("void", **ANN)
 
-    for ref in ("credited", "rejected", "void"):
+    for ref in ("credited", "rejected"):
         assert allowed_actions(gate, ref) == set()
+
+
+def test_it_takes_two_to_let_money_through_and_one_to_stop_it(gate, make_gate, deliver, books):
+    deliver(503, "due")
+    deliver(response({}, 500, **REPLAYED), "stored fault")
+    deliver(REVIEW, "review")
+    deliver({"verdict": "MAYBE"}, "stopped")
+    deliver(REVIEW, "void", **TRANSFER)
+    gate.void("void", **ANN)
+    deliver(CREDIT, "in doubt", **TRANSFER)
+    books.query("INSERT INTO postings VALUES ('already posted', '1')")
+    deliver(CREDIT, "already posted")
+    deliver(REVIEW, "our pool")
+    make_gate(route=failing(books.route)).reject("our pool", pool="p", **ANN)
+    expected = {
+        "due": {"requeue": 1, "reject": 1, "void": 1},
+        "stored fault": {"requeue": 1, "rescreen": 2, "reject": 1, "void": 1},
+        "review": {"rescreen": 2, "release": 2, "reject": 1, "void": 1},
+        "stopped": {"rescreen": 2, "reject": 1, "void": 1},
+        "in doubt": {"rescreen": 2, "reject": 2, "void": 1},
+        "void": {"rescreen": 2, "reject": 2},
+        "already posted": {"requeue": 1},
+        "our pool": {"reject": 1},
+    }
+
+    for ref, people in expected.items():
+        options = gate.options(ref)
+        assert {name: options[name].people for name in allowed_actions(gate, ref)} == people, ref
+
+
+def test_two_people_can_undo_a_mistaken_void(gate, deliver, books):
+    for ref in "ab":
+        deliver(REVIEW, ref)
+        gate.void(ref, **ANN)
+
+    assert gate.rescreen("a", **ANN).state is State.VOID
+    gate.rescreen("a", **BOB)
+    by_two(gate.reject, "b", pool="refunds")
+    gate.sweep()
+
+    assert (books.credited, books.routed) == (["a"], [("b", "refunds")])
 
 
 def test_an_action_needs_a_known_ref_an_operator_and_a_reason(gate, deliver):
@@ -118,16 +168,21 @@ def test_the_number_of_approvers_can_be_set(make_gate, deliver, approvals):
     assert states == [State.HELD] * (approvals - 1) + [State.CREDITED]
 
 
-def test_another_action_voids_earlier_approvals(gate, deliver, books):
+def test_another_action_cancels_earlier_approvals(gate, deliver, books):
     deliver(REVIEW)
     gate.release("a", **ANN)
 
     assert gate.rescreen("a", **BOB).approvals == (("rescreen", "bob"),)
     assert gate.release("a", **BOB).approvals == (("release", "bob"),)
     assert books.postings == []
+    cancelled = [each.record for each in gate.history("a") if each.kind == "approvals_cancelled"]
+    assert cancelled == [
+        {"approvals": [{"action": "release", "operator": "ann"}]},
+        {"approvals": [{"action": "rescreen", "operator": "bob"}]},
+    ]
 
 
-def test_a_requeue_voids_an_approval_and_must_be_answered_before_a_rescreen(gate, deliver):
+def test_a_requeue_cancels_an_approval_and_must_be_answered_before_a_rescreen(gate, deliver):
     deliver(response({}, 500, **REPLAYED))
     gate.rescreen("a", **ANN)
     gate.requeue("a", **ANN)
@@ -168,20 +223,24 @@ def test_a_requeue_by_cause_takes_no_other_hold(gate, deliver, books, monkeypatc
     assert gate.requeue(cause="\0", **ANN) == 0
     assert gate.sweep(per_second=1000) == 5
     assert books.credited == list("abcde")
-    assert gate.history("e")[1].record == ANN | {"approvers": ["ann"]}
+    assert gate.history("e")[1].record == ANN | {"approvers": ["ann"], "cause": "HTTP_403"}
     for arguments in ({}, {"ref": "other", "cause": "HTTP_400"}):
         with pytest.raises(ValueError, match="either a ref or a cause"):
             gate.requeue(**arguments, **ANN)
 
 
-def test_one_person_rejects_or_voids_a_hold_for_good(gate, deliver, service, books):
+def test_one_person_rejects_or_voids_a_hold(gate, deliver, service, books):
     deliver(503, "a")
     deliver(503, "b")
 
     assert standing(gate.reject("a", pool="refunds", **ANN)) == "REJECTED NONE SERVER_ERROR"
     assert standing(gate.void("b", operator="ann\0", reason="\ud800")) == "VOID NONE SERVER_ERROR"
-    assert (gate.sweep(early=True), gate.handle(deposit("b")).state) == (0, State.VOID)
-    assert (books.routed, books.postings, len(service.requests)) == ([("a", "refunds")], [], 2)
+    gate.sweep(early=True)  # It only reads the answer that the void case never got.
+    assert (gate.get("b").state, gate.sweep(early=True)) == (State.VOID, 0)
+    assert (books.routed, books.postings, service.rounds("a")) == ([("a", "refunds")], [], [0])
+    for ref, closing in (("a", "reject"), ("b", "void")):
+        (event,) = [event for event in gate.history(ref) if event.kind == closing]
+        assert event.record["request_body"] == deposit(ref).to_json()
 
 
 def test_an_action_applies_only_to_the_version_that_was_read(gate, deliver, service, books):

@@ -4,19 +4,21 @@ import threading
 import pytest
 
 from foreshock.gate import State
-from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit, kinds, standing
+from tests.gate.service import (
+    ANN,
+    BOB,
+    CREDIT,
+    REJECT,
+    REVIEW,
+    deposit,
+    failing,
+    kinds,
+    standing,
+)
 
 
 def seconds_from_the_failure_until_due(gate):
     return round((gate.get("a").due_at - gate.history("a")[-1].at).total_seconds())
-
-
-def failing(callback):
-    def run(db, deposit, *rest):
-        callback(db, deposit, *rest)
-        raise OSError(f"no room for {deposit.amount} from {deposit.from_address}")
-
-    return run
 
 
 def assert_nothing_was_posted(gate, books, case):
@@ -137,17 +139,22 @@ def test_a_callback_cannot_write_through_the_gate(make_gate, books):
 
 
 def test_a_failed_credit_does_not_reopen_a_case_voided_since(make_gate, gate, books, monkeypatch):
-    failed = Work._failed
+    transaction = type(books.store).transaction
 
-    def after_a_void(*arguments):
-        gate.void("a", **ANN)
-        return failed(*arguments)
+    @contextlib.contextmanager
+    def voiding_after_a_failure(store, mode):
+        try:
+            with transaction(store, mode) as session:
+                yield session
+        except OSError:
+            gate.void("a", **ANN)
+            raise
 
-    monkeypatch.setattr(Work, "_failed", after_a_void)
+    monkeypatch.setattr(type(books.store), "transaction", voiding_after_a_failure)
     case = make_gate(credit=failing(books.credit)).handle(deposit())
 
-    assert (standing(case), case.due_at) == ("VOID NONE UNDECIDED", None)
-    assert kinds(gate) == ["void", "unposted_decision", "callback_failed"]
+    assert (standing(case), books.postings) == ("VOID NONE UNDECIDED", [])
+    assert kinds(gate) == ["void", "late_decision", "callback_failed"]
 
 
 def test_a_worker_that_dies_in_credit_leaves_no_trace(make_gate, gate, books):
@@ -173,18 +180,24 @@ def test_a_release_whose_credit_raises_changes_nothing(make_gate, gate, deliver,
     assert gate.release("a", **BOB).state is State.CREDITED
 
 
-def test_callbacks_run_on_the_thread_that_called_the_gate(make_gate, deliver, service):
+def test_callbacks_run_on_the_thread_that_called_the_gate(make_gate, deliver, service, books):
     threads = []
     for ref in "ab":
         deliver(503, ref)
     service.answers["b"] = REJECT
 
-    def note(*arguments):
-        threads.append(threading.current_thread())
+    def noting(callback):
+        def run(*arguments):
+            threads.append(threading.current_thread())
+            return callback(*arguments)
 
-    make_gate(credit=note, route=note).sweep(early=True)
+        return run
 
-    assert threads == [threading.current_thread()] * 2
+    callbacks = books.callbacks | {"on_change": lambda db, case: None}
+    make_gate(**{name: noting(each) for name, each in callbacks.items()}).sweep(early=True)
+
+    assert (books.credited, len(books.routed)) == (["a"], 1)
+    assert set(threads) == {threading.current_thread()}
 
 
 def test_a_rejection_stands_until_its_route_succeeds(make_gate, gate, service, books):
@@ -206,12 +219,14 @@ def test_a_rejection_stands_until_its_route_succeeds(make_gate, gate, service, b
     assert (len(service.requests), gate.summary(), gate.sweep(early=True)) == (1, [], 0)
 
 
-def test_only_the_pool_of_an_unrouted_rejection_can_change(make_gate, gate, service, books):
+def test_it_takes_two_to_change_the_pool_that_the_service_named(make_gate, gate, service, books):
     service.answer = REJECT
     make_gate(route=failing(books.route)).handle(deposit())
 
     assert [name for name, each in gate.options("a").items() if not each.refusal] == ["reject"]
-    assert gate.reject("a", pool="manual", **ANN).pool == "manual"
+    assert gate.reject("a", pool="manual", **ANN).approvals == (("reject", "ann"),)
+    assert books.routed == []
+    assert gate.reject("a", pool="manual", **BOB).pool == "manual"
     with pytest.raises(ValueError, match="it is REJECTED, which is final"):
         gate.reject("a", pool="other", **ANN)
     assert books.routed == [("a", "manual")]

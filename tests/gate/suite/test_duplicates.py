@@ -1,55 +1,129 @@
-"""One transfer under two refs, and deposits that an earlier ledger has seen."""
+"""One transfer under two refs is booked once."""
 
 import pytest
 
-from foreshock.gate import State
+from foreshock.gate import Refused, State
 from tests.gate.service import (
     ANN,
     BOB,
     CREDIT,
+    DUPLICATE,
     REJECT,
     REVIEW,
+    TON_HASH,
+    TRANSFER,
     by_two,
     deposit,
     kinds,
+    refs,
     standing,
 )
 
-TRANSFER = {"network": "ethereum", "asset": "USDC", "tx_hash": "0xab12", "transfer_index": 0}
-DUPLICATE = "HELD REVIEW DUPLICATE_TRANSFER"
+SAME, PERHAPS, DISTINCT = "the same", "perhaps the same", "distinct"
+NO_INDEX = {"transfer_index": None}
+BECH32 = "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4"
+
+# How two deliveries differ from TRANSFER, and what they then are.
+PAIRS = [
+    ({}, {"tx_hash": " 0XAB12", "to_address": "C0FFEE", "amount": "7351.250"}, SAME),
+    ({}, {"network": None, "asset": "", "to_address": None, "amount": None}, SAME),
+    ({"to_address": BECH32}, {"to_address": BECH32.upper()}, SAME),
+    ({"customer_ref": "u1"}, {"customer_ref": "u2"}, SAME),
+    (NO_INDEX, NO_INDEX | {"network": "Ethereum", "asset": "usdc"}, SAME),
+    ({"tx_hash": "5KtP"}, {"tx_hash": "5KtP"}, SAME),
+    (NO_INDEX, NO_INDEX | {"network": "polygon"}, PERHAPS),
+    ({}, NO_INDEX, PERHAPS),
+    ({}, {"amount": "1"}, PERHAPS),
+    ({}, {"to_address": "0xbeef"}, PERHAPS),
+    ({}, NO_INDEX | {"amount": "1"}, PERHAPS),
+    ({}, {"transfer_index": 1, "amount": "1"}, DISTINCT),
+    ({}, {"transfer_index": 1, "to_address": "0xbeef"}, DISTINCT),
+    ({}, {"asset": "ETH", "amount": "1"}, DISTINCT),
+    ({}, NO_INDEX | {"to_address": "0xbeef"}, DISTINCT),
+    ({"customer_ref": "u1"}, NO_INDEX | {"customer_ref": "u2", "to_address": None}, DISTINCT),
+    ({"tx_hash": "5KtP"}, {"tx_hash": "5ktp"}, DISTINCT),
+    ({"tx_hash": None}, {"tx_hash": None}, DISTINCT),
+    ({"tx_hash": ""}, {"tx_hash": ""}, DISTINCT),
+]
+
+
+def likeness(gate, ref):
+    """Tell, from what may be done with a case whose twin is credited, how alike the two are."""
+    if gate.get(ref).state is State.CREDITED:
+        return DISTINCT
+    assert standing(gate.get(ref)) == DUPLICATE
+    return SAME if gate.options(ref)["rescreen"].refusal else PERHAPS
+
+
+@pytest.mark.parametrize("crowd", [0, 12], ids=["alone", "in a crowded transaction"])
+def test_hashes_recipients_and_amounts_tell_transfers_apart(gate, deliver, books, crowd):
+    others = [
+        TRANSFER | {"transfer_index": 100 + n, "to_address": f"0x{n}", "amount": 100 + n}
+        for n in range(crowd)
+    ]
+    gate.handle_many(deposit(f"other{n}", **fields) for n, fields in enumerate(others))
+    for first, second, expected in PAIRS:
+        deliver(CREDIT, "a", **TRANSFER | first)
+        deliver(CREDIT, "b", **TRANSFER | second)
+
+        assert likeness(gate, "b") == expected, (first, second)
+        assert refs(gate.twins("a")) == ("" if expected == DISTINCT else "b")
+        assert books.credited.count("b") == (expected == DISTINCT)
+        books.query("DELETE FROM foreshock_gate_cases WHERE deposit_ref IN ('a', 'b')")
+        books.query("DELETE FROM postings")
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "is_one"),
+    ("first", "second"),
     [
-        ({}, {"tx_hash": "0xAB12"}, True),
-        ({}, {"tx_hash": "AB12", "network": "Ethereum", "asset": "usdc", "amount": "1"}, True),
-        ({}, {"network": None, "asset": "", "transfer_index": None}, True),
-        ({"network": None, "asset": None, "transfer_index": None}, {"tx_hash": " 0Xab12"}, True),
-        ({"tx_hash": "5KtP"}, {"tx_hash": "5KtP"}, True),
-        ({"tx_hash": "5KtP"}, {"tx_hash": "5ktp"}, False),
-        ({}, {"transfer_index": 1}, False),
-        ({}, {"network": "polygon"}, False),
-        ({}, {"asset": "ETH"}, False),
-        ({"tx_hash": None}, {"tx_hash": None}, False),
-        ({"tx_hash": ""}, {"tx_hash": ""}, False),
+        ({"network": "ethereum"}, {"network": "eth-mainnet"}),
+        ({"asset": "MATIC"}, {"asset": "POL"}),
+        ({"transfer_index": 37}, {"transfer_index": 0}),
     ],
+    ids=["network", "asset", "index"],
 )
-def test_one_transfer_is_credited_under_one_ref(deliver, service, books, first, second, is_one):
+def test_two_feeds_that_label_one_transfer_differently_credit_it_once(
+    gate, deliver, service, books, first, second
+):
     deliver(CREDIT, "a", **TRANSFER | first)
     case = deliver(CREDIT, "b", **TRANSFER | second)
 
-    assert books.credited == (["a"] if is_one else ["a", "b"])
-    if is_one:
-        assert (standing(case), case.duplicate_of, case.due_at) == (DUPLICATE, "a", None)
-        assert service.rounds("b") == []
+    assert books.credited == ["a"]
+    assert (standing(case), case.duplicate_of, case.due_at) == (DUPLICATE, "a", None)
+    assert (service.rounds("b"), kinds(gate, "b")) == ([], ["duplicate"])
 
 
-def test_a_duplicate_is_never_released_and_is_rescreened_by_two(gate, deliver, books):
-    for ref in "ab":
+def test_a_hash_in_hex_base64_and_base64url_is_credited_once(deliver, books):
+    for number, spelling in enumerate(TON_HASH[::-1]):
+        deliver(CREDIT, str(number), tx_hash=spelling)
+
+    assert books.credited == ["0"]
+
+
+def test_twins_in_one_block_are_credited_once(gate, books):
+    cases = gate.handle_many(deposit(str(n), tx_hash=each) for n, each in enumerate(TON_HASH))
+
+    assert books.credited == ["0"]
+    assert [case.duplicate_of for case in cases] == [None, "0", "0", "0", "0"]
+
+
+def test_twins_are_listed_on_both_sides_in_any_state(gate, deliver):
+    for ref in "abc":
         deliver(CREDIT, ref, **TRANSFER)
+    gate.void("b", **ANN)
+    deliver(CREDIT, "alone")
 
-    with pytest.raises(ValueError, match="screened in full"):
+    assert gate.twins("c") == [gate.get("a"), gate.get("b")]
+    assert (refs(gate.twins("a")), gate.twins("alone")) == ("b c", [])
+    with pytest.raises(LookupError, match="has no deposit 'd'"):
+        gate.twins("d")
+
+
+def test_two_people_may_say_that_a_perhaps_is_another_transfer(gate, deliver, books):
+    deliver(CREDIT, "a", **TRANSFER)
+    deliver(CREDIT, "b", **TRANSFER | {"transfer_index": 1})
+
+    with pytest.raises(Refused, match="screened in full"):
         gate.release("b", **ANN)
     assert gate.rescreen("b", **ANN).duplicate_of == "a"
     assert gate.sweep(early=True) == 0
@@ -60,13 +134,20 @@ def test_a_duplicate_is_never_released_and_is_rescreened_by_two(gate, deliver, b
 
 
 @pytest.mark.parametrize(
-    ("twin", "why"), [(503, "still held as 'a'"), (REVIEW, "still held"), (REJECT, "rejected as")]
+    ("twin", "why"),
+    [
+        (503, "still held as 'a'"),
+        (REVIEW, "still held"),
+        (REJECT, "rejected as"),
+        (CREDIT, "is CRE"),
+    ],
+    ids=["retry", "review", "rejected", "credited"],
 )
-def test_a_new_ref_is_no_way_round_a_hold_or_a_rejection(gate, deliver, twin, why):
+def test_a_new_ref_is_no_way_round_a_twin_that_stands(gate, deliver, twin, why):
     deliver(twin, "a", **TRANSFER)
     assert standing(deliver(CREDIT, "b", **TRANSFER)) == DUPLICATE
 
-    with pytest.raises(ValueError, match=why):
+    with pytest.raises(Refused, match=why):
         gate.rescreen("b", **ANN)
 
 
@@ -75,8 +156,23 @@ def test_nor_round_a_reject_that_came_after_a_void(gate, deliver, service):
     deliver(REJECT, "a", **TRANSFER)
     deliver(CREDIT, "b", **TRANSFER)
 
-    with pytest.raises(ValueError, match="rejected as 'a'"):
+    with pytest.raises(Refused, match="rejected as 'a'"):
         gate.rescreen("b", **ANN)
+
+
+def test_nor_round_a_reject_that_was_lost_before_a_void(gate, deliver, books):
+    deliver(REJECT | {"lost": True}, "a", **TRANSFER)
+    gate.void("a", **ANN)
+    deliver(CREDIT, "b", **TRANSFER)
+
+    with pytest.raises(Refused, match="may have stored a verdict for its twin 'a'"):
+        by_two(gate.rescreen, "b")
+    gate.sweep(early=True)
+    with pytest.raises(Refused, match="rejected as 'a'"):
+        by_two(gate.rescreen, "b")
+    with pytest.raises(Refused, match="never screened again"):
+        by_two(gate.rescreen, "a")
+    assert (gate.get("a").state, books.postings, books.routed) == (State.VOID, [], [])
 
 
 def test_wrong_fields_are_voided_sent_again_and_rescreened(gate, deliver, books):
@@ -87,15 +183,42 @@ def test_wrong_fields_are_voided_sent_again_and_rescreened(gate, deliver, books)
     gate.rescreen("c", **ANN)
 
     by_two(gate.rescreen, "b")
-    with pytest.raises(ValueError, match="still held as 'b'"):
+    with pytest.raises(Refused, match="still held as 'b'"):
         gate.rescreen("c", **BOB)
     gate.sweep()
     assert books.credited == ["b"]
 
 
+def test_a_transfer_that_comes_again_after_its_correction_is_not_rescreened(gate, deliver, books):
+    deliver(400, "a", **TRANSFER)
+    gate.void("a", **ANN)
+    deliver(CREDIT, "b", **TRANSFER)
+    by_two(gate.rescreen, "b")
+    gate.sweep()
+    deliver(CREDIT, "c", **TRANSFER)
+
+    for ref in "ca":
+        with pytest.raises(Refused, match="the same transfer is CREDITED as 'b'"):
+            by_two(gate.rescreen, ref)
+    gate.sweep(early=True)
+    assert books.credited == ["b"]
+
+
+def test_a_duplicate_is_not_routed_while_its_twin_may_be_credited(gate, deliver, books):
+    for ref in "ab":
+        deliver(503, ref, **TRANSFER)
+
+    with pytest.raises(Refused, match="still held as 'a'"):
+        by_two(gate.reject, "b", pool="refunds")
+    gate.sweep(early=True)
+
+    assert (books.credited, books.routed) == (["a"], [])
+
+
 def test_a_duplicate_is_routed_only_if_two_name_the_same_pool(gate, deliver, books):
     for ref in "ab":
-        deliver(CREDIT, ref, **TRANSFER)
+        deliver(400, ref, **TRANSFER)
+    gate.void("a", **ANN)
 
     assert gate.reject("b", pool="refunds", **ANN).state is State.HELD
     assert gate.reject("b", pool="frozen", **BOB).approvals == (("reject", "bob"),)
@@ -104,57 +227,27 @@ def test_a_duplicate_is_routed_only_if_two_name_the_same_pool(gate, deliver, boo
     assert books.routed == [("b", "frozen")]
 
 
-@pytest.mark.parametrize("state", State)
-def test_an_adopted_deposit_moves_no_money_when_it_comes_again(gate, service, books, state):
-    old = deposit(**TRANSFER)
-    case = gate.adopt(old, state, round=3)
+def test_one_customers_rejection_does_not_hold_another_in_the_same_transaction(deliver, books):
+    deliver(REJECT, "a", **TRANSFER | NO_INDEX)
+    deliver(CREDIT, "b", **TRANSFER | NO_INDEX | {"to_address": "0xbeef"})
 
-    assert (case.state, case.cause, case.round, case.due_at) == (state, "ADOPTED", 3, None)
-    assert standing(gate.handle(deposit("b", **TRANSFER))) == DUPLICATE
-    assert gate.handle(old) == gate.adopt(old, state.value, round=3) == case
-    assert (gate.sweep(early=True), kinds(gate)) == (0, ["adopt"])
-    assert (service.requests, books.postings, books.routed) == ([], [], [])
+    assert (books.credited, books.routed) == (["b"], [("a", "quarantine")])
 
 
-def test_an_adopted_hold_waits_for_a_rescreen(gate, service, books):
-    assert standing(gate.adopt(deposit(), State.HELD, round=2)) == "HELD REVIEW ADOPTED"
-    with pytest.raises(ValueError, match="screened in full"):
-        gate.release("a", **ANN)
+def test_a_late_reject_of_a_void_twin_stops_the_credit_of_its_correction(
+    gate, deliver, service, books
+):
+    def correct_it():
+        service.stored.clear()
+        service.answers["a"] = 400
+        gate.void("a", **ANN)
+        gate.sweep(early=True)
+        gate.handle(deposit("b", **TRANSFER))
+        by_two(gate.rescreen, "b")
 
-    by_two(gate.rescreen)
+    service.meanwhile = correct_it
+    deliver(REJECT, "a", **TRANSFER)
     gate.sweep()
 
-    assert (service.rounds(), books.credited) == ([3], ["a"])
-    assert gate.adopt(deposit(), State.HELD, round=2).state is State.CREDITED
-    with pytest.raises(ValueError, match="the gate has worked on 'a' since"):
-        gate.adopt(deposit(), State.CREDITED)
-
-
-def test_a_hold_that_the_old_ledger_has_cleared_since_can_be_adopted_again(gate):
-    gate.adopt(deposit(), State.HELD)
-    gate.rescreen("a", **ANN)
-
-    assert gate.adopt(deposit(), State.HELD, round=4).round == 4
-    case = gate.adopt(deposit(), State.CREDITED)
-    assert (standing(case), case.approvals) == ("CREDITED NONE ADOPTED", ())
-    with pytest.raises(ValueError, match="adopted as CREDITED, which is final"):
-        gate.adopt(deposit(), State.HELD)
-
-
-def test_what_the_gate_has_taken_in_cannot_be_adopted(gate, deliver):
-    deliver(503, **TRANSFER)
-
-    for ref in "ab":
-        with pytest.raises(ValueError, match="has itself taken in 'a'"):
-            gate.adopt(deposit(ref, **TRANSFER), State.CREDITED)
-    assert gate.get("b") is None
-
-
-@pytest.mark.parametrize("order", [("held", "credited"), ("credited", "held")])
-def test_an_adopted_hold_is_marked_if_its_transfer_was_adopted_too(gate, order):
-    for ref in (*order, *order):
-        gate.adopt(deposit(ref, **TRANSFER), ref.upper())
-
-    case = gate.get("held")
-    assert (standing(case), case.duplicate_of) == (DUPLICATE, "credited")
-    assert kinds(gate, "held") == ["adopt", "duplicate"]
+    assert (standing(gate.get("b")), books.postings) == (DUPLICATE, [])
+    assert kinds(gate, "b")[-2:] == ["unposted_decision", "duplicate"]

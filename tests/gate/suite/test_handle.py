@@ -3,13 +3,12 @@ from datetime import UTC, datetime, timedelta
 import attrs
 import pytest
 
-from foreshock import Deposit, NextStep
+from foreshock import Deposit, InvalidDeposit, NextStep
 from foreshock.gate import State
 from foreshock.testing import MATRIX
 from tests.gate.service import (
     CREDIT,
     DEGRADED,
-    LOST,
     REJECT,
     REVIEW,
     TIMEOUT,
@@ -37,8 +36,12 @@ def test_each_answer_of_the_matrix_moves_money_only_as_its_verdict_says(make_gat
 
         assert case.state is states[scenario.verdict], scenario.name
         assert case.coverage_degraded is scenario.coverage_degraded
-        assert case.next_step is (scenario.next_step if case.state is State.HELD else NextStep.NONE)
-        assert (case.due_at is not None) is (scenario.transient or scenario.status == 401)
+        step = scenario.next_step if case.state is State.HELD else NextStep.NONE
+        if scenario.name == "conflict":  # A first 409 is asked once more.
+            step = NextStep.RETRY
+        assert case.next_step is step, scenario.name
+        falls_due = step in (NextStep.RETRY, NextStep.REDECIDE) or scenario.status == 401
+        assert (case.due_at is not None) is falls_due, scenario.name
         assert case == gate.get(f"{scenario.name}:1")
 
     assert books.credited == sorted(f"{s.name}:1" for s in scenarios if s.verdict == "CREDIT")
@@ -77,17 +80,6 @@ def test_a_redelivery_returns_the_case_and_asks_nothing(gate, deliver, service, 
     assert len(service.requests) == 1
 
 
-def test_the_same_ref_with_other_fields_is_refused(gate, deliver, books):
-    first = deliver(503)
-
-    with pytest.raises(ValueError, match=r"'a' came before with other fields \(amount\)"):
-        gate.handle(deposit(amount="1"))
-    with pytest.raises(ValueError, match=r"\(extra\)"):
-        gate.handle(deposit(extra={"tag": 1}))
-    assert gate.handle(deposit(amount="7351.250")) == first
-    assert books.postings == []
-
-
 def test_a_deposit_is_committed_before_it_is_decided(make_gate, books, service):
     gate = make_gate(lease=900)
     began = datetime.now(UTC) - timedelta(milliseconds=2)  # SQLite's clock counts milliseconds.
@@ -107,8 +99,10 @@ def test_a_deposit_is_committed_before_it_is_decided(make_gate, books, service):
 
 def test_a_ref_that_cannot_be_stored_is_refused(gate, service):
     for ref in ("a\0b", "é" * 1001):
-        with pytest.raises(ValueError, match="deposit_ref can't be stored"):
+        with pytest.raises(ValueError, match="deposit_ref can't be stored") as raised:
             gate.handle(deposit(ref))
+        assert isinstance(raised.value, InvalidDeposit)
+        assert raised.value.deposit_ref == ref
         assert (gate.get(ref), gate.history(ref)) == (None, [])
     assert service.requests == []
 
@@ -166,39 +160,3 @@ def test_a_case_is_frozen_and_has_no_truth_value(deliver):
         bool(case)
     with pytest.raises(attrs.exceptions.FrozenInstanceError):
         case.state = State.CREDITED
-
-
-def test_a_lost_credit_is_replayed_within_a_day(gate, deliver, service, books):
-    deliver(LOST)
-    books.pass_time(86000)
-    gate.sweep()
-
-    assert (books.credited, service.rounds()) == (["a"], [0, 0])
-
-
-def test_a_lost_credit_is_screened_again_after_30_days(gate, deliver, service, books):
-    deliver(LOST)
-    service.answer = 503
-    for _ in range(2):  # Its age counts from the first request, and not from the last.
-        books.pass_time(15 * 86400)
-        gate.sweep()
-    service.answer = REJECT
-    gate.sweep(early=True)
-    assert standing(gate.get("a")) == "HELD RETRY UNDECIDED"
-
-    gate.sweep()
-    assert standing(gate.get("a")) == "REJECTED NONE RISK"
-    assert (books.credited, service.rounds()) == ([], [0, 0, 0, 0, 1])
-    assert kinds(gate)[-3:] == ["stale_decision", "decision", "routed"]
-
-
-def test_only_a_replay_of_an_old_round_is_stale(gate, deliver, service, books):
-    deliver(503, "fresh")
-    deliver(DEGRADED, "replayed")
-    books.pass_time(30 * 86400)
-    service.answers["replayed"] = LOST
-    gate.sweep()
-    gate.sweep(early=True)
-
-    assert books.credited == ["fresh", "replayed"]
-    assert (service.rounds("fresh"), service.rounds("replayed")) == ([0, 0], [0, 1, 1])

@@ -3,10 +3,12 @@
 import pytest
 
 from foreshock.gate import State
+from foreshock.gate._writer import Patience
 from tests.gate.service import (
     ANN,
     BOB,
     CREDIT,
+    DAY,
     DEGRADED,
     REJECT,
     REVIEW,
@@ -59,12 +61,13 @@ def test_a_late_result_counts_only_if_stricter_than_a_hold(overtake, books, late
     case = overtake(late, timely)
 
     assert standing(case) == expected
-    assert (case.due_at is not None) is ("RETRY" in expected)
+    # After a 503, the round's answer is still to be read.
+    assert (case.due_at is not None) is (case.state is State.HELD and timely == 503)
     assert len(books.postings) == (case.state is State.CREDITED)
     assert len(books.routed) == (case.state is State.REJECTED)
 
 
-@pytest.mark.parametrize(("late", "expected"), [("low", "high"), ("severe", "severe")])
+@pytest.mark.parametrize(("late", "expected"), [("severe", "severe")])
 def test_of_two_reviews_the_more_severe_stands(overtake, late, expected):
     assert overtake(REVIEW | {"risk_level": late}, REVIEW).risk_level == expected
 
@@ -77,14 +80,40 @@ def test_a_late_reject_beats_a_release_that_is_under_way(gate, overtake, books):
     assert (books.postings, books.routed) == ([], [("a", "quarantine")])
 
 
-def test_any_late_result_voids_approvals(gate, overtake):
-    assert overtake(503, REVIEW, lambda: gate.release("a", **ANN)).approvals == ()
+@pytest.mark.parametrize(("late", "approvals"), [(CREDIT, 0), (REVIEW, 0), (503, 1)], ids=str)
+def test_a_late_verdict_cancels_approvals_and_a_late_fault_does_not(
+    gate, overtake, late, approvals
+):
+    assert len(overtake(late, REVIEW, lambda: gate.release("a", **ANN)).approvals) == approvals
+    assert kinds(gate).count("approvals_cancelled") == 1 - approvals
+
+
+@pytest.mark.parametrize(
+    "differs", [{"risk_level": "severe"}, {"reason_codes": ["MIXER"]}], ids=str
+)
+def test_a_late_review_that_differs_cannot_be_released(gate, overtake, books, differs):
+    overtake(REVIEW | differs, REVIEW, lambda: gate.release("a", **ANN))
+
+    with pytest.raises(ValueError, match="screened in full"):
+        by_two(gate.release)
+    assert books.postings == []
+
+
+def test_a_late_review_that_differs_cancels_a_release_that_waits(gate, overtake, books):
+    def release_an_old_screening():
+        books.pass_time(2 * DAY)
+        assert by_two(gate.release).release_pending
+
+    case = overtake(REVIEW | {"risk_level": "severe"}, REVIEW, release_an_old_screening)
+
+    assert (standing(case), case.release_pending) == ("HELD REVIEW RISK", False)
+    assert (gate.sweep(early=True), books.postings) == (0, [])
 
 
 @pytest.mark.parametrize(
     ("late", "expected"), [(REVIEW, "HELD RETRY UNDECIDED"), (REJECT, "REJECTED NONE RISK")]
 )
-def test_after_a_rescreen_only_a_late_reject_counts(gate, overtake, late, expected):
+def test_after_a_rescreen_the_same_review_comes_too_late(gate, overtake, late, expected):
     assert standing(overtake(late, REVIEW, lambda: by_two(gate.rescreen))) == expected
 
 
@@ -92,7 +121,7 @@ def test_a_reject_after_the_credit_is_an_error_and_a_finding(gate, overtake, boo
     assert overtake(REJECT, CREDIT).state is State.CREDITED
 
     errors = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
-    assert errors == ["The service rejected 'a', but it is CREDITED already."]
+    assert errors == ["The service rejected 'a', but it is CREDITED."]
     assert list(gate.reconcile(books.postings)) == [("a", "REJECTED_AFTER_CREDIT")]
     assert books.routed == []
 
@@ -107,12 +136,12 @@ def test_a_late_result_does_not_undo_a_void(gate, deliver, service, books, late)
 
 def test_a_late_result_does_not_spoil_the_one_that_is_under_way(gate, deliver, service, books):
     blind = DEGRADED | {"reason_codes": ["COVERAGE_BLIND_SPOT"]}
-    work, claims = gate._work, []
-    service.meanwhile = lambda: claims.extend(work.claim_next(["a"], 1)[0])
+    screener, claims = gate._screener, []
+    service.meanwhile = lambda: claims.append(screener.claim("a"))
     deliver(blind)
     service.stored.clear()
 
-    work.record(claims[0], work.decide(claims[0]))
+    screener.record(claims[0], screener.decide(claims[0]), Patience())
 
     assert (books.credited, gate.get("a").coverage_degraded) == (["a"], True)
 

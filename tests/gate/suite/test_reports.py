@@ -6,16 +6,22 @@ import pytest
 
 from foreshock import Deposit, NextStep
 from foreshock.gate import State
-from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW, by_two, deposit
+from tests.gate.service import (
+    ANN,
+    CREDIT,
+    DEGRADED,
+    REJECT,
+    REVIEW,
+    TRANSFER,
+    by_two,
+    deposit,
+    refs,
+)
 
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
     monkeypatch.setattr("foreshock.gate._reports.PAGE", 2)
-
-
-def refs(cases):
-    return " ".join(case.deposit.deposit_ref for case in cases)
 
 
 @pytest.fixture
@@ -77,10 +83,12 @@ def test_the_summary_shows_age_and_a_dead_sweeper(gate, mixed, books):
     assert (rows[0].overdue, rows[1].overdue) == (0, pytest.approx(rows[1].oldest - wait))
 
 
-def test_events_are_exported_in_order_between_two_times(gate, deliver):
+def test_events_are_exported_in_order_between_two_times(gate, deliver, books):
     for ref in "abcde":
         deliver(403, ref)
-    gate.requeue(cause="HTTP_403", **ANN)  # Several events share each time.
+    gate.requeue(cause="HTTP_403", **ANN)
+    # Old enough to export, and two events share each time.
+    books.query("UPDATE foreshock_gate_events SET at = 1700000000.000001 + id / 2")
 
     events = list(gate.events())
 
@@ -90,6 +98,43 @@ def test_events_are_exported_in_order_between_two_times(gate, deliver):
         assert list(gate.events(until=middle)) == [each for each in events if each.at < middle]
         assert list(gate.events(since=middle)) == [each for each in events if each.at >= middle]
     assert list(gate.events(since=datetime.now(UTC) + timedelta(minutes=1))) == []
+
+
+def test_an_export_that_a_credit_could_still_join_is_refused(make_gate, gate, books):
+    exported = []
+
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        time.sleep(0.002)  # SQLite's clock counts milliseconds.
+        until = datetime.now(UTC)
+        try:
+            exported.append((list(gate.events(until=until)), until))
+        except ValueError as error:
+            exported.append((str(error), until))
+
+    assert make_gate(credit=credit).handle(deposit()).state is State.CREDITED
+
+    ((refusal, until),) = exported
+    assert "until must be at least 60 s in the past" in refusal
+    # The event was stamped after the callback, however long that took.
+    assert list(gate.events(since=until - timedelta(milliseconds=1))) == gate.history("a")
+    assert list(gate.events(until=until - timedelta(seconds=61))) == []
+
+
+def test_reconcile_finds_one_transfer_that_was_credited_under_two_refs(gate):
+    others = {
+        "first": {},
+        "again": {"network": "eth-mainnet", "tx_hash": "AB12"},
+        "next index": {"transfer_index": 1},
+        "other recipient": {"to_address": "0xbeef"},
+        "other hash": {"tx_hash": "0xcd"},
+    }
+    for ref, fields in others.items():
+        gate.adopt(deposit(ref, **TRANSFER | fields), State.CREDITED)
+    postings = [(ref, "7351.25") for ref in others]
+
+    assert list(gate.reconcile(postings)) == [("again", "POSTED_TWICE")]
+    assert list(gate.reconcile([*postings, postings[1]])) == [("again", "POSTED_TWICE")]
 
 
 def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, books):

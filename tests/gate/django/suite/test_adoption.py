@@ -1,0 +1,1 @@
+from tests.gate.suite.test_adoption import *  # noqa: F403

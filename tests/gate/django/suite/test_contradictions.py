@@ -1,0 +1,1 @@
+from tests.gate.suite.test_contradictions import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_databases import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_ledgers import *  # noqa: F403

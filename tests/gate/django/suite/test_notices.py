@@ -1,0 +1,1 @@
+from tests.gate.suite.test_notices import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_one_service import *  # noqa: F403

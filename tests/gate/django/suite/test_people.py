@@ -1,0 +1,1 @@
+from tests.gate.suite.test_people import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_read_back import *  # noqa: F403

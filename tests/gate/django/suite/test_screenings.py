@@ -1,0 +1,1 @@
+from tests.gate.suite.test_screenings import *  # noqa: F403
