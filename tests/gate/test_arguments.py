@@ -1,13 +1,14 @@
 import functools
 import math
-from datetime import datetime
+import pickle
+from datetime import date, datetime
 
 import pytest
 import sqlalchemy as sa
 
 import foreshock.gate
-from foreshock import AsyncClient, Client
-from foreshock.gate import Gate, State
+from foreshock import AsyncClient, Client, InvalidDeposit
+from foreshock.gate import ConflictingDeposit, Gate, ReadBackFailed, Refused, State
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
 from tests.gate.service import ANN, deposit
 from tests.support import KEY, URL, run_python
@@ -15,7 +16,8 @@ from tests.support import KEY, URL, run_python
 
 def make(**options):
     store = SQLAlchemyStore(sa.create_engine("sqlite://"))
-    return Gate(**{"client": Client(URL, KEY), "store": store, "credit": print} | options)
+    required = {"client": Client(URL, KEY), "store": store, "credit": print, "posted": print}
+    return Gate(**required | options)
 
 
 async def coroutine(db, deposit, pool=None):
@@ -46,6 +48,15 @@ class AsyncCallable:
         ({"credit": None}, TypeError, r"callable as credit\(db, deposit\)"),
         ({"credit": lambda deposit: None}, TypeError, r"callable as credit\(db, deposit\)"),
         ({"route": lambda db, deposit: None}, TypeError, r"route\(db, deposit, pool\)"),
+        ({"posted": None}, TypeError, r"callable as posted\(db, deposit\)"),
+        ({"posted": coroutine}, TypeError, "posted must be a plain function"),
+        ({"on_change": generator}, TypeError, "on_change must be a plain function"),
+        ({"on_change": lambda case: None}, TypeError, r"on_change\(db, case\)"),
+        ({"pools": "refunds"}, TypeError, "pools must be a list of names"),
+        ({"pools": []}, ValueError, "nobody could reject"),
+        ({"pools": ["refunds", " "]}, ValueError, "each of pools is blank"),
+        ({"former_urls": URL}, TypeError, "former_urls must be a list of URLs"),
+        ({"former_urls": ["screening.example"]}, ValueError, "must hold whole URLs"),
         ({"lease": 5}, ValueError, "longer than the client's timeout of 5 s"),
         ({"lease": math.inf}, ValueError, "at most 86,400"),
         ({"lease": "60"}, TypeError, "lease must be a number"),
@@ -72,6 +83,16 @@ def test_a_gate_that_could_not_work_is_refused(options, error, message):
         (lambda gate: gate.adopt(deposit(), "paid"), ValueError, "one of HELD, CREDITED"),
         (lambda gate: gate.adopt(deposit(), State.HELD, round=-1), ValueError, "round must be"),
         (lambda gate: gate.requeue(cause="DNS", version=1, **ANN), ValueError, "goes with a ref"),
+        (lambda gate: gate.rescreen(**ANN), ValueError, "either a ref or a cause"),
+        (lambda gate: gate.rescreen(cause=["DNS"], **ANN), TypeError, "cause must be a str"),
+        (lambda gate: gate.holds(cause=400), TypeError, "cause must be a str"),
+        (lambda gate: gate.handle_many(deposit()), TypeError, "an iterable of Deposits"),
+        (lambda gate: gate.handle_many([deposit(), {}]), TypeError, "each of deposits must be"),
+        (lambda gate: gate.find(), ValueError, "find needs a tx_hash"),
+        (lambda gate: gate.find(tx_hash="ab", customer_ref=" "), ValueError, "customer_ref is bl"),
+        (lambda gate: gate.find(customer_ref=17), TypeError, "customer_ref must be a str"),
+        (lambda gate: gate.events(until=date.min), TypeError, "until must be a datetime, not date"),
+        (lambda gate: gate.events(since="2026"), TypeError, "since must be a datetime, not str"),
         (lambda gate: gate.holds(next_step="HELD"), ValueError, "not a valid NextStep"),
         (lambda gate: list(gate.events(since=datetime.min)), ValueError, "need a time zone"),  # noqa: DTZ901
     ],
@@ -81,9 +102,37 @@ def test_a_bad_argument_is_named_before_the_database_is_touched(call, error, mes
         call(make())
 
 
+def test_a_gate_with_no_posted_is_told_how_to_upgrade():
+    with pytest.raises(TypeError, match=r"needs posted=.*see docs/upgrading\.md"):
+        Gate(Client(URL, KEY), make().store, credit=print)
+
+
+def test_the_settings_can_be_read_back():
+    gate = make(approvals=3, lease=90, risk_levels=["a", "b"], pools=["p"])
+
+    assert (gate.approvals, gate.lease, gate.risk_levels, gate.pools) == (3, 90, ("a", "b"), ("p",))
+
+
 def test_the_public_names():
-    assert foreshock.gate.__all__ == ["Case", "Gate", "State"]
+    visible = [name for name in vars(foreshock.gate) if name[0].isupper()]
+
+    assert sorted(foreshock.gate.__all__) == sorted(visible)
     assert [state.value for state in State] == ["HELD", "CREDITED", "REJECTED", "VOID"]
+
+
+@pytest.mark.parametrize(
+    ("error", "kind", "is_final", "text"),
+    [
+        (Refused("void", "a", "it is final"), ValueError, False, "can't void 'a': it is final"),
+        (ConflictingDeposit("it differs", deposit_ref="a"), ValueError, True, "it differs"),
+        (ReadBackFailed("two entries", "1, 2"), RuntimeError, False, "two entries: 1, 2"),
+    ],
+)
+def test_an_error_says_whether_to_deliver_again_and_can_leave_a_worker(error, kind, is_final, text):
+    copy = pickle.loads(pickle.dumps(error))
+
+    assert (isinstance(copy, kind), isinstance(copy, InvalidDeposit)) == (True, is_final)
+    assert (str(copy), vars(copy)) == (text, vars(error))
 
 
 def test_the_gate_and_its_commands_need_neither_sqlalchemy_nor_django():

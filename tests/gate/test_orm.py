@@ -4,56 +4,62 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
-from tests.gate.service import ANN, BOB, REJECT, REVIEW, deposit, standing
+from foreshock.gate import ReadBackFailed
+from tests.gate.service import ANN, BOB, FAILED, REJECT, REVIEW, UnhurriedGate, deposit, standing
 
 
 class Base(DeclarativeBase):
     pass
 
 
-class Account(Base):
-    __tablename__ = "accounts"
+class Entry(Base):
+    """The indexer writes each row when it sees the transfer, or else `credit` does."""
+
+    __tablename__ = "entries"
     id: Mapped[int] = mapped_column(primary_key=True)
-    balance: Mapped[int]
+    ref: Mapped[str | None]
+    amount: Mapped[str] = mapped_column(default="7351.25")
 
 
-@pytest.fixture(autouse=True)
-def accounts(books):
+@pytest.fixture
+def make_gate(books, service):
+    def make(credit, route=None):
+        return UnhurriedGate(service, books.store, credit=credit, posted=posted, route=route)
+
     Base.metadata.create_all(books.engine)
-    books.query("INSERT INTO accounts VALUES (1, 0)")
+    books.query("INSERT INTO entries VALUES (1, NULL, '7351.25')")
+    return make
 
 
-def total(books):
-    return books.query("SELECT sum(balance) FROM accounts")[0][0]
+def posted(db, deposit):
+    with Session(db) as session:
+        return session.scalars(sa.select(Entry.amount).filter_by(ref=deposit.deposit_ref)).all()
 
 
-def add(session):
-    session.add(Account(id=2, balance=5))
+def booked(books):
+    return [ref for (ref,) in books.query("SELECT ref FROM entries WHERE ref IS NOT NULL")]
 
 
-def change(session):
-    session.get(Account, 1).balance += 5
+def add(session, ref):
+    session.add(Entry(id=2, ref=ref))
 
 
-def update(session):
-    session.execute(sa.update(Account).values(balance=5))
+def change(session, ref):
+    session.get(Entry, 1).ref = ref
 
 
-def add_and_then_change(session):
-    session.add(Account(id=2, balance=2))
-    session.get(Account, 1).balance += 3  # This query flushes what was added.
+def update(session, ref):
+    session.execute(sa.update(Entry).values(ref=ref))
 
 
-def add_or_else_change(session):
+def raw_sql(session, ref):
+    session.execute(sa.text("UPDATE entries SET ref = :ref"), {"ref": ref})
+
+
+def add_or_else_change(session, ref):
     with pytest.raises(sa.exc.IntegrityError), session.begin_nested():
-        session.add(Account(id=1, balance=5))
-    update(session)
-
-
-def think_again(session):
-    session.add(mistake := Account(id=3, balance=1))
-    session.expunge(mistake)
-    add(session)
+        session.add(Entry(id=1, ref=ref))
+    update(session, ref)
 
 
 def left_open(db, work):
@@ -68,6 +74,12 @@ def closed(db, work):
 def closed_elsewhere(db, work):
     with Session(db.engine) as session:
         work(session)
+
+
+def savepoint_rolled_back(db, work):
+    with Session(db, join_transaction_mode="create_savepoint") as session:
+        work(session)
+        session.flush()
 
 
 def flushed(db, work):
@@ -87,77 +99,79 @@ def begun(db, work):
         work(session)
 
 
-def test_work_that_a_session_never_wrote_is_no_credit(make_gate, books):
-    for use in (left_open, closed):
-        for work in (add, change, add_and_then_change):
-            ref = f"{use.__name__} {work.__name__}"
-            gate = make_gate(credit=lambda db, _, use=use, work=work: use(db, work))
+def callback(use, work):
+    return lambda db, deposit, *_: use(db, lambda session: work(session, deposit.deposit_ref))
 
-            assert standing(gate.handle(deposit(ref))) == "HELD ALERT CALLBACK_FAILED", ref
-            assert gate.history(ref)[-1].record["error"] == "UnflushedSession"
-    gate = make_gate(credit=lambda db, _: closed_elsewhere(db, change))
-    assert (gate.handle(deposit()).cause, total(books)) == ("CALLBACK_FAILED", 0)
+
+def test_work_that_a_session_never_wrote_is_no_credit(make_gate, books):
+    for use in (left_open, closed, closed_elsewhere, savepoint_rolled_back):
+        for work in (add, change):
+            ref = f"{use.__name__} {work.__name__}"
+            gate = make_gate(callback(use, work))
+
+            assert standing(gate.handle(deposit(ref))) == FAILED, ref
+            assert gate.history(ref)[-1].record["error"] == "ReadBackFailed"
+    assert booked(books) == []
 
 
 def test_work_that_a_session_wrote_is_a_credit(make_gate, books):
     for use in (flushed, committed, begun):
-        for work in (add, change, add_and_then_change, add_or_else_change, think_again):
+        for work in (add, change, update, add_or_else_change):
             ref = f"{use.__name__} {work.__name__}"
-            gate = make_gate(credit=lambda db, _, use=use, work=work: use(db, work))
 
-            assert (gate.handle(deposit(ref)).state, total(books)) == ("CREDITED", 5), ref
-            books.query("DELETE FROM accounts WHERE id > 1")
-            books.query("UPDATE accounts SET balance = 0")
-
-
-def test_a_session_that_changes_nothing_needs_no_flush(make_gate, books):
-    def credit(db, deposit):
-        with Session(db) as session, Session() as unbound:
-            account = session.get(Account, 1)
-            account.balance += 0
-            add(unbound)
-        books.credit(db, deposit)
-
-    assert make_gate(credit=credit).handle(deposit()).state == "CREDITED"
+            assert make_gate(callback(use, work)).handle(deposit(ref)).state == "CREDITED", ref
+            assert booked(books) == [ref]
+            books.query("DELETE FROM entries WHERE id > 1")
+            books.query("UPDATE entries SET ref = NULL")
 
 
 def test_a_callback_may_read_through_the_applications_own_session(make_gate, books):
     def credit(db, deposit):
-        assert own.get(Account, 1).balance == 0
-        books.credit(db, deposit)
+        assert own.get(Entry, 1).ref is None
+        callback(begun, change)(db, deposit)
 
     with Session(books.engine, autoflush=False) as own:
-        add(own)  # The caller's own work, which must outlive the callback.
-        assert make_gate(credit=credit).handle(deposit()).state == "CREDITED"
+        add(own, "the caller's own work")
+        assert make_gate(credit).handle(deposit()).state == "CREDITED"
         own.commit()
-    assert total(books) == 5
+    assert sorted(booked(books)) == ["a", "the caller's own work"]
 
 
-def test_a_route_and_a_release_are_guarded_too(make_gate, deliver, service):
-    def forgetful(db, *rest):
-        closed(db, add)
-
-    gate = make_gate(credit=forgetful, route=forgetful)
-    deliver(REVIEW)
+def test_a_route_and_a_release_are_read_back_too(make_gate, service):
+    gate = make_gate(credit=callback(closed, add), route=callback(closed, add))
+    service.answers = {"a": REVIEW, "b": REJECT}
+    gate.handle(deposit())
     gate.release("a", **ANN)
-    service.answer = REJECT
 
-    with pytest.raises(RuntimeError, match=r"never written: use `with Session\(db\)"):
+    with pytest.raises(ReadBackFailed, match="found 0 entries"):
         gate.release("a", **BOB)
     assert standing(gate.handle(deposit("b"))) == "REJECTED ROUTE RISK"
 
 
-@pytest.mark.parametrize("work", [add, change, update])
+@pytest.mark.parametrize("work", [update, raw_sql])
 def test_the_applications_own_session_cannot_take_the_posting(make_gate, books, work):
     with Session(books.engine) as own:
-        gate = make_gate(credit=lambda db, deposit: work(own))
+        gate = make_gate(lambda db, deposit: work(own, "a"))
 
-        assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
-        gate.sweep(early=True)
-        assert standing(gate.get("a")) == "HELD ALERT CALLBACK_FAILED"
-        assert gate.history("a")[-1].record["error"] in ("RuntimeError", "UnflushedSession")
+        assert standing(gate.handle(deposit())) == FAILED
+        assert gate.history("a")[-1].record["error"] == "RuntimeError"
         own.commit()
-        assert total(books) == 0
-        add(own)  # Outside a callback, it works as ever.
+        assert booked(books) == []
+        work(own, "b")  # Outside a callback, it works as ever.
         own.commit()
-    assert total(books) == 5
+    assert booked(books) == ["b"]
+
+
+@pytest.mark.parametrize("where", ["already in use", "on a second engine"])
+def test_a_posting_that_waits_in_another_session_is_no_credit(make_gate, books, where):
+    engine = sa.create_engine(books.engine.url) if "second" in where else books.engine
+    with Session(engine) as own:
+        entry = own.get(Entry, 1)
+        gate = make_gate(lambda db, deposit: setattr(entry, "ref", "a"))
+
+        assert (standing(gate.handle(deposit())), booked(books)) == (FAILED, [])
+
+        own.commit()  # Its owner may yet post it.
+    engine.dispose()
+    gate.sweep(early=True)
+    assert (gate.get("a").cause, booked(books)) == ("ALREADY_POSTED", ["a"])

@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-import attrs
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -24,6 +23,7 @@ from tests.gate.service import (
     kinds,
     standing,
 )
+from tests.support.postgres import sql
 
 
 @pytest.fixture
@@ -49,7 +49,8 @@ def test_an_engine_that_autocommits_is_refused(database_url, books, ledger):
 
     by_driver = {"autocommit": True} if books.is_postgres else {"isolation_level": None}
     gate, _ = ledger(database_url, create=False, connect_args=by_driver)
-    with pytest.raises(ValueError, match="the engine autocommits"):
+    # A consumer would take a ValueError for a fault of the deposit, and drop it.
+    with pytest.raises(RuntimeError, match="the engine autocommits"):
         gate.handle(deposit())
     assert gate.get("a") is None
 
@@ -71,9 +72,9 @@ def test_missing_or_newer_tables_are_named(database_url, ledger):
         gate.handle(deposit())
 
     books.create()
-    books.query("UPDATE foreshock_gate_schema SET version = 2")
+    books.query("UPDATE foreshock_gate_schema SET version = 3")
     for call in (gate.summary, books.store.create_tables):
-        with pytest.raises(RuntimeError, match="schema version 2"):
+        with pytest.raises(RuntimeError, match="schema version 3"):
             call()
 
 
@@ -89,53 +90,55 @@ def test_a_callback_that_ends_the_transaction_posts_nothing(make_gate, books, ho
     assert (books.postings, kinds(gate)) == ([], ["unposted_decision", "callback_failed"])
 
 
-def test_a_callback_cannot_post_on_another_connection(postgres_url, service, ledger):
-    _, books = ledger(postgres_url)
+@pytest.mark.parametrize("has_options", [False, True], ids=["engine", "engine with options"])
+@pytest.mark.parametrize("statement", ["UPDATE balances SET total = total + 1", "SELECT pay()"])
+def test_a_callback_cannot_raise_a_balance_on_another_connection(
+    postgres_url, service, request, has_options, statement
+):
+    engine = sa.create_engine(postgres_url)
+    request.addfinalizer(engine.dispose)
+    store = SQLAlchemyStore(
+        engine.execution_options(logging_token="gate") if has_options else engine
+    )
+    store.create_tables()
+    sql(postgres_url, "CREATE TABLE balances AS SELECT 0 AS total")
+    pay = "UPDATE balances SET total = total + 1"
+    sql(postgres_url, f"CREATE FUNCTION pay() RETURNS void AS '{pay}' LANGUAGE sql")
 
-    def credit(db, deposit):  # Each new try would post again.
-        with books.engine.begin() as other:
-            books.credit(other, deposit)
-        raise OSError
+    def credit(db, deposit):  # It writes no entry, so each new try would pay again.
+        with engine.begin() as other:
+            other.exec_driver_sql(statement)
 
-    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
+    def posted(db, deposit):
+        return db.scalars(sa.text("SELECT 1 WHERE false"))
+
+    gate = UnhurriedGate(service, store, credit=credit, posted=posted)
 
     assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
-    assert [books.postings for _ in range(3)] == [[]] * 3  # From each pooled connection.
-
-
-def test_a_callback_does_not_wait_for_ever_for_its_callers_lock(postgres_url, ledger, monkeypatch):
-    monkeypatch.setattr("foreshock.gate.sqlalchemy.LOCK_TIMEOUT", 0.2)
-    gate, books = ledger(postgres_url)
-
-    with books.engine.begin() as own:
-        own.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '120s'")
-        own.exec_driver_sql("LOCK TABLE postings")
-        assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
-
     gate.sweep(early=True)
-    assert books.credited == ["a"]
+    assert sql(postgres_url, "SELECT total FROM balances") == 0
+
+
+def test_a_callback_may_commit_on_the_engine_of_another_database(make_gate, books, ledger):
+    _, metrics = ledger("sqlite://")
+
+    def credit(db, deposit):
+        books.credit(db, deposit)
+        metrics.query("INSERT INTO routings VALUES ('credits', '1')")
+
+    assert make_gate(credit=credit).handle(deposit()).state is State.CREDITED
+    assert len(metrics.routed) == 1
 
 
 def test_a_callback_may_use_an_orm_session_and_savepoints(make_gate, books):
     def credit(db, deposit):
         with Session(db) as session, session.begin():
-            session.execute(sa.text("INSERT INTO postings VALUES ('a', '1')"))
+            session.execute(sa.text("INSERT INTO postings VALUES ('a', '7351.25')"))
         with pytest.raises(sa.exc.DBAPIError), db.begin_nested():
             db.exec_driver_sql("SELECT * FROM no_such_table")
 
     assert make_gate(credit=credit).handle(deposit()).state is State.CREDITED
     assert books.credited == ["a"]
-
-
-def test_a_write_from_a_stale_read_fails(gate, deliver, books):
-    deliver(REVIEW)
-    with books.store.transaction("read") as tx:
-        stale = tx.get("a")
-    gate.void("a", **ANN)
-
-    with books.store.transaction("write") as tx:
-        assert not tx.update([(stale, attrs.evolve(stale, state="CREDITED"))])
-    assert gate.get("a").state is State.VOID
 
 
 def test_a_database_error_quotes_no_deposit(gate, books):

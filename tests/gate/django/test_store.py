@@ -11,9 +11,18 @@ from foreshock.gate.django import DjangoStore
 from foreshock.gate.django.models import Case
 from tests.gate.django.books import books_at
 from tests.gate.django.project.models import Officer
-from tests.gate.service import ANN, BOB, CREDIT, REVIEW, Service, deposit, kinds, standing
-
-FAILED = "HELD ALERT CALLBACK_FAILED"
+from tests.gate.service import (
+    ANN,
+    BOB,
+    CREDIT,
+    FAILED,
+    REJECT,
+    REVIEW,
+    Service,
+    deposit,
+    kinds,
+    standing,
+)
 
 
 def test_under_atomic_requests_a_view_is_told_how_to_opt_out(gate, books, service, alias):
@@ -113,6 +122,54 @@ def test_an_on_commit_hook_that_fails_does_not_pass_for_a_failed_credit(
     assert "7351" not in caplog.text
 
 
+def test_a_queryset_is_read_back_but_not_from_its_cache(make_gate, books, alias):
+    def credit(db, deposit):
+        Officer.objects.using(db).create(email=deposit.amount)
+
+    amounts = Officer.objects.using(alias).filter(email="7351.25").values_list("email", flat=True)
+    cached = make_gate(credit=credit, posted=lambda db, deposit: amounts)
+    fresh = make_gate(credit=credit, posted=lambda db, deposit: amounts.all())
+
+    assert standing(cached.handle(deposit())) == FAILED
+    assert "ran no statement on db" in cached.history("a")[-1].record["detail"]
+    fresh.sweep(early=True)
+    assert fresh.get("a").state == "CREDITED"
+    assert books.query("DELETE FROM project_officer RETURNING email") == [("7351.25",)]
+
+
+def test_a_callback_may_read_through_another_alias_but_not_write(
+    make_gate, books, open_books, tmp_path
+):
+    other = open_books(f"sqlite:///{tmp_path}/other.db")
+
+    def reading(db, deposit):
+        assert other.postings == []
+        books.credit(db, deposit)
+
+    def writing(db, deposit):
+        books.credit(db, deposit)
+        other.credit(other.store.using, deposit)
+
+    assert standing(make_gate(credit=writing).handle(deposit("a"))) == FAILED
+    assert make_gate(credit=reading).handle(deposit("b")).state == "CREDITED"
+    assert (books.credited, other.credited) == (["b"], [])
+
+
+def test_a_task_that_a_notice_queues_runs_only_after_its_own_commit(make_gate, books, service):
+    sent = []
+
+    def on_change(db, case):
+        transaction.on_commit(lambda: sent.append(gate.get(case.deposit.deposit_ref).state), db)
+        if case.state == "REJECTED":
+            raise OSError
+
+    gate = make_gate(on_change=on_change)
+    service.answers["b"] = REJECT
+
+    assert [gate.handle(deposit(ref)).state for ref in "ab"] == ["CREDITED", "REJECTED"]
+    assert sent == ["CREDITED"]
+
+
 @pytest.mark.parametrize("alias", ["postgres"], indirect=True)
 def test_a_callback_keeps_the_isolation_level_and_other_writes_read_committed(books):
     books.query("SET default_transaction_isolation = 'serializable'")
@@ -137,9 +194,13 @@ class TestAUsersOrdinaryTestCase(django.test.TestCase):
         def credit(db, deposit):
             Officer.objects.using(db).create(email=deposit.deposit_ref)
 
+        def posted(db, deposit):
+            officers = Officer.objects.using(db).filter(email=deposit.deposit_ref)
+            return [deposit.amount for _ in officers]
+
         for alias in connections:
             with Service() as service:
-                gate = Gate(service.client, DjangoStore(alias), credit=credit)
+                gate = Gate(service.client, DjangoStore(alias), credit=credit, posted=posted)
                 service.answer = 503
                 assert standing(gate.handle(deposit())) == "HELD RETRY SERVER_ERROR"
                 service.answer = CREDIT

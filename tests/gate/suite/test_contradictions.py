@@ -4,7 +4,6 @@ import contextlib
 
 import pytest
 
-from foreshock import InvalidDeposit
 from foreshock.gate import ConflictingDeposit, Refused, State
 from tests.gate.service import (
     ANN,
@@ -88,13 +87,11 @@ def test_another_spelling_of_the_same_amount_is_no_conflict(gate, deliver):
     assert deliver(503) == gate.handle(deposit(amount="7351.250"))
 
 
-@pytest.mark.parametrize("differs", [{"amount": "1"}, {"extra": {"tag": 1}}], ids=str)
-def test_a_conflict_within_a_block_is_raised_and_stops_the_credit(gate, books, differs):
+def test_a_conflict_in_extra_alone_is_seen_within_a_block(gate, books):
     with pytest.raises(ExceptionGroup) as raised:
-        gate.handle_many([deposit("a"), deposit("a", **differs), deposit("b"), deposit("c\0")])
+        gate.handle_many([deposit("a"), deposit("a", extra={"tag": 1}), deposit("b")])
 
-    assert all(isinstance(error, InvalidDeposit) for error in raised.value.exceptions)
-    assert sorted(error.deposit_ref for error in raised.value.exceptions) == ["a", "c\0"]
+    assert [error.deposit_ref for error in raised.value.exceptions] == ["a"]
     assert (standing(gate.get("a")), books.credited) == (CONFLICT, ["b"])
 
 

@@ -56,7 +56,7 @@ def likeness(gate, ref):
 
 
 @pytest.mark.parametrize("crowd", [0, 12], ids=["alone", "in a crowded transaction"])
-def test_hashes_recipients_and_amounts_tell_transfers_apart(gate, deliver, books, crowd):
+def test_hashes_recipients_and_amounts_tell_transfers_apart(gate, deliver, service, books, crowd):
     others = [
         TRANSFER | {"transfer_index": 100 + n, "to_address": f"0x{n}", "amount": 100 + n}
         for n in range(crowd)
@@ -71,6 +71,7 @@ def test_hashes_recipients_and_amounts_tell_transfers_apart(gate, deliver, books
         assert books.credited.count("b") == (expected == DISTINCT)
         books.query("DELETE FROM foreshock_gate_cases WHERE deposit_ref IN ('a', 'b')")
         books.query("DELETE FROM postings")
+        service.stored.clear()
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_a_hash_in_hex_base64_and_base64url_is_credited_once(deliver, books):
     assert books.credited == ["0"]
 
 
-def test_twins_in_one_block_are_credited_once(gate, books):
+def test_spellings_in_one_block_are_credited_once(gate, books):
     cases = gate.handle_many(deposit(str(n), tx_hash=each) for n, each in enumerate(TON_HASH))
 
     assert books.credited == ["0"]
@@ -235,7 +236,7 @@ def test_one_customers_rejection_does_not_hold_another_in_the_same_transaction(d
 
 
 def test_a_late_reject_of_a_void_twin_stops_the_credit_of_its_correction(
-    gate, deliver, service, books
+    gate, deliver, service, books, caplog
 ):
     def correct_it():
         service.stored.clear()
@@ -251,3 +252,4 @@ def test_a_late_reject_of_a_void_twin_stops_the_credit_of_its_correction(
 
     assert (standing(gate.get("b")), books.postings) == (DUPLICATE, [])
     assert kinds(gate, "b")[-2:] == ["unposted_decision", "duplicate"]
+    assert "'b' was not credited: the same transfer was booked or rejected as 'a'" in caplog.text

@@ -30,6 +30,11 @@ def crash():
 def test_each_answer_of_the_matrix_moves_money_only_as_its_verdict_says(make_gate, books, sandbox):
     states = {"CREDIT": State.CREDITED, "REJECT": State.REJECTED, "HOLD": State.HELD}
     scenarios = [scenario for scenario in MATRIX if scenario.fault is None]
+    # It is replayed in every round, and so never has a date.
+    (undated,) = [scenario for scenario in scenarios if scenario.name == "replayed_credit"]
+    scenarios.remove(undated)
+    gate = make_gate(sandbox.client(timeout=TIMEOUT))
+    assert standing(gate.handle(deposit("replayed_credit:1"))) == "HELD REDECIDE UNDATED"
     for scenario in scenarios:
         gate = make_gate(sandbox.client(timeout=TIMEOUT, max_attempts=1))
         case = gate.handle(deposit(f"{scenario.name}:1"))

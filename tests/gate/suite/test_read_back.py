@@ -210,13 +210,15 @@ def test_a_credit_that_writes_to_another_database_is_held(make_gate, open_books,
 # An entry that was there before
 
 
-def test_a_hand_posting_is_never_booked_over(gate, deliver, books):
+def test_a_hand_posting_is_never_booked_over(gate, deliver, books, caplog):
     post_by_hand(books)
 
     case = deliver(CREDIT)
 
     assert (standing(case), case.due_at, books.credited) == (ALREADY_POSTED, None, ["a"])
     assert kinds(gate) == ["unposted_decision", "already_posted"]
+    errors = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    assert errors == ["'a' waits as ALREADY_POSTED: the books have an entry under 'a'."]
     assert gate.sweep(early=True) == 0
     gate.requeue("a", **ANN)
     gate.sweep()
