@@ -1,6 +1,7 @@
 """In a new Django project: holds one deposit, and opens its page at the desk."""
 
 import os
+import uuid
 
 from django.contrib.auth.models import User
 from django.db import connections
@@ -30,7 +31,7 @@ gate = Gate(client, DjangoStore(), credit=credit, posted=posted)
 def check():
     with connections["default"].cursor() as cursor:
         cursor.execute("CREATE TABLE entries (ref TEXT, amount TEXT)")
-    assert gate.handle(Deposit("dep_3", amount="2.5")).state == "CREDITED"
+    assert gate.handle(Deposit(f"dep_{uuid.uuid4()}", amount="2.5")).state == "CREDITED"
     assert gate.handle(Deposit("risk_hold:3")).next_step == "REVIEW"
     browser = Browser(SERVER_NAME="localhost")
     browser.force_login(User.objects.create_superuser("reviewer"))

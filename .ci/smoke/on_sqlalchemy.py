@@ -1,6 +1,7 @@
 """Credits one deposit and holds another, in the database that DATABASE_URL names."""
 
 import os
+import uuid
 
 import sqlalchemy as sa
 
@@ -29,6 +30,7 @@ gate = Gate(client, store, credit=credit, posted=posted)
 if __name__ == "__main__":
     store.create_tables()
     entries.create(engine)
-    assert gate.handle(Deposit("dep_2", amount="2.5")).state == "CREDITED"
+    # A new ref, since the sandbox is shared and the gate credits no replay of unknown age.
+    assert gate.handle(Deposit(f"dep_{uuid.uuid4()}", amount="2.5")).state == "CREDITED"
     assert gate.handle(Deposit("unavailable:2")).cause == "SERVER_ERROR"
     assert gate.sweep(early=True) == 1
