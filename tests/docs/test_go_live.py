@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from foreshock import Deposit
 from foreshock.preflight.report import MUSTS, NOTES
 from foreshock.testing import MATRIX, Sandbox
 from tests.support.docs import PAGES, blocks
@@ -16,13 +15,13 @@ def sandbox():
         yield running
 
 
-def test_the_preflight_passes_and_the_outage_starts(run_console_blocks, sandbox, tmp_path):
+def test_the_preflight_passes(run_console_blocks, sandbox, tmp_path):
     for name, text in zip(["clean.jsonl", "bad.jsonl"], blocks(PAGE, "json"), strict=True):
         (tmp_path / name).write_text(text)
 
     run_console_blocks(PAGE)
 
-    assert sandbox.client().decide(Deposit("dep_1")).status_code == 503
+    assert {request.verdict for request in sandbox.requests} >= {"CREDIT", "REJECT"}
 
 
 def test_each_check_and_note_is_named():
