@@ -15,23 +15,23 @@ if TYPE_CHECKING:
 
 @click.command()
 @database_option
-@click.option("--settle", "key", metavar="KEY", help="Settle this key for good.")
-@click.option("--result", metavar="JSON", help="Settle it as SUCCEEDED, with this object.")
+@click.option("--settle", "key", metavar="KEY", help="Record this key's final outcome.")
+@click.option("--result", metavar="JSON", help="Record SUCCEEDED, with this object.")
 @click.option(
     "--failure",
     type=(str, click.IntRange(400, 599)),
     metavar="CODE STATUS",
-    help="Settle it as DEFINED_FAILURE, with this errorCode and HTTP status.",
+    help="Record DEFINED_FAILURE, with this errorCode and HTTP status.",
 )
 def executions(
     database: str, key: str | None, result: str | None, failure: tuple[str, int] | None
 ) -> None:
-    """List or settle a provider's unknown executions.
+    """List or resolve a provider's unknown executions.
 
     Lists the keys that have no outcome, oldest first, in tab-separated columns: key, time
     accepted, correlationId and payload. A recent one may still be running.
 
-    Settle a key only once you know what became of its work. A settled outcome never changes.
+    Use --settle only once you know what became of the work. A recorded outcome never changes.
     """
     if (result is not None) + (failure is not None) != (key is not None):
         raise click.UsageError("--settle goes with exactly one of --result and --failure.")
@@ -44,7 +44,7 @@ def executions(
             if key is None:
                 _list(store)
             else:
-                _settle(store, key, result or "", failure)
+                _record_outcome(store, key, result or "", failure)
     except StoreError as error:
         raise click.ClickException(str(error)) from None
 
@@ -59,7 +59,7 @@ def _list(store: "Store") -> None:
     click.echo(f"{count:,} with no outcome.", err=True)
 
 
-def _settle(store: "Store", key: str, text: str, failure: tuple[str, int] | None) -> None:
+def _record_outcome(store: "Store", key: str, text: str, failure: tuple[str, int] | None) -> None:
     from ..provider import outcomes
 
     execution = store.find(printable(key))  # A database refuses an argument that wasn't UTF-8.
@@ -77,8 +77,8 @@ def _settle(store: "Store", key: str, text: str, failure: tuple[str, int] | None
         if execution.finish_at and result.get("verdict") not in (None, "HOLD", "REJECT"):
             raise click.ClickException(
                 "Only the screening service can credit a deposit. Leave the key for `foreshock "
-                "serve` to finish, or settle it with --failure and release it in your ledger."
+                "serve` to finish, or record a --failure and release it in your ledger."
             )
-    if not store.settle(key, outcome, by="operator"):
-        raise click.ClickException(f"The key {key!r} is settled already, and stays as it is.")
+    if not store.record_outcome(key, outcome, by="operator"):
+        raise click.ClickException(f"The key {key!r} already has an outcome, which can't change.")
     click.echo(printable(outcome.body.decode()))

@@ -28,7 +28,7 @@ STATUS_SECONDS = 30.0
 _ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 
-def _in_time(command: Callable[..., None]) -> Callable[..., None]:
+def _with_deadline(command: Callable[..., None]) -> Callable[..., None]:
     """Limit the import of the application too, since that may already use the database."""
 
     @functools.wraps(command)
@@ -54,7 +54,7 @@ def _in_time(command: Callable[..., None]) -> Callable[..., None]:
     help="Exit with 1 if any hold has waited for a sweep longer than this.",
 )
 @json_option
-@_in_time
+@_with_deadline
 @with_gate
 def status(gate: Gate, max_age: float | None, max_overdue: float | None, as_json: bool) -> None:
     """Count the holds by next step and cause.
@@ -67,9 +67,11 @@ def status(gate: Gate, max_age: float | None, max_overdue: float | None, as_json
     oldest = max((row.oldest for row in rows), default=0)
     overdue = max((row.overdue for row in rows), default=0)
     if max_age is not None and not oldest <= max_age:
-        raise click.ClickException(f"The oldest hold is {output.span(oldest)} old.")
+        raise click.ClickException(f"The oldest hold is {output.duration(oldest)} old.")
     if max_overdue is not None and not overdue <= max_overdue:
-        raise click.ClickException(f"A hold is {output.span(overdue)} overdue: is a sweep running?")
+        raise click.ClickException(
+            f"A hold is {output.duration(overdue)} overdue: is a sweep running?"
+        )
 
 
 @click.command()
@@ -105,15 +107,15 @@ def find(gate: Gate, text: str, as_json: bool) -> None:
     """
     if not text.strip():
         raise click.UsageError("TEXT is blank.")
-    cases = _found(gate, text)
+    cases = _search(gate, text)
     if not as_json:
-        output.found(cases)
+        output.matches(cases)
         return
     for case in cases:
         output.as_json(case)
 
 
-def _found(gate: Gate, text: str) -> Iterator[Case]:
+def _search(gate: Gate, text: str) -> Iterator[Case]:
     searches = [gate.find(tx_hash=text), gate.find(from_address=text)]
     # These two match exactly, and pasted text often has a space at one end.
     for spelling in dict.fromkeys([text, text.strip()]):
@@ -165,8 +167,8 @@ def sweep(
 
     SIGTERM or Ctrl-C starts no more screenings, and records those under way. A second one stops
     at once. It exits with 1 on an error, such as a refused API key or a database that is down.
-    With --forever, an error is reported and outlived, and it exits with 1 only if it has been
-    stuck for two leases.
+    With --forever, it reports an error and goes on, and exits with 1 only if it has been stuck
+    for two leases.
     """
     if forever and seconds is not None:
         raise click.UsageError("--forever and --seconds don't go together.")
@@ -176,7 +178,9 @@ def sweep(
         gate_sweep.once(gate, per_second, seconds or float("inf"), as_json)
 
 
-def _moment(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+def _parse_time(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> datetime | None:
     if text is None:
         return None
     try:
@@ -187,8 +191,8 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 
 
 @click.command()
-@click.option("--since", callback=_moment, metavar="TIME", help="From this time on.")
-@click.option("--until", callback=_moment, metavar="TIME", help="Up to, but not at, this time.")
+@click.option("--since", callback=_parse_time, metavar="TIME", help="From this time on.")
+@click.option("--until", callback=_parse_time, metavar="TIME", help="Up to, but not at, this time.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 @with_gate
 def export(gate: Gate, since: datetime | None, until: datetime | None) -> None:

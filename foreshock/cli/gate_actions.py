@@ -19,7 +19,7 @@ def _ref_or_cause(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("ref", required=False)(command)
 
 
-def _by_a_person(command: Callable[..., None]) -> Callable[..., None]:
+def _operator_options(command: Callable[..., None]) -> Callable[..., None]:
     operator = click.option("--operator", required=True, metavar="NAME", help="Who is acting.")
     reason = click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
     return operator(reason(json_option(with_gate(command))))
@@ -27,7 +27,7 @@ def _by_a_person(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_ref_or_cause
-@_by_a_person
+@_operator_options
 def requeue(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **who: Any) -> None:
     """Make holds due now, in the same round."""
     _require_one_of(ref, cause)
@@ -42,7 +42,7 @@ def requeue(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **who
 
 @click.command()
 @_ref_or_cause
-@_by_a_person
+@_operator_options
 def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **who: Any) -> None:
     """Approve a fresh screening, in the next round.
 
@@ -51,7 +51,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
     _require_one_of(ref, cause)
     if ref is not None:
         case = gate.rescreen(ref, **who)
-        _report(case, _approved(case, gate.approvals), as_json)
+        _report(case, _describe_approval(case, gate.approvals), as_json)
         return
     assert cause is not None
     count = gate.rescreen(cause=cause, **who)
@@ -67,26 +67,26 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
 
 @click.command()
 @_ref
-@_by_a_person
+@_operator_options
 def release(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Approve the credit of a deposit that is held for review."""
     case = gate.release(ref, **who)
-    _report(case, _approved(case, gate.approvals), as_json)
+    _report(case, _describe_approval(case, gate.approvals), as_json)
 
 
 @click.command()
 @_ref
 @click.option("--pool", required=True, help="Where the money goes.")
-@_by_a_person
+@_operator_options
 def reject(gate: Gate, ref: str, pool: str, as_json: bool, **who: Any) -> None:
     """Reject a hold for good, and route it."""
     case = gate.reject(ref, pool=pool, **who)
-    _report(case, _approved(case, gate.approvals), as_json)
+    _report(case, _describe_approval(case, gate.approvals), as_json)
 
 
 @click.command()
 @_ref
-@_by_a_person
+@_operator_options
 def void(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Close a hold that has no money behind it."""
     _report(gate.void(ref, **who), "VOID.", as_json)
@@ -94,7 +94,7 @@ def void(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
 
 @click.command()
 @_ref
-@_by_a_person
+@_operator_options
 def withdraw(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Cancel the approvals that wait, or a release that isn't confirmed yet."""
     case = gate.withdraw(ref, **who)
@@ -103,7 +103,7 @@ def withdraw(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
 
 @click.command()
 @_ref
-@_by_a_person
+@_operator_options
 def note(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Add --reason to the history of a case in any state."""
     _report(gate.note(ref, **who), "noted.", as_json)
@@ -128,7 +128,7 @@ def _report(case: Case, outcome: str, as_json: bool) -> None:
         click.echo(printable(f"{case.deposit.deposit_ref}: {outcome}"))
 
 
-def _approved(case: Case, needed: int) -> str:
+def _describe_approval(case: Case, needed: int) -> str:
     """Say what came of an approval."""
     if case.approvals:
         return (

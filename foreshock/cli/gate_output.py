@@ -25,7 +25,7 @@ def as_json(value: object) -> None:
 
 
 def plain(value: Any) -> Any:
-    """Turn one of the gate's values into something nearer to JSON."""
+    """Convert one of the gate's values for json.dumps, which calls this again for its parts."""
     if isinstance(value, datetime):
         return value.isoformat(timespec="microseconds")
     if isinstance(value, Deposit):
@@ -39,7 +39,13 @@ def plain(value: Any) -> Any:
 
 def summary(rows: list[Backlog]) -> None:
     cells = (
-        (r.next_step, r.cause, f"{r.count:,}", span(r.oldest), r.overdue and span(r.overdue))
+        (
+            r.next_step,
+            r.cause,
+            f"{r.count:,}",
+            duration(r.oldest),
+            r.overdue and duration(r.overdue),
+        )
         for r in rows
     )
     table(("NEXT STEP", "CAUSE", "COUNT", "OLDEST", "OVERDUE"), cells, "Nothing is held.")
@@ -49,7 +55,7 @@ def holds(cases: Iterable[Case]) -> None:
     now = datetime.now(UTC)
 
     def cells(case: Case) -> tuple[object, ...]:
-        age = span((now - case.received_at).total_seconds())
+        age = duration((now - case.received_at).total_seconds())
         why = case.next_step, case.cause, case.risk_level
         return case.deposit.deposit_ref, *why, money(case.deposit), age, approvals(case)
 
@@ -57,7 +63,7 @@ def holds(cases: Iterable[Case]) -> None:
     table(head, map(cells, cases), "No holds found.")
 
 
-def found(cases: Iterable[Case]) -> None:
+def matches(cases: Iterable[Case]) -> None:
     def cells(case: Case) -> tuple[object, ...]:
         deposit = case.deposit
         what = money(deposit), deposit.customer_ref, moment(case.received_at)
@@ -70,7 +76,8 @@ def found(cases: Iterable[Case]) -> None:
 @contextmanager
 def progress(tally: Counter[str]) -> Iterator[Callable[[], None]]:
     """Yield a function to call after each result. It shows the tally so far on stderr."""
-    screen, began = console(stderr=True), time.monotonic()
+    screen = console(stderr=True)
+    began = time.monotonic()
     next_line = began + PROGRESS_EVERY
     spinner = screen.status("")
 
@@ -107,7 +114,7 @@ def describe(error: Exception) -> str:
     return printable(message if is_refusal else f"{type(error).__name__}: {message}")
 
 
-def span(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"

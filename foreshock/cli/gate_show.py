@@ -59,14 +59,14 @@ def _allowed(option: Option) -> str:
 
 
 def _history(deposit: Deposit, events: list[Event]) -> Iterator[tuple[str, str, str]]:
-    for run in fold(events, lambda event: _gist(deposit, event)):
-        gist = _gist(deposit, run.first)
+    for run in fold(events, lambda event: _summary(deposit, event)):
+        summary = _summary(deposit, run.first)
         if run.times > 1:
-            gist = f"{run.times:,} times, the last at {moment(run.last.at)}: {gist}"
-        yield moment(run.first.at), run.first.kind, gist
+            summary = f"{run.times:,} times, the last at {moment(run.last.at)}: {summary}"
+        yield moment(run.first.at), run.first.kind, summary
 
 
-def _gist(deposit: Deposit, event: Event) -> str:
+def _summary(deposit: Deposit, event: Event) -> str:
     record = event.record
     if "verdict" in record:
         codes = ",".join(record["reason_codes"])

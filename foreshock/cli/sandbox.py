@@ -17,7 +17,7 @@ from .common import printable, usage_errors
 if TYPE_CHECKING:
     from ..testing import Received, Sandbox
 
-# Fixed, so that a ledger's test settings survive a restart. It opens nothing but a sandbox.
+# Fixed, so that a ledger's test settings survive a restart. It works only on a sandbox.
 _API_KEY = "sandbox-key"
 
 

@@ -63,7 +63,7 @@ class Answer:
 
     @property
     def stopped(self) -> bool:
-        """Whether the service stopped it for what it is, and not for a trouble of its own."""
+        """Whether the service stopped it for its risk, and not because of a fault."""
         if self.decision.cause is not None or self._degraded:
             return False
         if self.decision.next_step is NextStep.REVIEW:

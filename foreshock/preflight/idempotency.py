@@ -65,7 +65,7 @@ def check_next_round(probe: Probe, first: Answer, stopped: Sample | None) -> Fin
 
 def check_other_body(probe: Probe, first: Answer, bad: Sample) -> Finding:
     if not first.says_credit:
-        seen = "No deposit got CREDIT, so there is none for another body to borrow."
+        seen = "No deposit got CREDIT, so there is none that another body could get."
         return Finding(Status.NO_EVIDENCE, seen, "Fix the check of clean deposits first.")
     findings = []
     # A service may compare only some fields, or screen the new body as if the key were new.
@@ -75,7 +75,7 @@ def check_other_body(probe: Probe, first: Answer, bad: Sample) -> Finding:
         if answer.says_credit:
             advice = (
                 "Do not go live: a deposit could get the verdict of other fields. Ask the "
-                "operator to answer 409 when a key comes back with another body."
+                "vendor to answer 409 when a key comes back with another body."
             )
             findings.append(answer.finding(Status.FAILED, advice, subject))
         elif answer.refused or answer.stopped:

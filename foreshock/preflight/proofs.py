@@ -20,7 +20,7 @@ Proofs = dict[Names, Sample]
 
 
 @attrs.frozen
-class Place:
+class SenderLocation:
     """Fields that name a sender on one network. The service must read at least one of them."""
 
     network: str | None
@@ -50,7 +50,7 @@ def proved_fields(proofs: Proofs) -> Names:
     return frozenset(name for names in proofs if len(names) == 1 for name in names)
 
 
-def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[Place, list[Sample]]:
+def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[SenderLocation, list[Sample]]:
     """Map each set of fields that names a sender to clean deposits with a bad one's sender there.
 
     None is needed where the files have such a pair themselves.
@@ -63,8 +63,8 @@ def sender_swaps(clean: list[Sample], bad: list[Sample]) -> dict[Place, list[Sam
             if sender not in known:
                 suspects.setdefault(sender, sample)
     return {
-        place: [] if place.proof(clean, bad) else _swaps(place, base, suspects)
-        for place, base in _places(clean, bad).items()
+        location: [] if location.proof(clean, bad) else _swaps(location, base, suspects)
+        for location, base in _locations(clean, bad).items()
     }
 
 
@@ -119,10 +119,10 @@ def _have_one_form(names: Names, clean: Sample, bad: Sample) -> bool:
     return bool(clean.forms(names)) and clean.forms(names) == bad.forms(names)
 
 
-def _places(clean: list[Sample], bad: list[Sample]) -> dict[Place, Sample]:
+def _locations(clean: list[Sample], bad: list[Sample]) -> dict[SenderLocation, Sample]:
     """Find each set of fields that names a sender, with the first clean deposit that uses it."""
     has_sender = {sample.network for sample in (*clean, *bad) if sample.sender}
-    places: dict[Place, Sample] = {}
+    locations: dict[SenderLocation, Sample] = {}
     # Newly mined coins have no sender, so skip them where other deposits have one.
     named = {sample.network for sample in clean if sample.sender}
     for sample in (one for one in clean if one.sender or one.network not in named):
@@ -131,13 +131,13 @@ def _places(clean: list[Sample], bad: list[Sample]) -> dict[Place, Sample]:
         else:  # The service must find the sender in extra, or on the chain.
             options = [frozenset(["from_address", "tx_hash", *sample.extra])]
         for names in options:
-            places.setdefault(Place(sample.network, names), sample)
-    return places
+            locations.setdefault(SenderLocation(sample.network, names), sample)
+    return locations
 
 
-def _swaps(place: Place, base: Sample, suspects: dict[str, Sample]) -> list[Sample]:
-    local = [(sender, bad) for sender, bad in suspects.items() if bad.network == place.network]
+def _swaps(location: SenderLocation, base: Sample, suspects: dict[str, Sample]) -> list[Sample]:
+    local = [(sender, bad) for sender, bad in suspects.items() if bad.network == location.network]
     chosen = (local or list(suspects.items()))[:SENDERS_TO_TRY]
-    if "from_address" in place.names:
+    if "from_address" in location.names:
         return [base.with_sender(sender, bad) for sender, bad in chosen]
-    return [base.with_further_sender(sender, bad, *place.names) for sender, bad in chosen]
+    return [base.with_further_sender(sender, bad, *location.names) for sender, bad in chosen]

@@ -1,4 +1,4 @@
-"""One preflight: which deposits are sent, in what order, and what is made of an outage."""
+"""One preflight: which deposits are sent, in what order, and how an outage is reported."""
 
 from collections.abc import Callable
 from itertools import chain
@@ -76,7 +76,7 @@ class Preflight:
             return
         clean, stopped = self._check_screening(probe)
         self._check_idempotency(probe, clean, stopped)
-        # After the other musts, since a service may lock out a host that sends a wrong key.
+        # This check is last, since a service may lock out a host that sends a wrong key.
         wrong_client = self._connect(access.wrong_key(self._key), header)
         self._findings["wrong_key"] = access.check_wrong_key(probe, wrong_client, sample)
         self._findings["letter_case"] = notes.note_letter_case(probe, self._proofs)
@@ -86,10 +86,10 @@ class Preflight:
     def _check_screening(self, probe: Probe) -> tuple[Answer, Answer | None]:
         """Return the answers that the later checks build on: a clean one and a stopped one."""
         key_answer = probe.answers[-1]
-        # The clean deposits go last. A service that stops whatever it has seen before, or all
-        # after the first few, then stops them too, and its other stops prove nothing.
+        # Send the clean deposits last. This exposes a service that stops any deposit that it has
+        # seen before, or every deposit after the first few.
         bad = self._ask_each(probe, "bad", self._bad, screening.check_bad)
-        swaps = {place: list(map(probe.ask, some)) for place, some in self._swaps.items()}
+        swaps = {location: list(map(probe.ask, some)) for location, some in self._swaps.items()}
         clean = self._ask_each(probe, "clean", self._clean, screening.check_clean)
 
         credited = [answer.sample for answer in clean if answer.says_credit]

@@ -19,7 +19,7 @@ class Sample:
 
     label: str
     fields: dict[str, Any]
-    origin: "Sample | None" = None  # The bad deposit whose sender it has borrowed.
+    origin: "Sample | None" = None  # The bad deposit whose sender it was given.
 
     @classmethod
     def of(cls, label: str, deposit: Deposit) -> Self:

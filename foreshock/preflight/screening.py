@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .._decision import NextStep
 from .answers import Answer
-from .proofs import Place
+from .proofs import SenderLocation
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
 from .spelling import form_of
@@ -44,7 +44,7 @@ def check_bad(answers: list[Answer]) -> Finding:
 
 
 def check_sender(
-    swaps: dict[Place, list[Answer]],
+    swaps: dict[SenderLocation, list[Answer]],
     credited: list[Sample],
     stopped: list[Sample],
     others: list[Answer],
@@ -56,7 +56,8 @@ def check_sender(
     `unmatched` are the clean deposits for which no listed sender has the right form.
     """
     findings = [
-        _check_place(place, place.proof(credited, stopped), swaps[place]) for place in swaps
+        _check_location(location, location.proof(credited, stopped), swaps[location])
+        for location in swaps
     ]
     if unwanted := [answer for answer in others if not answer.stopped]:
         advice = (
@@ -84,8 +85,8 @@ def _check_forms(unmatched: list[Sample]) -> list[Finding]:
     ]
 
 
-def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Finding:
-    where = f" on {place.network}" if place.network else ""
+def _check_location(location: SenderLocation, proof: Names | None, swaps: list[Answer]) -> Finding:
+    where = f" on {location.network}" if location.network else ""
     if proof:
         fields = listed(field_names(proof))
         seen = f"A change of {fields} alone stopped a deposit{where}."
@@ -96,10 +97,11 @@ def _check_place(place: Place, proof: Names | None, swaps: list[Answer]) -> Find
     for swap in swaps:
         # One of several senders, or an address from another network, may rightly be on no list.
         bad = swap.sample.origin
-        if swap.says_credit and bad and len(bad.senders) == 1 and bad.network == place.network:
+        if swap.says_credit and bad and len(bad.senders) == 1 and bad.network == location.network:
             advice = f"If that sender is a listed one, do not go live. {_WHICH_FIELD}"
             return swap.finding(Status.FAILED, advice)
-    field = "from_address" if "from_address" in place.names else listed(field_names(place.names))
+    names = location.names
+    field = "from_address" if "from_address" in names else listed(field_names(names))
     return Finding(
         Status.NO_EVIDENCE,
         f"No stopped deposit{where} differs from a credited one in {field} alone.",

@@ -123,7 +123,7 @@ class _Endpoints:
 
 
 async def _note_hang_up(request: Request, caller_gone: threading.Event) -> None:
-    """A caller that has hung up will reconcile, maybe with a process that knows nothing of it."""
+    """Flag a hang-up. The caller may then reconcile with a process that never saw its call."""
     if (await request.receive())["type"] == "http.disconnect":
         caller_gone.set()
 

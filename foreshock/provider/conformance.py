@@ -21,7 +21,7 @@ Status = Literal["passed", "failed", "skipped"]
 Finding = tuple[Status, str]
 
 TIMEOUT = 10.0
-SETTLE_WAIT = 10.0  # Seconds for which an execution that got a 202 may go on running.
+OUTCOME_WAIT = 10.0  # Seconds for which an execution that got a 202 may go on running.
 _POLL_INTERVAL = 0.5
 
 # Each check, and what it means to fail it.
@@ -37,13 +37,13 @@ MEANINGS = {
     "unknown_key": "You claim work that never happened, and the caller would be charged for it.",
 }
 _NO_BASELINE: Finding = "skipped", "No execution was accepted, so there is nothing to compare with."
-_UNSETTLED: Finding = (
+_STILL_UNKNOWN: Finding = (
     "skipped",
     "The outcome stayed unknown, so there is none to compare. Does the handler crash? "
     "It should answer a junk payload with DEFINED_FAILURE.",
 )
 _ACCEPTED = ("SUCCEEDED", "DEFINED_FAILURE", "UNKNOWN_OUTCOME")
-# These say nothing of the request: no response at all, or "not now".
+# No response (0) or a request to try later. Neither is evidence about the request itself.
 _NOT_NOW = (0, 408, 421, 425, 429)
 
 
@@ -96,18 +96,18 @@ def _findings(probe: "_Probe") -> dict[str, Finding]:
     findings["envelope"] = _judge(first.outcome is not None, first)
     accepted = first.outcome in _ACCEPTED
     if first.outcome == "UNKNOWN_OUTCOME":
-        _wait_until_settled(probe, key)
+        _wait_for_outcome(probe, key)
     findings["replay"] = _replay(first, probe.execute(key)) if accepted else _NO_BASELINE
     findings["conflict"] = _conflict(probe.execute(key, value=2)) if accepted else _NO_BASELINE
     findings["unknown_field"] = _unknown_field(probe, first)
     findings["known_key"] = _known_key(first, probe.reconcile(key)) if accepted else _NO_BASELINE
-    reconciles = findings["known_key"][0] == "passed" or findings["known_key"] is _UNSETTLED
+    reconciles = findings["known_key"][0] == "passed" or findings["known_key"] is _STILL_UNKNOWN
     findings["unknown_key"] = _unknown_key(probe.reconcile(_new_key()), reconciles=reconciles)
     return findings
 
 
-def _wait_until_settled(probe: "_Probe", key: str) -> None:
-    deadline = time.monotonic() + SETTLE_WAIT
+def _wait_for_outcome(probe: "_Probe", key: str) -> None:
+    deadline = time.monotonic() + OUTCOME_WAIT
     while time.monotonic() < deadline and probe.reconcile(key).outcome == "UNKNOWN_OUTCOME":
         time.sleep(_POLL_INTERVAL)
 
@@ -128,11 +128,11 @@ def _healthy(answer: _Answer) -> Finding:
 
 
 def _replay(first: _Answer, again: _Answer) -> Finding:
-    if first.outcome == "UNKNOWN_OUTCOME":  # It may have settled since, but as the same job.
+    if first.outcome == "UNKNOWN_OUTCOME":  # It may have finished since, but as the same job.
         jobs = [answer.fields.get("correlationId") for answer in (first, again)]
         same = not all(jobs) or jobs[0] == jobs[1]
         if same and again.outcome == "UNKNOWN_OUTCOME":
-            return _UNSETTLED
+            return _STILL_UNKNOWN
     else:
         compared = ("outcome", "correlationId", "result", "errorCode")
         same = all(first.fields.get(name) == again.fields.get(name) for name in compared)
@@ -145,7 +145,7 @@ def _conflict(answer: _Answer) -> Finding:
 
 def _known_key(first: _Answer, found: _Answer) -> Finding:
     if first.outcome == found.outcome == "UNKNOWN_OUTCOME":
-        return _UNSETTLED  # A provider that stores nothing would say the same.
+        return _STILL_UNKNOWN  # A provider that stores nothing would say the same.
     agrees = first.outcome == "UNKNOWN_OUTCOME" or found.outcome_and_code == first.outcome_and_code
     passed = found.outcome in _ACCEPTED and agrees
     # Unlike an execution, a reconciliation that gets no response is a failure.

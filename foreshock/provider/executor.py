@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MAX_HANDLERS = 64
 RENEWALS_PER_LEASE = 3  # More than two, so that over half of a lease is always left.
-# Where no time is named for the next run, it waits as long as the execution is old, within these.
+# Without a retry_after, the next run waits for the execution's age, within these bounds.
 SHORTEST_WAIT = 5.0
 LONGEST_WAIT = 60.0
 
@@ -104,7 +104,7 @@ class Executor:
             self._schedule_retry(execution, unfinished.retry_after)
             return execution.envelope
         try:
-            return self._settle(execution, outcome, by)
+            return self._record_outcome(execution, outcome, by)
         except StoreError as error:
             emit(
                 logger,
@@ -114,7 +114,7 @@ class Executor:
                 error,
             )
             args = execution, outcome, by
-            threading.Thread(target=self._settle_later, args=args, daemon=True).start()
+            threading.Thread(target=self._record_outcome_later, args=args, daemon=True).start()
             return execution.envelope
 
     async def _accept(
@@ -162,18 +162,18 @@ class Executor:
         with suppress(StoreError):  # It is then due when its lease ends.
             self.store.postpone(execution, seconds)
 
-    def _settle(self, execution: Execution, outcome: Envelope, by: str) -> Envelope:
+    def _record_outcome(self, execution: Execution, outcome: Envelope, by: str) -> Envelope:
         # A failure is true only if nobody has claimed the execution since, and done the work.
         lease = None if outcome.status == 200 else execution.finish_at
-        if self.store.settle(execution.key, outcome, by, lease):
+        if self.store.record_outcome(execution.key, outcome, by, lease):
             return outcome
         return (self.store.find(execution.key) or execution).envelope
 
-    def _settle_later(self, execution: Execution, outcome: Envelope, by: str) -> None:
+    def _record_outcome_later(self, execution: Execution, outcome: Envelope, by: str) -> None:
         # Most handlers can't run again, so this is the only copy of the outcome.
         while not self.closed.wait(1):
             with suppress(StoreError):
-                self._settle(execution, outcome, by)
+                self._record_outcome(execution, outcome, by)
                 return
 
     async def _call_store(self, method: Callable[..., T], *args: object) -> T:

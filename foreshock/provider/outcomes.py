@@ -27,7 +27,7 @@ class DefinedFailure(Exception):
 
 @attrs.frozen
 class Envelope:
-    """A response. A settled one is stored as these bytes, so each replay is identical."""
+    """A response. A final one is stored as these bytes, so each replay is identical."""
 
     status: int
     body: bytes

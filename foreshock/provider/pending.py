@@ -1,4 +1,4 @@
-"""The keys whose markers are on their way to the database, which can't know of them yet."""
+"""The keys whose markers wait to be written, and so can't be seen in the database yet."""
 
 import hashlib
 import os

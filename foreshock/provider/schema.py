@@ -21,7 +21,7 @@ executions = sa.Table(
     sa.Column("accepted_at", sa.Double, nullable=False),
     # When a finisher may claim it. Set only where asking again is safe: for deposits.
     sa.Column("finish_at", sa.Double),
-    sa.Column("status", sa.Integer),  # Null until it is settled, as are the next three.
+    sa.Column("status", sa.Integer),  # Null until it has an outcome, as are the next three.
     sa.Column("response", sa.LargeBinary),
     sa.Column("settled_at", sa.Double),
     sa.Column("settled_by", sa.Text),

@@ -30,7 +30,7 @@ _SAME_LEASE = executions.c.finish_at == sa.bindparam("lease")
 _UPDATE = executions.update().where(_BY_KEY, UNFINISHED).returning(executions.c.finish_at)
 
 _FIND = executions.select().where(_BY_KEY)
-_SETTLE = _UPDATE.values(settled_at=Now())
+_RECORD_OUTCOME = _UPDATE.values(settled_at=Now())
 _POSTPONE = _UPDATE.where(_SAME_LEASE).values(finish_at=_LATER)
 _WRITE_NOTHING = executions.update().where(sa.false()).values(status=None)
 
@@ -109,10 +109,10 @@ class Store:
         return next(map(_execution, self._run(_FIND, wanted=key)), None)
 
     def find_for_certain(self, key: str) -> Execution | None:
-        """As `find`, but None is proof. Where there can be none, raise StoreError."""
+        """As `find`, but None proves that it was never accepted. Raise StoreError if unsure."""
         if execution := self.find(key):
             return execution
-        # Waiting would be a race with the markers that are queued behind the same locks.
+        # Don't wait for the lock, or this read could overtake a marker that also waits for it.
         lock = (
             f"SET LOCAL lock_timeout = 1; SELECT pg_advisory_xact_lock_shared({lock_number(key)})"
         )
@@ -120,15 +120,19 @@ class Store:
             db.execute(_WRITE_NOTHING)  # Only a writable primary allows it.
             return next(map(_execution, db.execute(_FIND, {"wanted": key}).all()), None)
 
-    def settle(self, key: str, outcome: Envelope, by: str, lease: float | None = None) -> bool:
+    def record_outcome(
+        self, key: str, outcome: Envelope, by: str, lease: float | None = None
+    ) -> bool:
         """Commit an outcome, and return True, unless the key has one.
 
         With a `lease`, commit it only if `finish_at` still has that value.
         """
         values = {"status": outcome.status, "response": outcome.body, "settled_by": by}
         if lease is None:
-            return bool(self._run(_SETTLE, wanted=key, **values))
-        return bool(self._run(_SETTLE.where(_SAME_LEASE), wanted=key, lease=lease, **values))
+            return bool(self._run(_RECORD_OUTCOME, wanted=key, **values))
+        return bool(
+            self._run(_RECORD_OUTCOME.where(_SAME_LEASE), wanted=key, lease=lease, **values)
+        )
 
     def unfinished(self) -> Iterator[Execution]:
         """Yield the keys with no outcome, oldest first, holding one payload at a time."""
@@ -148,7 +152,7 @@ class Store:
         return [_execution(row, held_until) for row in rows]
 
     def postpone(self, execution: Execution, seconds: float) -> Execution | None:
-        """Keep finishers off for `seconds` from now. None means that another has it already."""
+        """Keep finishers off for `seconds` from now. None means that another worker has it."""
         held_until = time.monotonic() + seconds
         rows = self._run(
             _POSTPONE, wanted=execution.key, lease=execution.finish_at, seconds=seconds

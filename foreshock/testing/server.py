@@ -1,4 +1,4 @@
-"""The sandbox's sockets: a loopback port that delivers replies well or badly."""
+"""The sandbox's sockets: a loopback port that delivers each reply, or injects its fault."""
 
 import contextlib
 import secrets

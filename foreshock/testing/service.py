@@ -15,7 +15,14 @@ from .deny import DenyList
 from .matrix import REPLAYED, SCENARIOS, Fault, Scenario, scenario_named
 
 PLAY_PATH = "/sandbox/play"
-_NO_SECRETS = {"accept", "content-length", "content-type", "host", "idempotency-key", "user-agent"}
+_SAFE_HEADERS = {
+    "accept",
+    "content-length",
+    "content-type",
+    "host",
+    "idempotency-key",
+    "user-agent",
+}
 
 
 @attrs.frozen
@@ -48,7 +55,7 @@ class Reply:
 
 
 class Service:
-    """Keeps the real service's promises, and plays a scenario on top of them."""
+    """Stores and replays verdicts as the real service does, and plays a scenario."""
 
     def __init__(self, api_key: str, deny: DenyList) -> None:
         self.playing = SCENARIOS["credit"]
@@ -97,12 +104,12 @@ class Service:
         """Return whether the key was sent, and the headers that are safe to keep."""
         carriers = {"authorization"}
         authorized = _same(headers.get("authorization", ""), f"Bearer {self._api_key}")
-        for name in headers.keys() - _NO_SECRETS - carriers:
+        for name in headers.keys() - _SAFE_HEADERS - carriers:
             if _same(headers[name], self._api_key):
                 carriers.add(name)
                 authorized = True
         # In a refused request, any other header may hold a production key.
-        kept = headers.keys() - carriers if authorized else _NO_SECRETS
+        kept = headers.keys() - carriers if authorized else _SAFE_HEADERS
         return authorized, {name: value for name, value in headers.items() if name in kept}
 
     def _play(self, body: bytes) -> Reply:

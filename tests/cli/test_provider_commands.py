@@ -60,7 +60,7 @@ def test_serve_needs_a_token_and_an_existing_store(foreshock, service, tmp_path,
 
 
 @pytest.mark.slow
-def test_an_operator_lists_and_settles_each_unknown_key_once(foreshock, providers):
+def test_an_operator_lists_and_resolves_each_unknown_key_once(foreshock, providers):
     def executions(*args):
         return foreshock("executions", "--database", providers.database_url, *args)
 
@@ -79,7 +79,7 @@ def test_an_operator_lists_and_settles_each_unknown_key_once(foreshock, provider
     assert "never accepted" in executions("--settle", "three", "--result", "{}").stderr
     assert executions("--settle", "one", "--result", '{"n": 1}').returncode == 0
     assert executions("--settle", "two", "--failure", "LOST", "500").returncode == 0
-    assert "settled already" in executions("--settle", "one", "--failure", "X", "500").stderr
+    assert "already has an outcome" in executions("--settle", "one", "--failure", "X", "500").stderr
 
     assert provider.reconcile("one").json()["result"] == {"n": 1}
     assert gist(provider.reconcile("two")) == "500 DEFINED_FAILURE LOST"

@@ -127,7 +127,7 @@ async def broken(request):
 
 
 die_after("accept", "die-after-marker")
-die_after("settle", "die-after-outcome")
+die_after("record_outcome", "die-after-outcome")
 count_calls()
 app = create_app(handler, token=TOKEN, database_url=DATABASE, create=True)
 app.add_route("/broken/{how}/{path:path}", broken, methods=["GET", "POST"])

@@ -8,7 +8,7 @@ from tests.support.provider import LONG_WAIT, TOKEN, on_sqlite_only
 from tests.support.wire import always, response, serve
 
 DEPENDENT = dict.fromkeys(["replay", "conflict", "known_key"], "skipped")
-UNSETTLED = dict.fromkeys(["replay", "known_key"], "skipped")
+STILL_UNKNOWN = dict.fromkeys(["replay", "known_key"], "skipped")
 
 
 def not_passed(url, token=TOKEN):
@@ -45,7 +45,7 @@ def test_a_provider_broken_in_one_way_fails_just_that_check(providers):
 
 @on_sqlite_only
 def test_a_handler_that_crashes_on_every_payload_gives_no_evidence(providers):
-    assert not_passed(f"{providers.start().url}/broken/crashing") == UNSETTLED
+    assert not_passed(f"{providers.start().url}/broken/crashing") == STILL_UNKNOWN
 
 
 UNKNOWN = response({"outcome": "UNKNOWN_OUTCOME", "correlationId": "1"}, 202)
@@ -98,18 +98,18 @@ def scripted(**replies):
 @pytest.mark.parametrize(
     ("replies", "expected"),
     [
-        ({}, UNSETTLED),
+        ({}, STILL_UNKNOWN),
         ({"replay": succeeded("1"), "known_key": succeeded("1")}, {}),
-        ({"known_key": NEVER}, UNSETTLED | {"known_key": "failed"}),
-        ({"known_key": response({}, 404)}, UNSETTLED | {"known_key": "failed"}),
-        ({"replay": NEVER}, UNSETTLED | {"replay": "failed"}),
-        ({"replay": succeeded("2")}, UNSETTLED | {"replay": "failed"}),
-        ({"conflict": UNKNOWN}, UNSETTLED | {"conflict": "failed"}),
-        ({"unknown_field": UNKNOWN}, UNSETTLED | {"unknown_field": "failed"}),
+        ({"known_key": NEVER}, STILL_UNKNOWN | {"known_key": "failed"}),
+        ({"known_key": response({}, 404)}, STILL_UNKNOWN | {"known_key": "failed"}),
+        ({"replay": NEVER}, STILL_UNKNOWN | {"replay": "failed"}),
+        ({"replay": succeeded("2")}, STILL_UNKNOWN | {"replay": "failed"}),
+        ({"conflict": UNKNOWN}, STILL_UNKNOWN | {"conflict": "failed"}),
+        ({"unknown_field": UNKNOWN}, STILL_UNKNOWN | {"unknown_field": "failed"}),
         ({"first": NEVER}, DEPENDENT),
         ({"first": NEVER, "unknown_field": NEVER}, DEPENDENT | {"unknown_field": "skipped"}),
         ({"first": NEVER, "unknown_field": UNKNOWN}, DEPENDENT | {"unknown_field": "failed"}),
-        ({"unknown_key": response({}, 404)}, UNSETTLED),
+        ({"unknown_key": response({}, 404)}, STILL_UNKNOWN),
     ],
     ids=lambda value: "-".join(value),
 )
@@ -118,15 +118,15 @@ def test_a_check_is_skipped_only_where_there_is_no_evidence(replies, expected):
 
 
 def test_work_that_is_still_running_is_waited_for(monkeypatch):
-    monkeypatch.setattr("foreshock.provider.conformance.SETTLE_WAIT", LONG_WAIT)
+    monkeypatch.setattr("foreshock.provider.conformance.OUTCOME_WAIT", LONG_WAIT)
     soon = chain([UNKNOWN] * 2, repeat(succeeded("1")))
     assert scripted(replay=soon, known_key=soon) == {}
 
 
 @pytest.mark.parametrize("check", [*DEPENDENT, "unknown_field", "unknown_key"])
 def test_a_rate_limit_neither_passes_nor_fails_a_check(check):
-    settled = dict.fromkeys(["first", "replay", "known_key"], succeeded("1"))
-    assert scripted(**settled | {check: BUSY}) == {check: "skipped"}
+    finished = dict.fromkeys(["first", "replay", "known_key"], succeeded("1"))
+    assert scripted(**finished | {check: BUSY}) == {check: "skipped"}
 
 
 def test_nothing_passes_where_nothing_listens(sandbox):

@@ -15,7 +15,7 @@ from tests.support import eventually
 from tests.support.provider import AUTH, LONG_WAIT, NEVER, TOKEN, UNKNOWN, gist, on_sqlite_only
 
 
-def test_a_settled_outcome_is_replayed_byte_for_byte(providers):
+def test_a_recorded_outcome_is_replayed_byte_for_byte(providers):
     provider = providers.start()
     for key, expected in (("work", "200 SUCCEEDED"), ("fail", "503 DEFINED_FAILURE OUT_OF_STOCK")):
         assert gist(provider.reconcile(key)) == NEVER
@@ -75,7 +75,7 @@ def test_accepted_work_is_finished_although_its_caller_hangs_up(providers):
 
     assert gist(provider.reconcile("k")) == UNKNOWN
     providers.release_handlers()
-    assert provider.settled("k") == "200 SUCCEEDED"
+    assert provider.await_outcome("k") == "200 SUCCEEDED"
 
 
 def test_anything_unforeseen_is_unknown_and_never_runs_again(providers):

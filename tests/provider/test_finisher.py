@@ -65,7 +65,7 @@ def test_a_refusal_after_a_lost_answer_leaves_it_unknown_until_it_succeeds(provi
         assert refused == set(refs)
 
 
-def test_a_refusal_is_not_settled_once_anyone_else_has_claimed_the_execution(providers):
+def test_a_refusal_is_not_recorded_once_anyone_else_has_claimed_the_execution(providers):
     def claim_and_refuse(ref):
         sql(providers.database_url, CLAIM)
         return status(409)
@@ -207,7 +207,7 @@ def test_what_an_outage_or_a_kill_left_unknown_is_finished_under_the_same_key(pr
     sql(providers.database_url, SKIP_THE_WAIT)
 
     for key in ("outage", "kill"):
-        assert provider.settled(key) == SUCCEEDED
+        assert provider.await_outcome(key) == SUCCEEDED
         assert provider.reconcile(key).json()["result"]["verdict"] == "CREDIT"
     keys = {request.idempotency_key for request in sandbox.requests}
     assert keys == {idempotency_key("a", 2), idempotency_key("b")}
@@ -233,4 +233,4 @@ def test_the_finisher_outlives_a_lost_database_and_broken_logging(providers):
             eventually(lambda: "Unknown executions must wait" in provider.log.read_text())
         store_unknown(providers.database_url, ["d"])
 
-        assert provider.settled("d") == SUCCEEDED
+        assert provider.await_outcome("d") == SUCCEEDED

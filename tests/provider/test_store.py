@@ -97,13 +97,13 @@ def test_a_restart_of_the_database_costs_no_request(postgres_cluster):
         assert accept(store, "k", lease=None)
 
 
-def test_a_settled_outcome_never_changes(database_url):
+def test_a_recorded_outcome_never_changes(database_url):
     first, second = outcomes.succeeded({"n": 1}, "c"), outcomes.succeeded({"n": 2}, "c")
     with closing(Store(database_url, create=True)) as store:
         accept(store, "k", lease=-1)
 
-        assert store.settle("k", first, by="test")
-        assert not store.settle("k", second, by="test")
+        assert store.record_outcome("k", first, by="test")
+        assert not store.record_outcome("k", second, by="test")
         assert store.find("k").outcome == first
         assert store.claim_due(5, lease=1) == []
 
@@ -146,7 +146,7 @@ def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(p
 
     with screening(lambda ref: credit(ref) if service.refs[1:] else status(401)) as service:
         provider = providers.serve(service, limit("provider.executor.LONGEST_WAIT", 0.1))
-        assert provider.settled("unfinished") == SUCCEEDED
+        assert provider.await_outcome("unfinished") == SUCCEEDED
 
     replay = provider.execute("credited", deposit_ref="dep_1", amount="1.50")
     assert replay.json()["result"]["request_body"] == '{"amount":"1.5","deposit_ref":"dep_1"}'
@@ -173,9 +173,9 @@ def test_a_lease_is_recognised_where_the_database_rounds_floats(postgres_url):
 
     with closing(Store(postgres_url, create=True)) as store:
         held = [accept(store, f"k{n}", lease=600) for n in range(50)]
-        settled = [store.settle(one.key, failure, "test", one.finish_at) for one in held]
+        recorded = [store.record_outcome(one.key, failure, "test", one.finish_at) for one in held]
 
-    assert settled.count(True) == 50
+    assert recorded.count(True) == 50
 
 
 @pytest.mark.slow

@@ -82,7 +82,7 @@ class Provider:
         body = {"providerIdempotencyKey": key}
         return self.http.post("/v1/reconciliations", json=body, headers=AUTH)
 
-    def settled(self, key):
+    def await_outcome(self, key):
         """Wait until the key has an outcome, and return its gist."""
         eventually(lambda: gist(self.reconcile(key)) != UNKNOWN)
         return gist(self.reconcile(key))

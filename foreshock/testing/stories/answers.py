@@ -91,12 +91,12 @@ def long_outage(runner: "Runner", first: TrackedDeposit) -> None:
         scenarios += ["hang"] * 5 + ["rate_limited"] * 5 + ["dns_failure", "tls_expired"]
     scenarios += ["corrupt_body"]
     for number, scenario in enumerate(scenarios, 1):
-        if number > 8:  # Until then the clock stands, and the client backs off.
+        if number > 8:  # Until then the clock isn't moved, so the client backs off.
             runner.injector.move_clock(days=30)
             runner.play(first, scenario)
         runner.retry(first)
         runner.call("handle", first)
-        if scenarios[number : number + 1] != [scenario]:  # A newcomer meets each fault's end.
+        if scenarios[number : number + 1] != [scenario]:  # A new deposit, as each fault ends.
             newcomer = runner.new_deposit(scenario, optional=True)
             runner.call("handle", newcomer)
             runner.play(newcomer, "credit")
