@@ -167,6 +167,8 @@ def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
     waiting = steps.approvals_of(row)
     if row.is_flagged or any(action != Action.RESCREEN for action, _, _ in waiting):
         return True
+    if any(_was_rejected(twin.row) for twin in twins):
+        return True
     names = [name for _, name, _ in waiting]
     return bool(refusal(row, Action.RESCREEN, twins) or _repeats(operator, names))
 
@@ -207,8 +209,7 @@ def refusal(row: Row, action: Action, twins: Sequence[Twin]) -> str | None:
 def _objection(row: Row, action: Action, twin: Twin) -> str | None:
     ref = twin.row.deposit_ref
     lets_through = action in (Action.RESCREEN, Action.RELEASE)
-    was_rejected = twin.row.answer is Answer.REJECT or twin.row.state is State.REJECTED
-    if twin.is_same and lets_through and was_rejected:
+    if twin.is_same and lets_through and _was_rejected(twin.row):
         return f"the same transfer was rejected as {ref!r}"
     if twin.is_same and action is not Action.VOID and not steps.stands(row):
         if twin.row.state is State.HELD and steps.stands(twin.row):
@@ -220,6 +221,10 @@ def _objection(row: Row, action: Action, twin: Twin) -> str | None:
     return None
 
 
+def _was_rejected(row: Row) -> bool:
+    return row.answer is Answer.REJECT or row.state is State.REJECTED
+
+
 def _why_not_in_the_table(row: Row, action: Action) -> str:
     if row.hold_kind is HoldKind.ALREADY_POSTED:
         return "the books have an entry for it: an engineer removes that and requeues, or adopts it"
@@ -228,7 +233,7 @@ def _why_not_in_the_table(row: Row, action: Action) -> str:
     if row.state is not State.HELD:
         return f"it is {row.state}, which is final"
     if action is Action.REQUEUE:
-        return "it waits for a review, and asking again would only replay the same answer"
+        return "it waits for people, and no answer from the service can change that"
     if action is Action.RELEASE:
         return "only a deposit that the service screened in full, and held for review, is released"
     return "the service may have stored a verdict for this round: requeue it to find out"

@@ -198,14 +198,19 @@ def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy
     if row.screened_at is None:
         new = _dated(new, claim, decision)
     event = "late_decision", decision.to_dict()
-    is_another_review = decision.next_step is NextStep.REVIEW and not _is_the_review_shown(
-        row, decision
-    )
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
         return steps.moved(row, _answered(new, decision, now, policy), event)
-    if is_another_review and _can_be_stopped(row):
+    if _is_a_new_review(row, claim, decision) and _can_be_stopped(row):
         return steps.moved(row, _for_review(new, HoldKind.STOPPED, decision, now), event)
     return steps.revised(row, new, event)
+
+
+def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
+    if not _is_the_review_shown(row, decision):
+        return decision.next_step is NextStep.REVIEW
+    # If people had it screened afresh before this request was sent, it is their answer.
+    was_rescreened = steps.waits_for_service(row) and row.release is None
+    return was_rescreened and claim.row.review_key == row.review_key
 
 
 def _can_be_stopped(row: Row) -> bool:

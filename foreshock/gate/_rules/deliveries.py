@@ -62,7 +62,11 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
         if twins:
             new, duplicate = steps.as_duplicate(new, twins[0].row, now)
             return [steps.moved(row, new, event, duplicate)]
-        return [steps.moved(row, steps.set_aside(new, HoldKind.STOPPED, "ADOPTED", now), event)]
+        if row.hold_kind is HoldKind.IN_DOUBT:  # Only people can end a doubt.
+            new = steps.due_only_if_unread(attrs.evolve(new, cause=row.cause), now)
+        else:
+            new = steps.set_aside(new, HoldKind.STOPPED, "ADOPTED", now)
+        return [steps.moved(row, new, event)]
 
     if state is State.VOID:
         new = attrs.evolve(new, state=state, hold_kind=HoldKind.VOID, next_step=None)
