@@ -1,0 +1,117 @@
+"""What is true of each ref, and the first four invariants. Nothing here knows the rules.
+
+1. A real transfer is booked at most once, unless two people vouched for a twin that is only
+   perhaps the same.
+2. Each credit rests on a recent CREDIT or release, and follows no REJECT for that transfer that
+   the gate read or could have read.
+3. One person never turns a stop into a credit, buys a fresh screening, or books money in doubt.
+4. No delivery is dropped silently.
+
+The fifth is about paths, so `explore.py` has it.
+"""
+
+from typing import NamedTuple
+
+from .answers import COMPLETE_REVIEWS, CREDIT, DEGRADED, REJECT, REVIEW, REVIEWS, SERVICE_POOL
+
+NOTHING = frozenset()
+
+
+class Violation(Exception):
+    pass
+
+
+class Answer(NamedTuple):
+    """What the service said, or has stored under a key."""
+
+    says: str
+    replayed: bool = False
+    old: bool = False  # It was screened longer ago than `max_verdict_age`.
+    running: bool = False  # The service is still at work on it, and a repeat gets a 409.
+
+
+class Truth(NamedTuple):
+    stored: Answer | None = None  # Under the key of the gate's current round.
+    entry: str | None = None  # In the books: "by hand", or "booked" by a ledger.
+    refused: bool = False  # There was a REJECT that the gate read or could have read.
+    in_doubt: bool = False  # The money may not exist, and two people haven't said that it does.
+    stops: frozenset = NOTHING  # Each review or other stop that two people haven't passed.
+    released: str | None = None  # The review that two people released.
+    review_is_recent: bool = False
+    approved: tuple | None = None  # The action and pool that one person has approved.
+    noted: bool = False  # Someone added a note, or withdrew an approval.
+    pool: str | None = None  # The service's pool, until two people name another.
+
+
+def stopped(truth, stop):
+    return truth._replace(
+        stops=truth.stops | {stop}, released=None, review_is_recent=False, approved=None
+    )
+
+
+def doubted(truth):
+    return truth._replace(in_doubt=True, released=None, approved=None)
+
+
+def after_reading(truth, answer, passed=NOTHING):
+    """`passed` has the reviews that two people have passed since this request was sent."""
+    if answer.says == REJECT:
+        return truth._replace(refused=True)
+    if answer.says not in REVIEWS:
+        return truth
+    if answer.says == truth.released or truth.stops == {answer.says}:
+        return truth._replace(review_is_recent=truth.review_is_recent or not answer.old)
+    if answer.says in passed:
+        return truth
+    return stopped(truth, answer.says)._replace(review_is_recent=not answer.old)
+
+
+def after_two_people(truth, action):
+    if action == "rescreen":
+        # It is also how a release that waits gets past a stored fault, so that release stands.
+        return truth._replace(in_doubt=False, stops=NOTHING, review_is_recent=False)
+    if action == "reject":
+        return truth._replace(in_doubt=False, pool=None)
+    if action == "release" and len(truth.stops) == 1 and truth.stops <= COMPLETE_REVIEWS:
+        (review,) = truth.stops
+        return truth._replace(stops=NOTHING, released=review)
+    return truth
+
+
+def after_rejection_by_the_service(truth):
+    return truth._replace(pool=SERVICE_POOL)
+
+
+def check_booking(truth, same_money):
+    """`same_money` has the other refs of this transfer, but for those that people told apart."""
+    if any(other.entry for other in (truth, *same_money)):
+        raise Violation("1: a transfer is booked twice")
+    if truth.in_doubt:
+        raise Violation("3: money that is in doubt is booked, and two people didn't vouch for it")
+
+
+def check_credit(truth, same_money, answer):
+    if any(other.refused for other in (truth, *same_money)):
+        raise Violation("2: a credit follows a REJECT")
+    if truth.stops:
+        raise Violation("3: a credit passes a stop that two people didn't lift")
+    on_a_credit = answer and answer.says == CREDIT and not answer.old
+    if not on_a_credit and not (truth.released and truth.review_is_recent):
+        raise Violation("2: a credit rests on no recent CREDIT or release")
+
+
+def check_routing(truth, pool):
+    if truth.pool not in (None, pool):
+        raise Violation("3: one person moves money out of the service's pool")
+
+
+def check_bulk_approval(truth):
+    if truth.in_doubt or truth.noted or truth.stops == {REVIEW}:
+        raise Violation("3: a stop is lifted in bulk, so nobody has looked at it")
+
+
+def check_new_round(truth, answer):
+    """With no people, only an answer that is incomplete, or may be old, is asked for again."""
+    lets_through = answer.says in (CREDIT, truth.released)
+    if answer.says != DEGRADED and not (lets_through and (answer.replayed or answer.old)):
+        raise Violation("3: the gate buys a fresh screening for no reason")
