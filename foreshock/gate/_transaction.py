@@ -23,6 +23,7 @@ _INSERTED = [name for name in _NAMES if name != "id"]
 _UPDATED = [name for name in _NAMES if name not in _FIXED]
 _FLAGS = [field.name for field in attrs.fields(Row) if field.type is bool]
 
+_RAREST_FIRST = ("tx_key", "customer_key", "from_key")
 _ROWS_PER_INSERT = 999 // len(_INSERTED)  # Older SQLite takes 999 values in a statement.
 
 _COLUMNS = ", ".join(f'"{name}"' for name in _NAMES)
@@ -260,16 +261,32 @@ class Transaction:
         return [_row(each) for each in self._run(" UNION ALL ".join(parts), values)]
 
     def newest(self, probe: Probe, before: Row | None, limit: int) -> list[Row]:
-        """Read the page of cases that meet a probe and precede `before`, newest first."""
+        """Read the page of cases that meet a probe and precede `before`, newest first.
+
+        One key's index finds them. The other keys are hidden from the planner, which can't know
+        that a sender is busy, or that all its cases are old.
+        """
+        key = next(name for name in _RAREST_FIRST if name in probe)
+        visible: Probe = {key: probe[key]}
+        hidden: Probe = {f"{name} || ''": probe[name] for name in probe if name != key}
+        if key == "tx_key":
+            # A hash has few cases. The sum keeps a planner from walking the table for them.
+            id = "id + 0"
+            order = "id + 0 DESC"
+            run = self.session.run
+        else:
+            # Given one value, PostgreSQL would drop the key from the order, and walk the table.
+            visible[key] *= 2
+            id = "id"
+            order = f"{key} DESC, id DESC"
+            run = self.session.run_unsorted
         values: list[object] = []
-        sql = f"{self._select} WHERE {_where(probe, values)}"
+        sql = f"{self._select} WHERE {_where(visible | hidden, values)}"
         if before is not None:
-            sql += " AND id < ?"
+            sql += f" AND {id} < ?"
             values.append(before.id)
-        # A hash has few cases. The sum keeps a planner from walking the table in order for them.
-        order = "id + 0" if "tx_key" in probe else "id"
-        sql += f" ORDER BY {order} DESC LIMIT {limit}"
-        return [_row(each) for each in self._run(sql, values)]
+        sql += f" ORDER BY {order} LIMIT {limit}"
+        return [_row(each) for each in run(sql, values)]
 
     def open_cases(
         self, selection: Selection, after: Row | None, limit: int, *, lock: bool = False
