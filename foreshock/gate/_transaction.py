@@ -273,19 +273,18 @@ class Transaction:
             # A hash has few cases. The sum keeps a planner from walking the table for them.
             id = "id + 0"
             order = "id + 0 DESC"
-            run = self.session.run
         else:
             # Given one value, PostgreSQL would drop the key from the order, and walk the table.
             visible[key] *= 2
             id = "id"
             order = f"{key} DESC, id DESC"
-            run = self.session.run_unsorted
         values: list[object] = []
         sql = f"{self._select} WHERE {_where(visible | hidden, values)}"
         if before is not None:
             sql += f" AND {id} < ?"
             values.append(before.id)
         sql += f" ORDER BY {order} LIMIT {limit}"
+        run = self.session.run if key == "tx_key" else self.session.run_unsorted
         return [_row(each) for each in run(sql, values)]
 
     def open_cases(
