@@ -2,7 +2,7 @@
 
 import contextvars
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -44,13 +44,13 @@ class Callbacks:
     def book(self, tx: Transaction, row: Row) -> None:
         """Move the money of a case that is now final, and raise unless the books show it once."""
         deposit = _deposit(row)
-        with tx.savepoint():
-            with self._guarded(tx):
-                if row.state is State.CREDITED:
-                    _finished(self.credit(tx.session.db, deposit))
-                elif self.route is not None:
-                    _finished(self.route(tx.session.db, deposit, row.pool))
-            self.read_back(tx, deposit, row.state)
+        with self._guarded(tx):
+            if row.state is State.CREDITED:
+                _finished(self.credit(tx.session.db, deposit))
+            else:
+                assert self.route is not None
+                _finished(self.route(tx.session.db, deposit, row.pool))
+        self.read_back(tx, deposit, row.state)
 
     def read_back(self, tx: Transaction, deposit: Deposit, state: State) -> None:
         entries = self._entries(tx, deposit)
@@ -76,6 +76,9 @@ class Callbacks:
                 _finished(result)
                 kind = type(result).__name__
                 raise ReadBackFailed(f"posted must return an iterable of amounts, not {kind}")
+            if isinstance(result, Set | Mapping):
+                kind = type(result).__name__
+                raise ReadBackFailed(f"posted returned a {kind}, which hides a second booking")
             entries = list(result)  # A lazy query runs here.
         if not activity.statements:
             raise ReadBackFailed("posted ran no statement on db, so it didn't read the books")

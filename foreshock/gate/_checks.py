@@ -107,6 +107,14 @@ def ref_or_cause(action: str, ref: str | None, cause: str | None, version: int |
         raise ValueError("version goes with a ref, not with a cause")
 
 
+def cause(value: str | None) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise wrong_type("cause", "a str", value)
+    return storable(value)
+
+
 def text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong_type(name, "a str", value)

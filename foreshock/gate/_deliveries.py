@@ -14,7 +14,7 @@ from ._rules import deliveries
 from ._rules.answers import Claim
 from ._rules.steps import Change, Policy
 from ._transaction import Opened, Transaction
-from ._writer import CaseWriter, Patience, log
+from ._writer import CaseWriter, Patience, SeveralNoticesSuspected, log
 
 
 @attrs.frozen
@@ -49,7 +49,11 @@ class Intake:
                 changes.append(deliveries.received(row, twins, opened.now, self.policy, ask=ask))
             return changes
 
-        changes = self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
+        try:
+            changes = self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
+        except SeveralNoticesSuspected:
+            # One at a time, so that only the notice at fault is lost.
+            return [self.receive([each], ask=ask, patience=patience)[0] for each in deposits]
         return [_arrival(*each) for each in zip(deposits, changes, strict=True)]
 
     def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
@@ -73,7 +77,8 @@ class Intake:
     def _entry_adopted(self, tx: Transaction, row: Row, deposit: Deposit, state: State) -> Change:
         change = deliveries.entry_adopted(row, state)
         try:
-            self.writer.callbacks.read_back(tx, deposit, state)
+            with tx.savepoint():
+                self.writer.callbacks.read_back(tx, deposit, state)
         except ReadBackFailed as error:
             raise Refused("adopt", row.deposit_ref, str(error)) from None
         return change

@@ -9,7 +9,6 @@ from .._client import Client
 from .._decision import NextStep
 from .._deposit import Deposit
 from .._errors import check_count
-from .._redact import storable
 from . import _checks, _reconcile, _reports, _twins
 from ._block import Block
 from ._callbacks import Callbacks, Credit, OnChange, Posted, Route
@@ -220,7 +219,7 @@ class Gate:
     ) -> Iterator[Case]:
         """Iterate over the open cases: reviews first, most severe first, and then by age."""
         step = None if next_step is None else NextStep(next_step)
-        passes = _reports.ranks(self.risk_levels, step, cause)
+        passes = _reports.ranks(self.risk_levels, step, _checks.cause(cause))
         return map(case_of, _reports.holds(self.store, passes))
 
     def summary(self) -> list[Backlog]:
@@ -313,6 +312,9 @@ class Gate:
         if self.pools is not None and request.pool not in self.pools:
             raise Refused("reject", ref, f"the pool must be one of {', '.join(self.pools)}")
         row = self._operators.act(ref, Action.REJECT, request, version)
+        case = case_of(row)
+        if case.approvals:
+            return case  # Routing now would use the very pool that this person wants to change.
         return case_of(self._screener.route_if_pending(row, Patience()))
 
     def void(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
@@ -341,5 +343,5 @@ def _request(
         operator=_checks.text("operator", operator),
         reason=_checks.text("reason", reason),
         pool=pool,
-        cause=None if cause is None else storable(cause),
+        cause=_checks.cause(cause),
     )

@@ -27,6 +27,9 @@ _running = ContextVar[_Callback | None]("foreshock_callback", default=None)
 
 
 def watch(engine: sa.Engine) -> None:
+    # `execution_options()` makes a copy of an engine, which hears nothing of the original's.
+    while original := getattr(engine, "_proxied", None):
+        engine = original
     if not sa.event.contains(engine, "commit", _refuse_a_commit):
         sa.event.listen(engine, "commit", _refuse_a_commit)
         sa.event.listen(engine, "before_cursor_execute", _watch_a_statement)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import attrs
 
 from .._decision import NextStep
+from .._errors import check_count
 from . import _reports, _twins
 from ._errors import Refused
 from ._reports import OPEN_STEPS, PAGE, get_or_raise, locked_row
@@ -47,6 +48,9 @@ class Operators:
         ).new
 
     def _apply(self, verb: str, ref: str, version: int | None, rule: _Rule) -> Change:
+        if version is not None:
+            check_count("version", version)  # A form's "3" would read as a case that has changed.
+
         def plan(tx: Transaction, opened: Opened) -> list[Change]:
             row = locked_row(opened, ref)
             if version not in (None, row.version):

@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 
 from .._decision import NextStep
 from .._errors import BadValue, wrong_type
-from .._redact import storable
 from . import _checks, _transfers
 from ._case import Backlog, Event, event_of, utc
 from ._row import Row
@@ -83,7 +82,6 @@ def _paged(store: Store, read: Callable[[Transaction, Row | None], list[Row]]) -
 
 def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> list[Selection]:
     """List the parts of the queue in order. A stored rank would not follow `risk_levels`."""
-    cause = cause and storable(cause)
     passes = []
     if next_step in (None, NextStep.REVIEW):
         review = (NextStep.REVIEW,)
@@ -120,8 +118,11 @@ def summary(store: Store) -> list[Backlog]:
 
 
 def check_range(store: Store, since: datetime | None, until: datetime | None, lease: float) -> None:
-    if any(moment is not None and moment.utcoffset() is None for moment in (since, until)):
-        raise ValueError("since and until need a time zone, such as datetime.UTC")
+    for name, moment in (("since", since), ("until", until)):
+        if moment is not None and not isinstance(moment, datetime):
+            raise wrong_type(name, "a datetime", moment)
+        if moment is not None and moment.utcoffset() is None:
+            raise ValueError("since and until need a time zone, such as datetime.UTC")
     if until is None:
         return
     with reading(store) as tx:

@@ -3,6 +3,7 @@
 `CaseWriter._book` is the one place that moves money.
 """
 
+import functools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,9 @@ from .._telemetry import describe_error, emit
 from . import _twins
 from ._callbacks import Callbacks
 from ._errors import ReadBackFailed
+from ._row import Row
 from ._rules import bookings, steps
-from ._rules.steps import Booking, Change, Entry
+from ._rules.steps import Change, Entry
 from ._service import ServiceCheck
 from ._store import Mode, Store, sqlstate
 from ._transaction import LOCK_TIMEOUT, Opened, Opening, Transaction
@@ -29,6 +31,10 @@ _LOCK_TIMED_OUT = "55P03"
 
 # It reads what it needs and asks the rules. It is run again for each try.
 Plan = Callable[[Transaction, Opened], Sequence[Change]]
+
+
+class SeveralNoticesSuspected(Exception):
+    """A write of several cases failed after their notices, and any of those may be the cause."""
 
 
 @attrs.define
@@ -59,12 +65,23 @@ class _Attempt:
     running: _Call | None = None
     began_at: float = 0.0
     changes: list[Change] = attrs.field(factory=list)
+    logs: list[Callable[[], None]] = attrs.field(factory=list)
+
+    def log_on_commit(self, level: int, ref: str, message: str, *arguments: object) -> None:
+        self.logs.append(functools.partial(log, level, ref, message, *arguments))
 
     def suspects(self) -> list[_Call]:
         """Name the callbacks that may have caused an error. A notice is the first to be dropped."""
         if self.running is not None:
             return [self.running]
         return [call for call in self.calls if call.callback == "on_change"] or self.calls
+
+    def log_outcome(self) -> None:
+        for call, error in self.failed.items():
+            problem = error.problem if isinstance(error, ReadBackFailed) else describe_error(error)
+            log(logging.ERROR, call.ref, "For %r, %s failed: %s", call.callback, problem)
+        for write_log in self.logs:
+            write_log()
 
 
 @attrs.frozen(kw_only=True)
@@ -145,6 +162,8 @@ class CaseWriter:
                     raise
                 if self._did_commit(attempt):
                     break
+                if len(suspects) > 1:
+                    raise SeveralNoticesSuspected from error
                 if sqlstate(error) == _LOCK_TIMED_OUT:
                     patience.seconds = patience.after_a_timeout
                 if suspects[0].callback != "on_change":
@@ -152,10 +171,9 @@ class CaseWriter:
                         raise
                     failed.clear()  # Any notice that failed was for the change that is now undone.
                     books = False
-                failed.update(dict.fromkeys(suspects, error))
+                failed[suspects[0]] = error
                 conflicts = 0
-        for call, failure in failed.items():
-            _log_failure(call, failure)
+        attempt.log_outcome()
         return attempt.changes
 
     def _try(
@@ -190,22 +208,30 @@ class CaseWriter:
         if failures:
             return bookings.failed(change.old, booking, failures[0], now)
 
+        ref = change.old.deposit_ref
         twins = _twins.twins(tx, change.old)
         if rival := bookings.rival(change.old, twins):
+            message = "%r was not credited: the same transfer was booked or rejected as %r."
+            attempt.log_on_commit(logging.WARNING, ref, message, rival.deposit_ref)
             return bookings.stopped_by_rival(change.old, booking, rival, now)
-        attempt.running = _Call(booking.callback, change.old.deposit_ref)
+        attempt.running = _Call(booking.callback, ref)
         attempt.calls.append(attempt.running)
-        change = self._book(tx, change, booking, twins)
+        under = self._book(tx, change, twins)
         attempt.running = None
+        if under is not None:
+            message = "%r waits as ALREADY_POSTED: the books have an entry under %r."
+            attempt.log_on_commit(logging.ERROR, ref, message, under.deposit_ref)
+            return bookings.already_posted(change.old, booking, under)
         return change
 
-    def _book(
-        self, tx: Transaction, change: Change, booking: Booking, twins: Sequence[steps.Twin]
-    ) -> Change:
-        if under := self.callbacks.first_posted(tx, bookings.refs_to_check(change.old, twins)):
-            return bookings.already_posted(change.old, booking, under)
-        self.callbacks.book(tx, change.new)
-        return change
+    def _book(self, tx: Transaction, change: Change, twins: Sequence[steps.Twin]) -> Row | None:
+        """Move the money, or return the case under which the books have an entry already."""
+        # The first read is inside too: a `posted` that ends the transaction gives up the lock.
+        with tx.savepoint():
+            under = self.callbacks.first_posted(tx, bookings.refs_to_check(change.old, twins))
+            if under is None:
+                self.callbacks.book(tx, change.new)
+        return under
 
     def _with_notice(self, tx: Transaction, change: Change, attempt: _Attempt) -> Change:
         call = _Call("on_change", change.new.deposit_ref)
@@ -231,11 +257,6 @@ def _failure(call: _Call, error: Exception) -> Entry:
     # The message of any other error may quote what doesn't belong in the history.
     detail = {"detail": str(error)} if isinstance(error, ReadBackFailed) else {}
     return "callback_failed", {"callback": call.callback, "error": type(error).__name__, **detail}
-
-
-def _log_failure(call: _Call, error: Exception) -> None:
-    problem = error.problem if isinstance(error, ReadBackFailed) else describe_error(error)
-    log(logging.ERROR, call.ref, "For %r, %s failed: %s", call.callback, problem)
 
 
 def log(level: int, ref: str, message: str, *arguments: object) -> None:

@@ -83,6 +83,7 @@ def test_a_gate_that_could_not_work_is_refused(options, error, message):
         (lambda gate: gate.adopt(deposit(), "paid"), ValueError, "one of HELD, CREDITED"),
         (lambda gate: gate.adopt(deposit(), State.HELD, round=-1), ValueError, "round must be"),
         (lambda gate: gate.requeue(cause="DNS", version=1, **ANN), ValueError, "goes with a ref"),
+        (lambda gate: gate.void("a", version="1", **ANN), TypeError, "version must be an int"),
         (lambda gate: gate.rescreen(**ANN), ValueError, "either a ref or a cause"),
         (lambda gate: gate.rescreen(cause=["DNS"], **ANN), TypeError, "cause must be a str"),
         (lambda gate: gate.holds(cause=400), TypeError, "cause must be a str"),

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import django
 import pytest
 from django.conf import settings
-from django.core.management import call_command
 from django.db import connections
+from django.db.migrations.executor import MigrationExecutor
 from django.test.utils import setup_databases, teardown_databases
 
 from tests.gate.django import project
@@ -60,7 +60,9 @@ def open_books(django_db_blocker):
         def run(url, *, create=True):
             opened = stack.enter_context(books_at(url, next(aliases)))
             if create:
-                call_command("migrate", "foreshock_gate", database=opened.store.using, verbosity=0)
+                # The command would also need the tables of the project's other apps.
+                executor = MigrationExecutor(connections[opened.store.using])
+                executor.migrate(executor.loader.graph.leaf_nodes("foreshock_gate"))
                 opened.create()
             return opened
 

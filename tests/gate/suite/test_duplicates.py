@@ -58,10 +58,11 @@ def likeness(gate, ref):
 @pytest.mark.parametrize("crowd", [0, 12], ids=["alone", "in a crowded transaction"])
 def test_hashes_recipients_and_amounts_tell_transfers_apart(gate, deliver, service, books, crowd):
     others = [
-        TRANSFER | {"transfer_index": 100 + n, "to_address": f"0x{n}", "amount": 100 + n}
-        for n in range(crowd)
+        TRANSFER | {"transfer_index": n, "to_address": f"0x{n}", "customer_ref": f"u{n}"}
+        for n in range(100, 100 + crowd)
     ]
     gate.handle_many(deposit(f"other{n}", **fields) for n, fields in enumerate(others))
+    assert len(books.credited) == crowd
     for first, second, expected in PAIRS:
         deliver(CREDIT, "a", **TRANSFER | first)
         deliver(CREDIT, "b", **TRANSFER | second)

@@ -181,6 +181,16 @@ def test_a_notice_that_fails_is_lost_and_the_change_is_not(
     assert (caplog.text.count("on_change failed"), "7351" in caplog.text) == (4, False)
 
 
+def test_a_notice_that_commits_the_credit_by_itself_leads_to_no_second_one(make_gate, books):
+    def on_change(db, case):
+        if case.state is State.CREDITED:
+            books.driver(db).commit()
+
+    case = make_gate(on_change=on_change).handle(deposit())
+
+    assert (standing(case), books.credited) == ("HELD ALERT ALREADY_POSTED", ["a"])
+
+
 def test_a_credit_that_fails_the_commit_costs_no_notice(make_gate, books, outbox, caplog):
     def credit(db, deposit):
         books.credit(db, deposit)

@@ -180,6 +180,20 @@ def test_sweepers_share_the_work(gate, deliver, service, books):
     assert (books.credited, sorted(ref for ref, _ in books.routed)) == (refs[:8], refs[8:])
 
 
+def test_two_workers_ask_a_slow_service_once_for_each_transfer(make_gate, service, books):
+    def work(feed):
+        gate = make_gate()
+        gate.handle(deposit("shared"))
+        gate.handle_many(deposit(f"{number}{feed}", tx_hash=number) for number in "1234")
+        gate.sweep(per_second=1000)  # What the other worker is asking for isn't due.
+
+    service.latency = 0.4
+
+    assert books.at_once(partial(work, "a"), partial(work, "b")) == [None, None]
+    assert [ref[0] for ref in books.credited] == list("1234s")
+    assert sorted(request.ref for request in service.requests) == books.credited
+
+
 @pytest.mark.parametrize("answer", [CREDIT, REJECT], ids=["CREDIT", "REJECT"])
 def test_a_sweep_and_a_person_never_both_settle_a_case(gate, deliver, service, books, answer):
     refs = [f"d{number}" for number in range(6)]

@@ -118,6 +118,7 @@ def test_a_posted_that_does_not_return_the_books_amounts_credits_nothing(make_ga
     mistakes = {
         "ran no statement on db": lambda db, deposit: in_memory,
         "must return amounts, and it returned": rows,
+        "a set, which hides a second booking": lambda db, deposit: set(books.posted(db, deposit)),
         "an iterable of amounts, not NoneType": nothing,
         "an iterable of amounts, not int": lambda db, deposit: len(rows(db, deposit)),
         "an iterable of amounts, not str": lambda db, deposit: "".join(map(str, rows(db, deposit))),
@@ -171,7 +172,7 @@ def test_a_credit_that_commits_and_raises_before_it_posts_is_held(make_gate, boo
 
 
 @pytest.mark.parametrize("how", ["commit", "rollback"])
-def test_a_posted_that_gives_up_the_cases_lock_credits_nothing(make_gate, books, how):
+def test_a_posted_that_gives_up_the_cases_lock_leaves_it_held(make_gate, books, how):
     ends = [how]
 
     def posted(db, deposit):
@@ -180,8 +181,13 @@ def test_a_posted_that_gives_up_the_cases_lock_credits_nothing(make_gate, books,
             getattr(books.driver(db), ends.pop())()
         return entries
 
-    assert standing(make_gate(posted=posted).handle(deposit())) == FAILED
-    assert books.postings == []
+    gate = make_gate(posted=posted)
+
+    assert standing(gate.handle(deposit())) == FAILED
+    # On Django's SQLite, what runs after the end of a transaction commits by itself.
+    expected = ALREADY_POSTED if books.postings else "CREDITED NONE None"
+    gate.sweep(early=True)
+    assert (standing(gate.get("a")), books.credited) == (expected, ["a"])
 
 
 def test_a_credit_that_commits_elsewhere_and_raises_posts_once_at_most(
