@@ -81,7 +81,7 @@ def _spellings(text: str) -> list[str]:
     digits = _HEX.fullmatch(text)
     if digits and len(digits[1]) == 64:
         raw = bytes.fromhex(digits[1])
-    elif _BASE64_HASH.fullmatch(text):
+    elif not digits and _BASE64_HASH.fullmatch(text):
         raw = base64.urlsafe_b64decode(text[:43] + "=")
     else:
         return [text]
