@@ -209,7 +209,7 @@ def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
     if not _is_the_review_shown(row, decision):
         return decision.next_step is NextStep.REVIEW
     # If people had it screened afresh before this request was sent, it is their answer.
-    was_rescreened = steps.waits_for_service(row) and row.release is None
+    was_rescreened = row.next_step is not NextStep.REVIEW and row.release is None
     return was_rescreened and claim.row.review_key == row.review_key
 
 

@@ -1,0 +1,115 @@
+import pytest
+from attrs import evolve
+
+from foreshock import NextStep
+from foreshock.gate._row import Answer, HoldKind
+from foreshock.gate._rules import bookings
+from foreshock.gate._rules.steps import Booking, Change
+
+from .rows import (
+    AS_DUPLICATE,
+    AS_REJECTED,
+    CREDITED,
+    DUE,
+    DUPLICATE,
+    NOW,
+    REJECTED,
+    REVIEW,
+    UNROUTED,
+    VOID,
+    moved,
+    perhaps,
+    same,
+)
+
+NEW = evolve(DUE, was_held=False)
+UNPOSTED = "unposted_decision", {}
+FAILURE = "callback_failed", {}
+CREDITING = Booking("credit", evolve(NEW, answer=Answer.READ), (UNPOSTED,))
+ROUTING = Booking("route", UNROUTED)
+
+
+def test_a_routing_finishes_a_rejection():
+    events = (("routed", {"pool": "returns"}),)
+
+    assert bookings.routed(UNROUTED) == Change(
+        UNROUTED, moved(UNROUTED, **AS_REJECTED), events, ROUTING
+    )
+
+
+def test_a_rejection_that_another_worker_has_routed_is_left_alone():
+    assert bookings.routed(REJECTED) == Change(REJECTED, REJECTED)
+
+
+@pytest.mark.parametrize(
+    ("twin", "is_a_rival"),
+    [
+        (same(CREDITED), True),
+        (same(UNROUTED), True),
+        (same(VOID, answer=Answer.REJECT), True),
+        (same(VOID), False),
+        (same(DUPLICATE), False),
+        (perhaps(CREDITED), False),
+    ],
+)
+def test_a_credit_yields_to_the_same_transfer_if_that_is_booked_or_rejected(twin, is_a_rival):
+    assert bookings.rival(DUE, [perhaps(DUE, "c"), twin]) == (twin.row if is_a_rival else None)
+
+
+def test_a_rejection_has_no_rival_since_it_is_final():
+    assert bookings.rival(UNROUTED, [same(VOID, answer=Answer.REJECT)]) is None
+
+
+def test_a_credit_that_yields_waits_as_a_duplicate():
+    row = evolve(DUE, due_at=None)
+
+    change = bookings.stopped_by_rival(
+        row, Booking("credit", row, (UNPOSTED,)), same(VOID).row, NOW
+    )
+
+    events = UNPOSTED, ("duplicate", {"duplicate_of": "b"})
+    assert change == Change(row, moved(row, **AS_DUPLICATE, due_at=NOW), events)
+
+
+def test_entries_are_looked_for_under_each_twin_that_does_not_stand():
+    twins = [same(VOID, "b"), perhaps(DUPLICATE, "c"), perhaps(REVIEW, "d")]
+
+    assert [row.deposit_ref for row in bookings.refs_to_check(DUE, twins)] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("row", "step", "was_held"),
+    [
+        (NEW, NextStep.ALERT, True),
+        (UNROUTED, NextStep.ROUTE, True),
+        (evolve(UNROUTED, was_held=False), NextStep.ROUTE, False),
+    ],
+)
+def test_a_case_with_an_entry_waits_for_an_engineer_and_never_falls_due(row, step, was_held):
+    callback = "route" if step is NextStep.ROUTE else "credit"
+    booking = Booking(callback, evolve(row, failing_since=NOW), (UNPOSTED,))
+
+    change = bookings.already_posted(row, booking, same(VOID).row)
+
+    parked = moved(row, hold_kind=HoldKind.ALREADY_POSTED, cause="ALREADY_POSTED", due_at=None)
+    events = UNPOSTED, ("already_posted", {"posted_under": "b"})
+    assert change == Change(row, evolve(parked, next_step=step, was_held=was_held), events)
+
+
+def test_a_credit_that_raised_is_an_alert_and_is_tried_again_in_a_minute():
+    booking = evolve(
+        CREDITING, unbooked=evolve(CREDITING.unbooked, hold_kind=HoldKind.STORED_FAULT)
+    )
+
+    change = bookings.failed(NEW, booking, FAILURE, NOW)
+
+    alert = moved(DUE, answer=Answer.READ, next_step=NextStep.ALERT, cause="CALLBACK_FAILED")
+    new = evolve(alert, due_at=NOW + 60, failing_since=NOW)
+    assert change == Change(NEW, new, (UNPOSTED, FAILURE))
+
+
+def test_a_routing_that_raised_stays_rejected_and_is_tried_again():
+    change = bookings.failed(UNROUTED, ROUTING, FAILURE, NOW + 5)
+
+    new = evolve(UNROUTED, fencing_token=8, due_at=NOW + 65, failing_since=NOW + 5)
+    assert change == Change(UNROUTED, new, (FAILURE,))
