@@ -15,6 +15,7 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods
 
 from ..._telemetry import describe_error, emit
+from .._store import sqlstate
 from .conf import alias_of, load_gate
 from .desk import actions, case_page, drafts, forms, queue_page, words
 from .models import Case
@@ -22,6 +23,7 @@ from .models import Case
 logger = logging.getLogger("foreshock.gate")
 
 _BULK_ACTIONS = {"requeue": actions.requeue_ticked, "rescreen": actions.rescreen_cause}
+_NO_SUCH_TABLE_OR_COLUMN = ("42P01", "42703")  # PostgreSQL's codes. SQLite has only a message.
 
 
 @admin.register(Case)
@@ -76,7 +78,8 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 return view(request, **arguments)
             except db.Error as error:
                 emit(logger, logging.ERROR, "The desk's database raised %s", describe_error(error))
-                return self._problem(request, words.NO_DATABASE, status=503)
+                problem = words.NOT_MIGRATED if _is_unmigrated(error) else words.NO_DATABASE
+                return self._problem(request, problem, status=503)
 
         guarded = drafts.admin_view(self.admin_site, checked)
         for alias in db.connections:  # The gate commits for itself, whatever ATOMIC_REQUESTS says.
@@ -110,6 +113,12 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         }
         context = self.admin_site.each_context(request) | frame | context
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
+
+
+def _is_unmigrated(error: db.Error) -> bool:
+    if sqlstate(error) in _NO_SUCH_TABLE_OR_COLUMN:
+        return True
+    return str(error).startswith(("no such table", "no such column"))
 
 
 def _posted_action(request: HttpRequest, among: list[str]) -> str:

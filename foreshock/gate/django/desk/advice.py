@@ -55,10 +55,23 @@ def advice(row: Row, twins: Sequence[Twin], posted_under: str | None) -> list[st
     return found
 
 
-def warnings(row: Row) -> list[str]:
+def warnings(row: Row, twins: Sequence[Twin]) -> list[str]:
     found = []
     if row.state is State.CREDITED and row.answer is Answer.REJECT:
         found.append("The screening service rejected this deposit after it had been credited.")
+    same = [twin for twin in twins if twin.is_same]
+    rejected = [twin for twin in same if twin.row.answer is Answer.REJECT]
+    if row.state is State.CREDITED and rejected:
+        found.append(
+            f"The screening service rejected this same transfer as {_names(rejected)}. "
+            "Tell compliance."
+        )
+    credited = [twin for twin in same if twin.row.state is State.CREDITED]
+    if row.answer is Answer.REJECT and credited:
+        found.append(
+            "The screening service rejected this transfer, but it was credited as "
+            f"{_names(credited)}. Tell compliance."
+        )
     if row.conflicts and row.hold_kind is not HoldKind.IN_DOUBT:
         found.append("This ref also came with other details. Nothing is booked for those.")
     return found

@@ -84,7 +84,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         "view": view,
         "case": case,
         "advice": advice.advice(row, twins, _posted_under(events)),
-        "warnings": advice.warnings(row),
+        "warnings": advice.warnings(row, twins),
         "conflicts": _conflicts(case, events),
         "twins": [
             TwinView(other, twin.is_same, details.differences(case.deposit, other.case.deposit))

@@ -66,6 +66,10 @@ NO_DATABASE = Words(
     "The database is not answering",
     "Reload this page in a moment. If that sends your form again, nothing is done twice.",
 )
+NOT_MIGRATED = Words(
+    "The database needs an upgrade",
+    "Its tables don't fit this version of the desk. Ask an engineer to run “manage.py migrate”.",
+)
 
 _REVIEWS = {
     "RISK": Words("Flagged as a risk", "The screening service flagged it, and gave no reason."),

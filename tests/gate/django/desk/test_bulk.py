@@ -55,6 +55,7 @@ def test_a_database_that_fails_halfway_leaves_a_list_of_what_was_done(deliver, g
         page = ann.send(form)
 
     assert (page.status, page.typed) == (503, ["the key works again"])
+    assert "The database is not answering" in page.text
     assert "Requeued: “a”, “b”. Perhaps requeued: “c”. Not requeued: “d”, “e”." in page.text
     assert ann.send(form).messages == ["Requeued 5 deposits."]  # The page says to reload it.
     assert [kinds(gate, ref).count("requeue") for ref in "abcde"] == [1] * 5
