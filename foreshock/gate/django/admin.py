@@ -80,6 +80,11 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 emit(logger, logging.ERROR, "The desk's database raised %s", describe_error(error))
                 problem = words.NOT_MIGRATED if _is_unmigrated(error) else words.NO_DATABASE
                 return self._problem(request, problem, status=503)
+            except RuntimeError as error:
+                if not _is_unmigrated(error.__cause__):  # The store explains such an error.
+                    raise
+                emit(logger, logging.ERROR, "%s", error)
+                return self._problem(request, words.NOT_MIGRATED, status=503)
 
         guarded = drafts.admin_view(self.admin_site, checked)
         for alias in db.connections:  # The gate commits for itself, whatever ATOMIC_REQUESTS says.
@@ -115,7 +120,9 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
 
 
-def _is_unmigrated(error: db.Error) -> bool:
+def _is_unmigrated(error: BaseException | None) -> bool:
+    if not isinstance(error, db.Error):
+        return False
     if sqlstate(error) in _NO_SUCH_TABLE_OR_COLUMN:
         return True
     return str(error).startswith(("no such table", "no such column"))

@@ -30,6 +30,11 @@ def test_until_the_migration_each_page_names_it(books, ann):
         assert "run “manage.py migrate”" in page.text
 
 
+def test_so_does_the_queue_where_the_tables_are_missing(books, ann):
+    books.query("DROP TABLE foreshock_gate_cases")
+    assert "run “manage.py migrate”" in ann.queue().text
+
+
 def test_each_upgraded_case_has_its_page_and_each_event_its_words(books, alias, ann):
     books.migrate()
     refs = list(Case.objects.using(alias).values_list("deposit_ref", flat=True))
