@@ -82,6 +82,21 @@ def test_after_a_restore_a_lost_rejection_holds_and_a_lost_credit_is_screened_af
     assert [(case.state, case.round) for case in cases] == [("CREDITED", 1), ("REJECTED", 0)]
 
 
+def test_after_a_restore_a_rescreen_finds_the_reject_of_a_lost_round(recipes, sandbox):
+    gate = recipes.gate
+    sandbox.play("risk_hold")
+    gate.handle(deposit("a"))
+    sandbox.play("reject")
+    recipes.client.decide(deposit("a"), round=1)  # The restored database has lost this round.
+    sandbox.recover()
+
+    for person in (ANN, BOB):
+        gate.rescreen("a", **person)
+    gate.sweep(early=True)
+
+    assert gate.get("a").state == "REJECTED"
+
+
 def test_the_grants_let_the_gate_work_and_keep_events_as_they_are(
     docs_environment, postgres_url, monkeypatch
 ):
