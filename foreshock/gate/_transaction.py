@@ -26,9 +26,10 @@ _FLAGS = [field.name for field in attrs.fields(Row) if field.type is bool]
 _RAREST_FIRST = ("tx_key", "customer_key", "from_key")
 _ROWS_PER_INSERT = 999 // len(_INSERTED)  # Older SQLite takes 999 values in a statement.
 
-_COLUMNS = ", ".join(f'"{name}"' for name in _NAMES)
-_INSERT = ", ".join(f'"{name}"' for name in _INSERTED)
-_SET = ", ".join(f'"{name}" = ?' for name in _UPDATED)
+# Unquoted, since SQLite reads a quoted name as a string where an old table lacks that column.
+_COLUMNS = ", ".join(_NAMES)
+_INSERT = ", ".join(_INSERTED)
+_SET = ", ".join(f"{name} = ?" for name in _UPDATED)
 _EVENT_COLUMNS = "id, deposit_ref, at, kind, record"
 _DECISIONS = "'decision', 'late_decision', 'stale_decision', 'unposted_decision', 'kept_decision'"
 _inserted_values = operator.attrgetter(*_INSERTED)
@@ -318,8 +319,10 @@ class Transaction:
         return [ref for (ref,) in self._run(sql)]
 
     def groups(self) -> list[Group]:
+        # Every case has a token. Naming it makes this fail on 0.2's tables, as all other reads do.
         sql = f"""
-            SELECT next_step, cause, count(*), min(received_at), min(due_at) FROM {self._cases}
+            SELECT next_step, cause, count(fencing_token), min(received_at), min(due_at)
+            FROM {self._cases}
             WHERE next_step IS NOT NULL GROUP BY next_step, cause"""
         return [Group(*values) for values in self._run(sql)]
 
