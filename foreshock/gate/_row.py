@@ -74,7 +74,7 @@ class Row(Transfer):
     round: int = 0
     answer: Answer = Answer.UNASKED
     screened_at: float | None = None  # When this round's verdict was got fresh, if by this case.
-    was_undated: bool = False  # Since the last fresh verdict, one was undated or too old.
+    was_undated: bool = False  # Since the last recent verdict, one was undated or too old.
     review_key: str | None = None  # A digest of the last review that people were shown.
     risk_level: str | None = None
     pool: str | None = None

@@ -125,7 +125,7 @@ def _carried_out(
         case Action.VOID:
             new = attrs.evolve(new, state=State.VOID, hold_kind=HoldKind.VOID, next_step=None)
             return steps.moved(row, steps.due_only_if_unread(new, now), ("void", closing))
-        case _:
+        case _:  # pragma: no cover - mypy shows that no action is left
             assert_never(action)
 
 

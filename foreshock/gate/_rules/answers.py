@@ -57,10 +57,13 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
         return _only_kept(row, new, decision, now, policy)
 
     new = _dated(new, claim, decision)
+    is_recent = steps.is_recent(new, now, policy)
+    if is_recent:  # Not for every fresh answer: each one may be old by the time that it comes.
+        new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
     if not lets_through(row, decision):
         return steps.moved(row, _answered(new, decision, now, policy), ("decision", audit))
-    if not steps.is_recent(new, now, policy):
+    if not is_recent:
         change = steps.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
         return attrs.evolve(change, ask_again=not new.was_undated)
     new = attrs.evolve(new, cause=None, risk_level=_level(decision))
@@ -129,7 +132,7 @@ def _dated(row: Row, claim: Claim, decision: Decision) -> Row:
         return row
     # Later verdicts of the round come to a `credit` that keeps failing, whose wait must grow.
     failing_since = None if row.screened_at is None else row.failing_since
-    return attrs.evolve(row, screened_at=claim.at, was_undated=False, failing_since=failing_since)
+    return attrs.evolve(row, screened_at=claim.at, failing_since=failing_since)
 
 
 # A result that takes effect

@@ -142,9 +142,10 @@ def test_a_replay_has_the_date_of_the_request_that_got_it_fresh():
     assert (new.state, new.screened_at) == ("CREDITED", NOW - 50)
 
 
-@pytest.mark.parametrize(
-    ("decision", "sent"), [(evolve(CREDIT, replayed=True), SENT), (CREDIT, NOW - DAY - 1)]
-)
+UNDATED_AND_OLD = [(evolve(CREDIT, replayed=True), SENT), (CREDIT, NOW - DAY - 1)]
+
+
+@pytest.mark.parametrize(("decision", "sent"), UNDATED_AND_OLD)
 def test_an_undated_or_old_credit_is_asked_for_again_at_once(decision, sent):
     new = moved(NEW, **AS_UNDECIDED, **NEXT_ROUND, was_undated=True)
 
@@ -153,8 +154,9 @@ def test_an_undated_or_old_credit_is_asked_for_again_at_once(decision, sent):
     assert change == Change(NEW, new, event("stale_decision", decision), ask_again=True)
 
 
-def test_a_second_undated_credit_waits_as_a_degraded_answer_does():
-    change = decided(evolve(NEW, was_undated=True), evolve(CREDIT, replayed=True))
+@pytest.mark.parametrize(("decision", "sent"), UNDATED_AND_OLD)
+def test_a_second_such_credit_waits_as_a_degraded_answer_does(decision, sent):
+    change = decided(evolve(NEW, was_undated=True), decision, sent)
 
     new = change.new
     assert (new.next_step, new.cause, new.round, new.was_held) == ("REDECIDE", "UNDATED", 3, True)
@@ -332,7 +334,7 @@ def test_a_late_review_that_differs_stops_a_hold():
 @pytest.mark.parametrize(
     ("row", "decision"), [(REVIEW, HOLD), (RELEASE_WAITS, HOLD), (DUPLICATE, GRAVER)]
 )
-def test_a_late_review_leaves_alone_the_same_review_its_release_and_a_doubt(row, decision):
+def test_a_late_review_does_not_stop_the_same_review_its_release_or_a_doubt(row, decision):
     assert late(row, decision, claimed=row).new.hold_kind is row.hold_kind
 
 

@@ -42,6 +42,7 @@ class Result(NamedTuple):
     books: str | None  # The callback that moved money.
     asks: bool  # A request is to be sent.
     leaves_round: bool
+    asks_again: bool  # The worker is to ask in the new round, without a wait.
 
 
 class _Request(NamedTuple):
@@ -210,7 +211,7 @@ class Gate:
         request = _Request(ref, own.new.review_key, own.old) if asks else None
         events = frozenset(kind for kind, _ in own.events)
         after = self._states.number(_State(tuple(rows), request, slow))
-        return Result(after, events, books, asks, leaves_round=own.new.round != ROUND)
+        return Result(after, events, books, asks, own.new.round != ROUND, own.ask_again)
 
     # Time, and requests under way
 

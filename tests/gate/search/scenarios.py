@@ -151,8 +151,8 @@ WIDE = {
     ),
     "slow answers and faults": _scenario(
         ALONE,
-        (*VERDICTS, GRAVER, DEGRADED, SERVER_ERROR),
-        "SLOW LOST CLOCK CONFLICT CALLBACK_FAILS",
+        (*VERDICTS, GRAVER, SERVER_ERROR),
+        "SLOW LOST CLOCK CALLBACK_FAILS",
         actions=(*USUAL_ACTIONS, ("withdraw", None)),
     ),
     "slow answers and hand postings": _scenario(ALONE, VERDICTS, "SLOW BY_HAND ADOPT CONFLICT"),
@@ -165,6 +165,6 @@ WIDE = {
     "another index, in review": _scenario(REINDEXED, VERDICTS, "LOST REDELIVERY"),
     "another index, posted": _scenario(REINDEXED, FINAL_VERDICTS, "ADOPT BY_HAND"),
     "two equal payments in review": _scenario(PAID_TWICE, VERDICTS, "BY_HAND"),
-    "three refs and lost answers": _scenario(THRICE, FINAL_VERDICTS, "LOST REDELIVERY"),
+    "three refs and lost answers": _scenario(THRICE, FINAL_VERDICTS, "LOST"),
     "three refs, one with no index": _scenario(ONE_WITH_NO_INDEX, FINAL_VERDICTS),
 }

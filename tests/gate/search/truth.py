@@ -40,6 +40,7 @@ class Truth(NamedTuple):
     review_is_recent: bool = False
     approved: tuple | None = None  # The action and pool that one person has approved.
     noted: bool = False  # Someone added a note, or withdrew an approval.
+    hurried: bool = False  # After its last answer, the gate asked afresh without a wait.
     pool: str | None = None  # The service's pool, until two people name another.
 
 
@@ -67,6 +68,7 @@ def after_reading(truth, answer, passed=NOTHING):
 
 
 def after_two_people(truth, action):
+    truth = truth._replace(hurried=False)
     if action == "rescreen":
         # It is also how a release that waits gets past a stored fault, so that release stands.
         return truth._replace(in_doubt=False, stops=NOTHING, review_is_recent=False)

@@ -225,6 +225,9 @@ class World:
             if slow and slow.round_was_left:
                 raise Violation("3: an answer to an earlier round buys a fresh screening")
             truth.check_new_round(own, answer)
+        if own.hurried and result.asks_again:
+            raise Violation("5: screening follows screening without a wait")
+        own = own._replace(hurried=result.asks_again)
         was, now = self.gate.cases(state.gate)[ref], self.gate.cases(result.gate)[ref]
         if now.state == "REJECTED" != was.state:
             own = truth.after_rejection_by_the_service(own)
