@@ -37,7 +37,7 @@ def test_a_routing_finishes_a_rejection():
     )
 
 
-def test_a_rejection_that_another_worker_has_routed_is_left_alone():
+def test_a_rejection_that_another_worker_has_routed_is_not_routed_again():
     assert bookings.routed(REJECTED) == Change(REJECTED, REJECTED)
 
 
