@@ -7,7 +7,7 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import attrs
 
@@ -22,10 +22,12 @@ from ._rules.steps import Change, Entry
 from ._service import ServiceCheck
 from ._store import Mode, Store, sqlstate
 from ._transaction import LOCK_TIMEOUT, Opened, Opening, Transaction
+from ._turns import Turns
 
 _logger = logging.getLogger("foreshock.gate")
 
-_TRIES = 8  # For a transaction that keeps losing conflicts.
+_TRIES = 20  # For a transaction that keeps losing conflicts.
+_LONGEST_PAUSE = 1.0  # Seconds between two tries.
 _CONFLICTS = ("40001", "40P01")  # PostgreSQL's serialization failure and deadlock.
 _LOCK_TIMED_OUT = "55P03"
 
@@ -91,6 +93,7 @@ class CaseWriter:
     lease: float
     service: ServiceCheck
     base_url: str | None
+    turns: Turns = attrs.field(factory=Turns)
 
     @contextmanager
     def transaction(
@@ -143,19 +146,22 @@ class CaseWriter:
         while True:
             attempt = _Attempt(failed)
             try:
-                with self.transaction(
-                    ref=ref,
-                    keys=keys,
-                    mode="callback" if books else "write",
-                    callback_lock_timeout=patience.seconds,
-                ) as (tx, opened):
+                with (
+                    self.turns.take() if books else nullcontext(),
+                    self.transaction(
+                        ref=ref,
+                        keys=keys,
+                        mode="callback" if books else "write",
+                        callback_lock_timeout=patience.seconds,
+                    ) as (tx, opened),
+                ):
                     self._try(tx, plan(tx, opened), opened.now, notifies, attempt)
                 break
             except Exception as error:
                 conflicts += 1
                 if sqlstate(error) in _CONFLICTS and conflicts < _TRIES:
-                    # At SERIALIZABLE the gate's own rows conflict, even if the callback's never do.
-                    time.sleep(jitter.uniform(0, 0.002 * 2**conflicts))
+                    self.turns.note_conflict()
+                    time.sleep(jitter.uniform(0, min(0.005 * 2**conflicts, _LONGEST_PAUSE)))
                     continue
                 suspects = attempt.suspects()
                 if not suspects:
@@ -239,7 +245,7 @@ class CaseWriter:
             return attrs.evolve(change, events=(*change.events, _failure(call, error)))
         attempt.running = call
         attempt.calls.append(call)
-        self.callbacks.notify(tx, change.new)
+        self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
         attempt.running = None
         return change
 

@@ -1,4 +1,5 @@
 import functools
+import inspect
 import math
 import pickle
 from datetime import date, datetime
@@ -106,6 +107,13 @@ def test_a_bad_argument_is_named_before_the_database_is_touched(call, error, mes
 def test_a_gate_with_no_posted_is_told_how_to_upgrade():
     with pytest.raises(TypeError, match=r"needs posted=.*see docs/upgrading\.md"):
         Gate(Client(URL, KEY), make().store, credit=print)
+
+
+def test_a_callback_whose_signature_cannot_be_read_is_accepted():
+    with pytest.raises(ValueError, match="no signature"):
+        inspect.signature(max)
+
+    assert make(credit=max).approvals == 2
 
 
 def test_the_settings_can_be_read_back():

@@ -119,6 +119,23 @@ def test_a_callback_cannot_raise_a_balance_on_another_connection(
     assert sql(postgres_url, "SELECT total FROM balances") == 0
 
 
+def test_stores_on_copies_of_an_engine_guard_the_original(books, service, request):
+    engine = sa.create_engine(books.engine.url)
+    request.addfinalizer(engine.dispose)
+
+    def credit(db, deposit):
+        with engine.begin():
+            pass
+        books.credit(db, deposit)
+
+    for ref in "ab":
+        store = SQLAlchemyStore(engine.execution_options(logging_token=ref))
+        gate = UnhurriedGate(service, store, credit=credit, posted=books.posted)
+
+        assert standing(gate.handle(deposit(ref))) == "HELD ALERT CALLBACK_FAILED"
+        assert gate.history(ref)[-1].record["error"] == "RuntimeError"
+
+
 def test_a_callback_may_commit_on_the_engine_of_another_database(make_gate, books, ledger):
     _, metrics = ledger("sqlite://")
 
@@ -267,7 +284,7 @@ def test_postgresql_sorts_no_page_though_its_statistics_show_no_backlog(postgres
 
     @sa.event.listens_for(books.engine, "before_cursor_execute")
     def explain(db, cursor, statement, values, context, many):
-        if "ORDER BY" in statement:
+        if "ORDER BY" in statement and "set_config" not in statement:  # Not a write's opening.
             cursor.execute(f"EXPLAIN {statement}", values)
             plans.append(str(cursor.fetchall()))
 

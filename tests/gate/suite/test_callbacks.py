@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from foreshock.gate import State
+from foreshock.gate._transaction import Transaction
 from tests.gate.service import (
     ANN,
     BOB,
@@ -27,6 +28,15 @@ def assert_nothing_was_posted(gate, books, case):
     assert seconds_from_the_failure_until_due(gate) == 60
     assert books.postings == []
     assert kinds(gate) == ["unposted_decision", "callback_failed"]
+
+
+def fail_with(state, books, db):
+    """Raise an error of PostgreSQL's. SQLite has no such codes, so there it is imitated."""
+    if books.is_postgres:
+        books.execute(db, f"DO $$ BEGIN RAISE SQLSTATE '{state}'; END $$")
+    driver_error = Exception()
+    driver_error.sqlstate = state
+    raise OSError from driver_error
 
 
 def test_a_credit_that_raises_posts_nothing_and_is_tried_again(make_gate, gate, books, caplog):
@@ -92,21 +102,20 @@ def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
 
 @pytest.mark.parametrize(
     ("state", "conflicts", "tries", "postings"),
-    [("40001", 2, 3, 1), ("40P01", 1, 2, 1), ("40001", 99, 8, 0), ("23505", 1, 1, 0)],
+    [("40001", 2, 3, 1), ("40P01", 1, 2, 1), ("40001", 99, 20, 0), ("23505", 1, 1, 0)],
     ids=["serialization", "deadlock", "for ever", "another error"],
 )
 def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
-    make_gate, service, books, state, conflicts, tries, postings
+    make_gate, service, books, monkeypatch, state, conflicts, tries, postings
 ):
+    monkeypatch.setattr("foreshock.gate._writer._LONGEST_PAUSE", 0)
+
     def post(db, deposit, pool=None):
         books.credit(db, deposit)
         calls.append(deposit.deposit_ref)
         if calls.count(deposit.deposit_ref) <= conflicts:
-            sql = f"DO $$ BEGIN RAISE SQLSTATE '{state}'; END $$"
-            books.execute(db, sql if books.is_postgres else "SELECT * FROM nowhere")
+            fail_with(state, books, db)
 
-    if not books.is_postgres:  # SQLite has one writer, and so no conflicts.
-        tries, postings = 1, 0
     calls, gate = [], make_gate(credit=post, route=post)
     service.answers["b"] = REJECT
 
@@ -114,6 +123,28 @@ def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
 
     assert steps == (["NONE", "NONE"] if postings else ["ALERT", "ROUTE"])
     assert (calls, books.credited) == (["a"] * tries + ["b"] * tries, ["a", "b"] * postings)
+
+
+def test_in_a_sweep_one_wait_for_a_lock_shortens_the_next(make_gate, deliver, books, monkeypatch):
+    limits = []
+    begin = Transaction.open
+
+    def noting_the_limit(tx, opening):
+        limits.append(opening.callback_lock_timeout)
+        return begin(tx, opening)
+
+    def credit(db, deposit):
+        waits.append(limits[-1])
+        fail_with("55P03", books, db)
+
+    for ref in "abc":
+        deliver(503, ref)
+    monkeypatch.setattr(Transaction, "open", noting_the_limit)
+    waits = []
+
+    make_gate(credit=credit).sweep(per_second=1000, early=True)
+
+    assert waits == [1.0, 0.1, 0.1]
 
 
 def test_an_error_that_ended_the_transaction_shows_though_swallowed(make_gate, books):

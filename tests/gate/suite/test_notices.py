@@ -181,6 +181,15 @@ def test_a_notice_that_fails_is_lost_and_the_change_is_not(
     assert (caplog.text.count("on_change failed"), "7351" in caplog.text) == (4, False)
 
 
+@pytest.mark.parametrize("sql", ["INSERT INTO postings VALUES ('a', '1')", "DELETE FROM postings"])
+def test_a_notice_that_alters_the_credit_is_lost(make_gate, books, sql):
+    gate = make_gate(on_change=lambda db, case: books.execute(db, sql))
+
+    assert (gate.handle(deposit()).state, books.postings) == (State.CREDITED, [("a", "7351.25")])
+    failure = gate.history("a")[-1].record
+    assert (failure["callback"], failure["error"]) == ("on_change", "ReadBackFailed")
+
+
 def test_a_notice_that_commits_the_credit_by_itself_leads_to_no_second_one(make_gate, books):
     def on_change(db, case):
         if case.state is State.CREDITED:

@@ -212,4 +212,6 @@ def test_a_sweep_and_a_person_never_both_settle_a_case(gate, deliver, service, b
 
     assert sorted(books.credited + [ref for ref, _ in books.routed]) == refs
     for ref, result in zip(refs, results, strict=True):
-        assert isinstance(result, ValueError) or (ref, "manual") in books.routed
+        # Between a REJECT and its routing, one person can only approve another pool.
+        took_effect = not isinstance(result, Refused) and not result.approvals
+        assert took_effect == ((ref, "manual") in books.routed)

@@ -252,6 +252,21 @@ def test_an_entry_is_adopted_only_once_it_reads_back(gate, deliver, books):
     assert (books.credited, list(gate.reconcile(books.postings))) == (["a"], [])
 
 
+def test_an_entry_is_not_adopted_by_a_posted_that_gives_up_the_lock(make_gate, deliver, books):
+    def posted(db, deposit):
+        entries = books.posted(db, deposit)
+        books.driver(db).rollback()
+        return entries
+
+    post_by_hand(books)
+    case = deliver(CREDIT)
+    gate = make_gate(posted=posted)
+
+    with pytest.raises(Exception, match=r"(?i)savepoint"):
+        gate.adopt(deposit(), State.CREDITED)
+    assert gate.get("a") == case
+
+
 def test_a_rejection_is_not_routed_over_an_entry(gate, deliver, books):
     post_by_hand(books)
 
