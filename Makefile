@@ -22,7 +22,7 @@ test: $(VENV)/.test
 	$(BIN)/coverage erase
 	FORESHOCK_TEST_QUICK=$(QUICK) $(BIN)/coverage run -m pytest -n 4 --dist worksteal $(ARGS)
 	$(BIN)/coverage combine --quiet
-	$(BIN)/coverage report
+	COVERAGE_EXEMPT=$(if $(QUICK),PostgreSQL,none) $(BIN)/coverage report
 
 test-all: $(VENV)/.test $(VENV)/.servers $(VENV)/.browser
 	.ci/with-postgres --no-sync $(MAKE) test QUICK=

@@ -5,12 +5,16 @@ import queue
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from .._decision import Decision
 from ._rules.answers import Claim
 from ._store import Store
 
 MAX_CALLS = 64
+# While all calls are busy, their results are gathered for so many seconds. One transaction then
+# claims several cases, for little more than it costs to claim one.
+_GATHER = 0.025
 
 Ended = tuple[Claim, Decision | BaseException]
 
@@ -25,6 +29,7 @@ class Calls:
         self._threads = _new_threads()
         self._running: dict[Future[Decision], tuple[Claim, float]] = {}  # With its deadline.
         self._done: queue.SimpleQueue[Future[Decision]] = queue.SimpleQueue()
+        self._taken_at = time.monotonic()
 
     @property
     def running(self) -> int:
@@ -41,14 +46,8 @@ class Calls:
 
     def take(self, wait: float) -> list[Ended]:
         """Wait so long for a call to end, and return all that have ended or been given up."""
-        try:
-            calls = [self._done.get(timeout=wait)]
-        except queue.Empty:
-            calls = []
-        while not self._done.empty():
-            calls.append(self._done.get())
         ended: list[Ended] = []
-        for call in calls:
+        for call in self._gather(wait):
             if call in self._running:
                 claim, _ = self._running.pop(call)
                 ended.append((claim, call.exception() or call.result()))
@@ -56,6 +55,16 @@ class Calls:
 
     def close(self) -> None:
         self._threads.shutdown(wait=not self._running, cancel_futures=True)
+
+    def _gather(self, wait: float) -> list[Future[Decision]]:
+        calls = []
+        until = self._taken_at + (0 if self.free else _GATHER)
+        with suppress(queue.Empty):
+            calls.append(self._done.get(timeout=wait))
+            while len(calls) < self.running:
+                calls.append(self._done.get(timeout=max(until - time.monotonic(), 0)))
+        self._taken_at = time.monotonic()
+        return calls
 
     def _ask(self, claim: Claim) -> Decision:
         try:

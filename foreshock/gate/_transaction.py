@@ -117,7 +117,7 @@ class Transaction:
                 "ORDER BY id DESC LIMIT 1)"
             )
             values.append(opening.decisions_after)
-        if self.session.is_postgres:
+        if self.session.is_postgres:  # pragma: PostgreSQL
             sql = self._postgres_opening(opening, newest, values)
         else:
             sql = f"SELECT {self._clock}, {newest}, NULL, c.* FROM (SELECT 1) "
@@ -127,7 +127,9 @@ class Transaction:
         row = _row(case) if any(value is not None for value in case) else None
         return Opened(now=now, row=row, last_event=last_event, newest_decision=decision)
 
-    def _postgres_opening(self, opening: Opening, newest: str, values: list[object]) -> str:
+    def _postgres_opening(
+        self, opening: Opening, newest: str, values: list[object]
+    ) -> str:  # pragma: PostgreSQL
         """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
         for_callbacks = _at_most("lock_timeout", opening.callback_lock_timeout)
         last = f"{for_callbacks}, c.*"
@@ -177,7 +179,7 @@ class Transaction:
         append = f"INSERT INTO {self._events} (deposit_ref, kind, record, at)"
         event = f"(?, ?, ?, {self._clock})"
         self._insert(f"INSERT INTO {self._cases} ({_INSERT})", f"({_marks(_INSERTED)})", inserts)
-        if self.session.is_postgres and len(updates) == len(events) == 1:
+        if self.session.is_postgres and len(updates) == len(events) == 1:  # pragma: PostgreSQL
             # The usual write, in one round trip.
             sql = f"WITH changed AS ({update}) {append} VALUES {event}"
             self._run(sql, _plain([*updates[0], *events[0]]))
@@ -204,16 +206,17 @@ class Transaction:
         claim = f"""
             UPDATE {self._cases} SET fencing_token = fencing_token + 1, due_at = ?,
                 answer = CASE WHEN answer IN ('UNASKED', 'READ') THEN 'UNREAD' ELSE answer END"""
-        if not self.session.is_postgres:
-            rows = [_row(values) for values in self._run(due, [by, limit + 1])]
-            self._run_many(f"{claim} WHERE id = ?", [(due_at, row.id) for row in rows[:limit]])
-            return rows[:limit], len(rows) > limit
-        sql = f"""
-            WITH due AS ({due}),
-                claimed AS ({claim} WHERE id = ANY(ARRAY(SELECT id FROM due LIMIT ?)) RETURNING id)
-            SELECT id IN (SELECT id FROM claimed), due.* FROM due"""
-        found = self.session.run_unsorted(sql, [by, limit + 1, due_at, limit])
-        return [_row(values) for is_claimed, *values in found if is_claimed], len(found) > limit
+        if self.session.is_postgres:  # pragma: PostgreSQL
+            sql = f"""
+                WITH due AS ({due}), claimed AS (
+                    {claim} WHERE id = ANY(ARRAY(SELECT id FROM due LIMIT ?)) RETURNING id
+                )
+                SELECT id IN (SELECT id FROM claimed), due.* FROM due"""
+            found = self.session.run_unsorted(sql, [by, limit + 1, due_at, limit])
+            return [_row(values) for is_claimed, *values in found if is_claimed], len(found) > limit
+        rows = [_row(values) for values in self._run(due, [by, limit + 1])]
+        self._run_many(f"{claim} WHERE id = ?", [(due_at, row.id) for row in rows[:limit]])
+        return rows[:limit], len(rows) > limit
 
     def renew(self, rows: Sequence[Row], due_at: float) -> None:
         """Extend the leases of claimed cases, except those that are locked or have moved on."""
@@ -234,7 +237,7 @@ class Transaction:
 
         It is raw SQL because under SQLAlchemy's own, closing a Session undoes flushed work.
         """
-        if self._before_a_callback is not None:
+        if self._before_a_callback is not None:  # pragma: PostgreSQL
             self._run(self._before_a_callback)
             self._before_a_callback = None
         self._run("SAVEPOINT foreshock_callback")
@@ -249,6 +252,13 @@ class Transaction:
     def get(self, ref: str, *, lock: bool = False) -> Row | None:
         sql = f"{self._select} WHERE deposit_ref = ?{self._for_update if lock else ''}"
         return next(map(_row, self._run(sql, [ref])), None)
+
+    def has_another(self, tx_keys: Sequence[str], ref: str) -> bool:
+        """Say whether any case but `ref` has one of these hashes."""
+        # The order keeps PostgreSQL from reading the table in the hope of an early match.
+        sql = f"SELECT deposit_ref FROM {self._cases} WHERE tx_key IN ({_marks(tx_keys)}) "
+        sql += "ORDER BY tx_key LIMIT 2"
+        return any(other != ref for (other,) in self._run(sql, tx_keys))
 
     def matching(self, probes: Sequence[Probe], limit: int | None) -> list[Row]:
         """Read the cases that meet each probe, up to `limit` for each, in no order."""
@@ -362,14 +372,15 @@ def _naming_the_encoding() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, UnicodeEncodeError) or sqlstate(error) == _UNTRANSLATABLE:
+        is_about_text = isinstance(error, UnicodeEncodeError) or sqlstate(error) == _UNTRANSLATABLE
+        if is_about_text:  # pragma: PostgreSQL
             raise RuntimeError(
                 "the encoding of the database or of its connection can't hold this text: use UTF8"
             ) from None
         raise
 
 
-def _at_most(setting: str, seconds: float) -> str:
+def _at_most(setting: str, seconds: float) -> str:  # pragma: PostgreSQL
     """Write the SQL that sets a time limit for this transaction, unless a shorter one is set."""
     limit = f"'{round(seconds * 1000)}ms'"
     is_shorter = f"CAST(current_setting('{setting}') AS interval) BETWEEN '1ms' AND {limit}"

@@ -20,12 +20,10 @@ def hash_keys(row: Row) -> tuple[str, ...]:
 def twins(tx: Transaction, row: Row) -> list[Twin]:
     """Find all the other cases that are, or may be, the same transfer, oldest first."""
     keys = hash_keys(row)
-    if not keys:
+    # Most cases have their hash to themselves, which is cheaper to ask than to read whole rows.
+    if not keys or not tx.has_another(keys, row.deposit_ref):
         return []
-    sharing = tx.matching([{"tx_key": keys}], FEW)
-    if len(sharing) == FEW:
-        sharing = tx.matching(_probes(row, keys), None)
-    return _among(_by_age(sharing), row)
+    return _among(_by_age(tx.matching(_probes(row, keys), None)), row)
 
 
 class Arrivals:

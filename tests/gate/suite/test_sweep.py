@@ -11,6 +11,7 @@ from foreshock.gate import _batch, _calls
 from foreshock.gate._row import Answer
 from foreshock.gate._rules import answers
 from foreshock.gate._rules.steps import Policy
+from foreshock.gate._screening import Screener
 from foreshock.gate._transaction import Transaction
 from tests.gate.service import (
     CREDIT,
@@ -301,6 +302,24 @@ def test_an_error_on_one_case_costs_no_other_its_result(make_gate, backlog, serv
     assert f"The work on {broken!r} failed: LookupError" in caplog.text
     books.pass_time(gate.lease)
     assert make_gate().sweep() == 1
+
+
+def test_an_error_on_a_rejection_that_waits_for_routing_costs_no_other_its_result(
+    make_gate, gate, backlog, service, books, monkeypatch
+):
+    def route_if_pending(screener, row, patience, real=Screener.route_if_pending):
+        return 1 / 0 if row.deposit_ref == "a" else real(screener, row, patience)
+
+    service.answers["a"] = REJECT
+    make_gate(route=lambda db, deposit, pool: 1 / 0).handle(deposit())
+    books.pass_time(61)
+    others = backlog(2)
+    monkeypatch.setattr(Screener, "route_if_pending", route_if_pending)
+
+    with pytest.raises(ZeroDivisionError):
+        gate.sweep(per_second=math.inf)
+
+    assert (books.credited, standing(gate.get("a"))) == (others, "REJECTED ROUTE RISK")
 
 
 def test_twenty_errors_end_a_sweep(make_gate, backlog, one_at_a_time):
