@@ -12,6 +12,7 @@ from . import _transfers
 from ._callbacks import Amount, exact
 from ._case import Event
 from ._row import Transfer
+from ._transfers import Likeness
 
 Posting = tuple[str, Amount]
 
@@ -24,9 +25,9 @@ class Finding(NamedTuple):
 
 
 @attrs.frozen
-class _Credit:
+class _Request:
     amount: Decimal | None
-    hash_key: str | None
+    place: str | tuple[str, int | None]
     transfer: Transfer
 
 
@@ -50,44 +51,53 @@ def reconcile(
         if ref in credits and credits[ref].amount not in (None, booked) and ref not in wrong:
             wrong.add(ref)
             yield Finding(ref, "WRONG_AMOUNT")
-    for ref in credits:
-        if ref not in posted:
+    for ref, same in _same_transfers(credits, rejected):
+        # Of two credits for one transfer, the books may have reversed either.
+        in_the_books = [each for each in same if each in credits and each in posted]
+        if not in_the_books:
             yield Finding(ref, "NOT_POSTED")
-        if ref in rejected:
-            yield Finding(ref, "REJECTED_AFTER_CREDIT")
-    for ref in _repeated_transfers(credits):
-        if posted.get(ref, 0) < 2:
+        if ref in in_the_books[1:] and posted[ref] == 1:
             yield Finding(ref, "POSTED_TWICE")
+        if any(each in rejected for each in same):
+            yield Finding(ref, "REJECTED_AFTER_CREDIT")
 
 
-def _read(events: Iterable[Event]) -> tuple[dict[str, _Credit], set[str]]:
-    """Return each credit that the events justify, and the refs that the service rejected."""
+def _read(events: Iterable[Event]) -> tuple[dict[str, _Request], dict[str, _Request]]:
+    """Return by ref each credit that the events justify, and each REJECT of the service."""
     credits = {}
-    rejected = set()
+    rejected = {}
     for event in events:
         word = event.record.get("verdict") or event.record.get("state")
         if (event.kind, word) in (("decision", "CREDIT"), ("release", None), ("adopt", "CREDITED")):
-            deposit = Deposit.from_json(event.record["request_body"])
-            hash_key = next(iter(_transfers.tx_keys(deposit.tx_hash)), None)
-            transfer = _transfers.transfer_of(deposit)
-            credits[event.deposit_ref] = _Credit(deposit.amount, hash_key, transfer)
+            credits[event.deposit_ref] = _request_of(event)
         elif word == "REJECT":
-            rejected.add(event.deposit_ref)
+            rejected[event.deposit_ref] = _request_of(event)
     return credits, rejected
 
 
-def _repeated_transfers(credits: dict[str, _Credit]) -> Iterator[str]:
-    """Yield each ref that is the same transfer as one that was credited before it."""
-    # The same transfer has the same hash, and the same index or none.
-    earlier: dict[tuple[str, int | None], list[Transfer]] = defaultdict(list)
+def _request_of(event: Event) -> _Request:
+    deposit = Deposit.from_json(event.record["request_body"])
+    hash_key = next(iter(_transfers.tx_keys(deposit.tx_hash)), None)
+    # The same transfer has the same hash, and the same index or none. With no hash, it has one ref.
+    place = deposit.deposit_ref if hash_key is None else (hash_key, deposit.transfer_index)
+    return _Request(deposit.amount, place, _transfers.transfer_of(deposit))
+
+
+def _same_transfers(
+    credits: dict[str, _Request], rejected: dict[str, _Request]
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each credited ref, with all the refs of its transfer in the order of their credits."""
+    requests = credits | rejected
+    by_place = defaultdict(list)
+    for ref, request in requests.items():
+        by_place[request.place].append(ref)
     for ref, credit in credits.items():
-        if credit.hash_key is None:
-            continue
-        others = earlier[credit.hash_key, credit.transfer.transfer_index]
-        likenesses = (_transfers.likeness(credit.transfer, other) for other in others)
-        if _transfers.Likeness.SAME in likenesses:
-            yield ref
-        others.append(credit.transfer)
+        same = [
+            other
+            for other in by_place[credit.place]
+            if _transfers.likeness(credit.transfer, requests[other].transfer) is Likeness.SAME
+        ]
+        yield ref, same
 
 
 def _amount_of_a_posting(amount: object) -> Decimal | None:

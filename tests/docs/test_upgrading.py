@@ -146,8 +146,8 @@ def test_it_reports_what_the_old_ledger_got_wrong(ledger, capsys):
     assert capsys.readouterr().out.splitlines() == [
         "late-reject was rejected, and is CREDITED",
         "review NOT_CLEARED",
-        "late-reject NOT_POSTED",
         TWICE.strip(),
+        "late-reject NOT_POSTED",
     ]
 
 
@@ -174,6 +174,7 @@ def test_the_checks_find_each_wrong_credit_of_0_2_0(database_url, sandbox, monke
         assert list(gate.reconcile(books.postings)) == [
             ("f_unposted", "NOT_POSTED"),
             ("f_twice_b", "POSTED_TWICE"),
+            ("f_pool_a", "REJECTED_AFTER_CREDIT"),
         ]
         assert check(f"{service}/") == [
             "f_twice_a has the twin f_twice_b CREDITED",

@@ -194,7 +194,9 @@ def test_every_case_can_be_worked_to_its_end_with_each_transfer_booked_once(book
     assert sorted(ref for ref, _ in books.routed) == sorted(rejected)
     real = {ref for ref, waits in WAITING.items() if not waits.startswith(("VOID", "IN_DOUBT"))}
     assert books.credited == sorted(credited_before | real - rejected | {"correction"})
-    assert list(gate.reconcile(books.postings)) == []
+    # 0.2.0 had credited this one, though its twin got a REJECT.
+    findings = gate.reconcile(books.postings)
+    assert list(findings) == [("routed_twin_credited", "REJECTED_AFTER_CREDIT")]
     assert kinds(gate, "review")[-2:] == kinds(gate, "review_half_released")[-2:]
     assert kinds(gate, "review")[-2:] == ["decision", "release"]
     assert "never screened again" in gate.options("void_unread")["rescreen"].refusal

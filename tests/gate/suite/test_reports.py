@@ -137,6 +137,26 @@ def test_reconcile_finds_one_transfer_that_was_credited_under_two_refs(gate):
     assert list(gate.reconcile([*postings, postings[1]])) == [("again", "POSTED_TWICE")]
 
 
+@pytest.mark.parametrize(
+    ("posted", "findings"),
+    [(["a"], []), (["b"], []), ([], [("a", "NOT_POSTED"), ("b", "NOT_POSTED")])],
+)
+def test_reconcile_is_clean_once_either_of_two_credits_is_reversed(gate, posted, findings):
+    for ref in ("a", "b"):
+        gate.adopt(deposit(ref, **TRANSFER), State.CREDITED)
+
+    assert list(gate.reconcile((ref, "7351.25") for ref in posted)) == findings
+
+
+def test_reconcile_sees_a_reject_that_the_transfer_got_under_another_ref(gate, service):
+    gate.adopt(deposit("a", **TRANSFER), State.CREDITED)
+    gate.adopt(deposit("b", **TRANSFER), State.HELD)
+    service.answer = REJECT
+    gate.sweep()
+
+    assert list(gate.reconcile([("a", "7351.25")])) == [("a", "REJECTED_AFTER_CREDIT")]
+
+
 def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, books):
     for ref in ("right", "twice", "wrong", "missing"):
         deliver(CREDIT, ref)
