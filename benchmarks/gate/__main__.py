@@ -8,6 +8,7 @@ from benchmarks.gate import costs, distance, peers, scale, stalls
 
 PARTS = {
     "peers": peers.side_by_side,
+    "uneven": peers.with_uneven_answers,
     "trips": distance.round_trips,
     "distance": distance.far_database,
     "stalls": stalls.delays,

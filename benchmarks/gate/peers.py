@@ -8,8 +8,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from statistics import fmean
 from typing import NamedTuple
 
 import procrastinate
@@ -28,7 +29,8 @@ from benchmarks.gate.ledger import (
 from benchmarks.gate.servers import SPAWN, service
 from foreshock import AsyncClient, Client, Deposit, Verdict
 
-COUNT = 3200
+COUNT = 1280
+ROUNDS = 2
 AT_ONCE = 64
 POST = "INSERT INTO entries VALUES (%s, %s) ON CONFLICT DO NOTHING"
 
@@ -104,18 +106,33 @@ async def _procrastinate(url: str, conninfo: str) -> tuple[Cost, Cost]:
 
 
 def side_by_side() -> Iterator[Result]:
-    """A real service's answers don't all take the same time, so the second round varies them."""
-    for label, spread in (("400 ms service", 0), ("200 to 600 ms service", 0.2)):
-        with service(LATENCY, spread) as (url, _):
-            deferring, working = _run(by_procrastinate, url)
+    yield from _compare("400 ms service", spread=0)
+
+
+def with_uneven_answers() -> Iterator[Result]:
+    """A real service's answers don't all take the same time, and so come in smaller batches."""
+    yield from _compare("200 to 600 ms service", spread=0.2)
+
+
+def _compare(label: str, spread: float) -> Iterator[Result]:
+    """They take turns, so that a change in the machine's speed meets all of them."""
+    rounds = []
+    with service(LATENCY, spread) as (url, _):
+        for _ in range(ROUNDS):
             many = _run(by_handle_many, url)
-            sweep = _run(by_sweep, url, held=True)
-            floor = _run(by_bare_sql, url)
-        yield f"{label}: procrastinate, deferring and working", str(deferring)
-        yield f"{label}: `handle_many`", _against(many, deferring)
-        yield f"{label}: procrastinate, working", str(working)
-        yield f"{label}: an uncapped sweep", _against(sweep, working)
-        yield f"{label}: bare SQL", str(floor)
+            theirs = _run(by_procrastinate, url)
+            rounds.append((many, *theirs, _run(by_sweep, url, held=True)))
+        floor = _run(by_bare_sql, url)
+    many, deferring, working, sweep = map(_mean, zip(*rounds, strict=True))
+    yield f"{label}: procrastinate, deferring and working", str(deferring)
+    yield f"{label}: `handle_many`", _against(many, deferring)
+    yield f"{label}: procrastinate, working", str(working)
+    yield f"{label}: an uncapped sweep", _against(sweep, working)
+    yield f"{label}: bare SQL", str(floor)
+
+
+def _mean(costs: Sequence[Cost]) -> Cost:
+    return Cost(fmean(cost.seconds for cost in costs), fmean(cost.cpu for cost in costs))
 
 
 def _run(contender: Callable[[str, str], object], url: str, *, held: bool = False):
