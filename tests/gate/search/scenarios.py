@@ -151,20 +151,23 @@ WIDE = {
     ),
     "slow answers and faults": _scenario(
         ALONE,
-        (*VERDICTS, GRAVER, SERVER_ERROR),
+        (*VERDICTS, SERVER_ERROR),
         "SLOW LOST CLOCK CALLBACK_FAILS",
+    ),
+    "slow answers and withdrawals": _scenario(
+        ALONE,
+        (CREDIT, REVIEW, GRAVER),
+        "SLOW CLOCK PAUSE",
         actions=(*USUAL_ACTIONS, ("withdraw", None)),
     ),
     "slow answers and hand postings": _scenario(ALONE, VERDICTS, "SLOW BY_HAND ADOPT CONFLICT"),
     "twins in review": _scenario(SAME, VERDICTS, "LOST REDELIVERY CONFLICT"),
     "twins between two approvals": _scenario(SAME, FINAL_VERDICTS, "LOST CONFLICT PAUSE"),
     "twins and slow reviews": _scenario(SAME, VERDICTS, "SLOW"),
-    "twins adopted and posted": _scenario(
-        SAME, FINAL_VERDICTS, "ADOPT BY_HAND REDELIVERY CONFLICT"
-    ),
+    "twins adopted and posted": _scenario(SAME, FINAL_VERDICTS, "ADOPT BY_HAND REDELIVERY"),
     "another index, in review": _scenario(REINDEXED, VERDICTS, "LOST REDELIVERY"),
     "another index, posted": _scenario(REINDEXED, FINAL_VERDICTS, "ADOPT BY_HAND"),
     "two equal payments in review": _scenario(PAID_TWICE, VERDICTS, "BY_HAND"),
     "three refs and lost answers": _scenario(THRICE, FINAL_VERDICTS, "LOST"),
-    "three refs, one with no index": _scenario(ONE_WITH_NO_INDEX, FINAL_VERDICTS),
+    "three refs, one with no index": _scenario(ONE_WITH_NO_INDEX, FINAL_VERDICTS, "LOST"),
 }

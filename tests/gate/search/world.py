@@ -258,8 +258,8 @@ class World:
             approved = state.truths[ref].approved
             two_people = who == "bob" and approved == (action.removeprefix("bulk "), pool)
             kind = FAULT if two_people else NO_FAULT
-            if action != "reject" or self._is_refused(state, ref):
-                kind |= WAY_ON  # To reject good money is no way to unblock it.
+            if self._is_a_way_on(state, ref, action):
+                kind |= WAY_ON
             after = _judged(self._acted, state, ref, action, pool, two_people, result)
             yield (ref, f"gets {who}'s", action, pool and f"to {pool}"), kind, after
 
@@ -393,8 +393,12 @@ class World:
     def _of_transfer(self, state, ref):
         return [state.truths[other] for other in (ref, *self.scenario.aliases(ref))]
 
-    def _is_refused(self, state, ref):
-        return any(other.refused for other in self._of_transfer(state, ref))
+    def _is_a_way_on(self, state, ref, action):
+        """To reject good money, or to void its only ref, is no way to unblock it."""
+        if action == "reject":
+            return any(other.refused for other in self._of_transfer(state, ref))
+        cases = self.gate.cases(state.gate)
+        return action != "void" or any(cases[other] for other in self.scenario.aliases(ref))
 
     def _same_money(self, state, ref):
         """The gate can't answer for a ref that it has never been given."""
