@@ -3,9 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._strict_json.*' \
-	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*'
-# These change no result: a shortcut's bound, and filler that the next line deletes.
-EQUIVALENT = x__too_deep__mutmut_(6|18|20): survived
+	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*' \
+	'foreshock.gate._rules.*' 'foreshock.gate._transfers.*'
+# These change no result. A shortcut's bound, and filler that the next line deletes:
+EQUIVALENT = x__too_deep__mutmut_(6|18|20)
+# A value that is overwritten, and filler that is no JSON either way:
+EQUIVALENT += x_acted__mutmut_43 x__proves_a_verdict__mutmut_5
+# The arm of a `match` that no action reaches:
+EQUIVALENT += x__carried_out__mutmut_(23|127)
+# An argument that makes no difference in that call:
+EQUIVALENT += x_received__mutmut_6 x__answered__mutmut_(26|50) x__asked_afresh__mutmut_14 \
+	x__only_kept__mutmut_37
 
 QUICK = 1
 TOO_OLD = foreshock needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13
@@ -50,7 +58,7 @@ mutants: $(VENV)/.test $(VENV)/.mutants
 	$(BIN)/mutmut run $(MUTATED) > $(VENV)/mutmut.log
 	@$(BIN)/mutmut results --all true | grep -v 'not checked' > mutants/results
 	@grep -c ': killed' mutants/results | sed 's/$$/ mutants killed/'
-	@! grep -vE ': killed|$(EQUIVALENT)' mutants/results
+	@! grep -vE -e ': killed' $(EQUIVALENT:%=-e '%: survived') mutants/results
 
 # Where atheris has no wheel, as on Arm, it builds with clang and libFuzzer.
 fuzz: $(VENV)/.test $(VENV)/.fuzz

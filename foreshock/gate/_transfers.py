@@ -14,7 +14,7 @@ from ._row import Transfer
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]+)", re.IGNORECASE)
 _BECH32 = re.compile(r"[a-z_]+1[02-9ac-hj-np-z]{6,}", re.IGNORECASE | re.ASCII)
-_BASE64_HASH = re.compile(r"[A-Za-z0-9+/_-]{43}=?")
+_BASE64_HASH = re.compile(r"([A-Za-z0-9+/_-]{43})=?")
 
 # For each column, the values that it may have. `(None,)` asks for NULL.
 Probe = dict[str, tuple[str | int | None, ...]]
@@ -81,12 +81,12 @@ def _spellings(text: str) -> list[str]:
     digits = _HEX.fullmatch(text)
     if digits and len(digits[1]) == 64:
         raw = bytes.fromhex(digits[1])
-    elif not digits and _BASE64_HASH.fullmatch(text):
-        raw = base64.urlsafe_b64decode(text[:43] + "=")
+    elif not digits and (letters := _BASE64_HASH.fullmatch(text)):
+        raw = base64.urlsafe_b64decode(letters[1] + "=")
     else:
         return [text]
     padded = [base64.b64encode(raw).decode(), base64.urlsafe_b64encode(raw).decode()]
-    encodings = padded + [each.rstrip("=") for each in padded]
+    encodings = padded + [each.removesuffix("=") for each in padded]
     if not digits and text not in encodings:
         return [text]  # It only looks like base64, as a hash in base58 can.
     return [raw.hex(), *encodings]

@@ -184,7 +184,7 @@ def options(
     for action in Action:
         names = [name for was, name, _ in waiting if was == action]
         found[action.value] = Option(
-            refusal=refusal(row, action, twins) or _repeats(operator or "", names),
+            refusal=refusal(row, action, twins) or _repeats(operator, names),
             people=_people(row, action, policy),
             confirms=action is Action.RELEASE and not steps.is_recent(row, now, policy),
         )
@@ -247,8 +247,8 @@ def _people(row: Row, action: Action, policy: Policy) -> int:
     return policy.approvals if people is ALL else 1
 
 
-def _repeats(operator: str, approvers: list[str]) -> str | None:
-    if _person(operator) in map(_person, approvers):
+def _repeats(operator: str | None, approvers: list[str]) -> str | None:
+    if operator is not None and _person(operator) in map(_person, approvers):
         return f"{operator!r} has approved this already: it takes someone else"
     return None
 

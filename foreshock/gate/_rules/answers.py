@@ -107,7 +107,7 @@ def _noted(row: Row, decision: Decision) -> Row:
     if decision.verdict is Verdict.REJECT:
         named = row.service_named_pool or decision.pool is not None
         row = attrs.evolve(row, answer=Answer.REJECT, service_named_pool=named)
-    if _is_verdict(decision) and row.approvals != "[]":
+    if _is_verdict(decision):
         row = attrs.evolve(row, approvals="[]")  # People approved without having seen this.
     return row
 

@@ -228,10 +228,12 @@ def test_a_requeued_rejection_is_routed_and_not_screened():
     assert new == moved(parked, hold_kind=HoldKind.UNROUTED, due_at=NOW, is_taken_over=True)
 
 
-def test_a_rescreen_starts_a_new_round_and_ends_the_doubt():
-    row = approved(evolve(DUPLICATE, was_undated=True), "rescreen", "ann")
+@pytest.mark.parametrize(("case", "reviewed_at"), [(DUPLICATE, NOW), (VOID, None)])
+def test_a_rescreen_starts_a_new_round_and_ends_a_doubt_or_a_void(case, reviewed_at):
+    row = approved(evolve(case, was_undated=True, failing_since=NOW), "rescreen", "ann")
 
-    new = moved(DUPLICATE, **AS_UNDECIDED, **NEXT_ROUND, **REVIEWED, duplicate_of=None)
+    due = moved(case, **AS_UNDECIDED, **NEXT_ROUND, duplicate_of=None)
+    new = evolve(due, reviewed_at=reviewed_at, is_taken_over=True)
     assert bob("rescreen", row) == Change(row, new, (("rescreen", BOTH),))
 
 

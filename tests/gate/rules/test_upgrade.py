@@ -85,7 +85,7 @@ def test_which_twins_put_a_case_in_doubt(case, twin, is_earlier, waits_as):
     assert among_twins(upgraded(case), twins, NOW)[0].hold_kind == waits_as
 
 
-def test_a_replayed_401_is_about_the_client_and_no_answer():
+def test_a_replayed_401_is_about_the_key_and_is_no_answer():
     alert = attrs.evolve(DUE, next_step="ALERT", cause="HTTP_401")
     record = {"next_step": "ALERT", "status_code": 401, "replayed": True}
 
