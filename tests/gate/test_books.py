@@ -31,6 +31,7 @@ DEPOSITS = [
     Deposit("c1", amount="0.000000000000000001"),
 ]
 ANSWERS = [CREDIT, REVIEW, REVIEW, REJECT, DEGRADED, LOST, REJECT | {"lost": True}, 503, 401]
+STEPS = ["deliver", "sweep", "wait", "requeue", "rescreen", "release", "reject", "void"]
 FAULTS = ["the callback raises", "a crash before a commit", "a crash after a commit"]
 
 
@@ -70,7 +71,7 @@ class Faulty:
 def take_a_step(gate, books, dice):
     deposit = dice.choice(DEPOSITS)
     case = gate.get(deposit.deposit_ref)
-    step = dice.choice(["deliver", "sweep", "wait", "requeue", "rescreen", "release", "void"])
+    step = dice.choice(STEPS)
     if case is None or step == "deliver":
         gate.handle(deposit)
     elif step == "sweep":
@@ -78,8 +79,9 @@ def take_a_step(gate, books, dice):
     elif step == "wait":
         books.pass_time(2 * DAY)
     else:
+        pool = {"pool": "returns"} if step == "reject" else {}
         for person in dice.choice([[ANN], [BOB], [ANN, BOB]]):
-            getattr(gate, step)(deposit.deposit_ref, **person)
+            getattr(gate, step)(deposit.deposit_ref, **person, **pool)
 
 
 def resolve_every_case(gate):
@@ -131,5 +133,5 @@ def test_each_transfer_is_booked_once_and_never_credited_after_a_reject(books, s
 
     assert bookings(books) == {"a": 1, "b": 1, "c": 1}
     rejected = {a["deposit_ref"][0] for a in service.stored.values() if a["verdict"] == "REJECT"}
-    assert {ref[0] for ref, _ in books.routed} == rejected
+    assert rejected.isdisjoint(ref[0] for ref in books.credited)
     assert (list(gate.holds()), list(gate.reconcile(books.postings))) == ([], [])

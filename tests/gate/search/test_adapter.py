@@ -100,7 +100,7 @@ class Both:
                 act(DEPOSITS[ref].deposit_ref, operator=who, reason="why", **arguments)
             entries = tuple(self.entries)
             result = self.adapter.act(self.state, ref, action, pool, who, entries, False)
-            if self._take(ref, result) and action == "reject":
+            if self._take(ref, result) and "reject" in result.events:
                 self._route(ref)
 
     def _ask(self, ref, claim):
