@@ -141,7 +141,7 @@ def _following(everything: Cases, query: Query) -> models.Q:
     rank, id = map(int, query.after.split("-"))
     if not query.only_open:
         return models.Q(id__lt=id)
-    received_at = models.Subquery(everything.filter(id=id).values("received_at"))
+    received_at = models.Subquery(everything.filter(id=id).values("received_at")[:1])
     return (
         models.Q(rank__gt=rank)
         | models.Q(rank=rank, received_at__gt=received_at)
