@@ -115,13 +115,20 @@ class Pool:
 
     def drop_idle(self) -> None:
         with self._lock:
-            while self._idle:
-                lane = self._idle.pop()
-                lane.retire()
+            try:
+                self._retire_idle()
+            except BaseException:
+                self._retire_idle()  # A signal handler raised half-way.
+                raise
 
     def close(self) -> None:
         self._closed = True
         self.drop_idle()
+
+    def _retire_idle(self) -> None:
+        for lane in self._idle:
+            lane.retire()
+        self._idle.clear()
 
     def _dispatch(self) -> None:
         while self._waiting and self._idle:

@@ -12,7 +12,7 @@ import threading
 import pytest
 
 import foreshock
-from foreshock import Deposit
+from foreshock import Client, Deposit
 from foreshock._http import pool
 from tests.client.calls import CREDITED, REJECTED, within
 from tests.support import KEY, eventually, row
@@ -86,3 +86,17 @@ def test_the_client_works_after_a_signal_at_each_line(
 
     assert number > 100, "the trace saw the call"
     eventually(lambda: not service.open)
+
+
+def test_no_lane_is_lost_to_a_signal_while_idle_ones_are_dropped(service, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_LANES", 1)
+    for number in itertools.count():
+        with Client(service.url, KEY, timeout=10) as client:
+            client.decide(GOOD)
+            with contextlib.suppress(Signal), signal_at_line(number) as struck:
+                client._lanes.pool.drop_idle()  # As a call does after a timeout.
+            assert row(client.decide(GOOD)) == CREDITED, struck
+        if not struck:
+            break
+
+    assert number > 10, "the trace saw the lane retire"
