@@ -15,6 +15,9 @@ EQUIVALENT += x__carried_out__mutmut_(23|127)
 EQUIVALENT += x_received__mutmut_6 x__answered__mutmut_(26|50) x__asked_afresh__mutmut_14 \
 	x__only_kept__mutmut_37
 
+# The tests start hundreds of interpreters, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 QUICK = 1
 TOO_OLD = foreshock needs Python 3.11 or later. Name one, as in: make PYTHON=python3.13
 

@@ -50,6 +50,15 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(f"Skipped {count}: {reason.removeprefix('Skipped: ')}")
 
 
+@pytest.fixture(autouse=True)
+def unmeasured_subprocesses(request):
+    """Coverage doubles the time of a program's imports, and only the client's tests need it."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.nodeid.startswith("tests/client/"):
+            patch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+        yield
+
+
 @pytest.fixture
 def sandbox():
     with Sandbox() as running:

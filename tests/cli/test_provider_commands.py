@@ -5,6 +5,8 @@ import pytest
 from tests.support import run_python
 from tests.support.provider import TOKEN, gist, on_sqlite_only
 
+pytestmark = pytest.mark.slow
+
 
 @on_sqlite_only
 def test_conformance_exits_0_only_if_all_nine_pass(foreshock, providers, monkeypatch):
@@ -59,7 +61,6 @@ def test_serve_needs_a_token_and_an_existing_store(foreshock, service, tmp_path,
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 def test_an_operator_lists_and_resolves_each_unknown_key_once(foreshock, providers):
     def executions(*args):
         return foreshock("executions", "--database", providers.database_url, *args)

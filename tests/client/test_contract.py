@@ -69,6 +69,7 @@ def test_every_request_that_the_sdk_can_send_validates(sandbox):
     check()
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_disagreement_with_the_sandbox(sandbox, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "run", ROOT / "api/openapi.yaml"]
     command += ["--url", sandbox.url, "--header", f"Authorization: Bearer {sandbox.api_key}"]

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.docs import blocks
 
 PAGE = "docs/django.md"
@@ -29,6 +31,7 @@ def test_the_view_credits_once_and_refuses_what_is_invalid(transactional_db):
 """
 
 
+@pytest.mark.slow
 def test_the_page_makes_a_working_project(tmp_path, run_console_blocks):
     def python(*arguments):
         command = [sys.executable, "-m", *arguments]

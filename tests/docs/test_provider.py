@@ -1,6 +1,7 @@
 import re
 from contextlib import ExitStack
 
+import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -42,6 +43,7 @@ def test_autogenerate_leaves_the_providers_tables_alone_and_sees_the_gates(datab
     assert "foreshock_gate_cases" in tables("add_table", include_name=env["include_name"])
 
 
+@pytest.mark.slow
 def test_the_shell_session_prints_what_it_shows(run_console_blocks):
     def with_servers(script):
         wait = "curl -s --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:%s >/dev/null\n"

@@ -6,6 +6,8 @@ import pytest
 from foreshock.gate import Gate
 from tests.gate.books import SQLAlchemyBooks
 
+pytestmark = pytest.mark.slow
+
 
 class Ledger:
     """The gate over books with no unique constraint, so that it alone must credit once."""
@@ -37,9 +39,6 @@ class Ledger:
         self.gate = Gate(self.client, books.store, **books.callbacks)
 
 
-@pytest.mark.parametrize(
-    "database_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
-)
 def test_the_gate_passes_the_whole_drill(foreshock_drill, database_url):
     with closing(Ledger(foreshock_drill.client(), database_url)) as ledger:
         # No `sweep` hook, as the drill cannot move the database's clock.

@@ -321,6 +321,7 @@ def test_health_checks_carry_no_credential(sandbox):
         assert caller.live() is False
 
 
+@pytest.mark.slow
 def test_a_caller_that_follows_the_advice_never_pays_twice(service):
     advised = set()
 

@@ -58,6 +58,7 @@ def test_the_plain_ledger_passes(foreshock_drill):
     assert next(iter(ledger.rows.values())).deposit == foreshock_drill.deposit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "play"), [(k, p) for k, plays in SHAPES.items() for p in plays])
 def test_a_right_shape_passes_where_it_is_most_at_risk(kind, play):
     assert passes(kind, play)

@@ -233,6 +233,7 @@ def test_a_response_that_is_read_in_a_forked_child_does_not_count(monkeypatch):
     assert "forked" in decision.detail
 
 
+@pytest.mark.slow
 def test_a_thousand_timeouts_leave_no_thread_or_socket():
     source = """
         import os, sys, threading, time

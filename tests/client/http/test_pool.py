@@ -44,6 +44,7 @@ def test_a_burst_of_more_calls_than_lanes_is_credited(service):
     assert Counter(rows(offer(service.url, deposits(600), gap=0, timeout=30))) == {CREDITED: 600}
 
 
+@pytest.mark.slow
 def test_under_lasting_overload_calls_still_get_answers(service, limit_threads):
     service.answer = taking(0.5)
     limit_threads(4)  # Room for 8 calls a second, and 16 come.

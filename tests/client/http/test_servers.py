@@ -20,6 +20,8 @@ from tests.client.service import Service, anonymous, echoing, pem_of, taking, ve
 from tests.support import ROOT, eventually, require
 from tests.support.wire import tls_pair
 
+pytestmark = pytest.mark.slow
+
 APP = "tests.client.wsgi_app:application"
 UWSGI = f"uwsgi --master --need-app --processes 4 --http-socket fd://{{fd}} --module {APP}"
 GUNICORN = f"gunicorn --preload --workers 4 --bind fd://{{fd}} {APP}"
@@ -93,7 +95,7 @@ def worker_of(ref):
     return ref.partition("@")[2]
 
 
-@pytest.mark.parametrize("answer", [echoing, pytest.param(anonymous, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("answer", [echoing, anonymous])
 @pytest.mark.parametrize(("command", "settings"), DEPLOYMENTS.values(), ids=DEPLOYMENTS)
 def test_each_worker_gets_its_own_verdicts_on_its_own_connections(
     deploy, command, settings, answer

@@ -61,7 +61,9 @@ def signal_at_line(number):
         gc.enable()
 
 
-@pytest.mark.parametrize("call", ["starts a lane", "reuses a lane", "times out"])
+@pytest.mark.parametrize(
+    "call", ["starts a lane", "reuses a lane", pytest.param("times out", marks=pytest.mark.slow)]
+)
 def test_the_client_works_after_a_signal_at_each_line(
     service, either_client, quiet, monkeypatch, call
 ):
@@ -100,3 +102,16 @@ def test_no_lane_is_lost_to_a_signal_while_idle_ones_are_dropped(service, monkey
             break
 
     assert number > 10, "the trace saw the lane retire"
+
+
+def test_a_signal_while_idle_lanes_are_dropped_reaches_the_caller(service, monkeypatch):
+    def interrupted(lane):
+        monkeypatch.undo()
+        raise Signal
+
+    with Client(service.url, KEY, timeout=10) as client:
+        client.decide(GOOD)
+        monkeypatch.setattr(pool._Lane, "retire", interrupted)
+        with pytest.raises(Signal):
+            client.close()
+        eventually(lambda: not service.open)

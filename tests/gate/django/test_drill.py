@@ -5,11 +5,9 @@ import pytest
 from foreshock.gate.django import DjangoStore
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "alias",
-    ["default", pytest.param("postgres", marks=pytest.mark.slow)],
-    ids=["sqlite", "postgres"],
-    indirect=True,
+    "alias", ["default", "postgres"], ids=["sqlite", "postgres"], indirect=True
 )
 def test_the_gate_passes_the_whole_drill(foreshock_drill, books, make_gate, alias):
     def amounts(deposit):

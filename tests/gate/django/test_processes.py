@@ -12,6 +12,8 @@ from tests.gate.service import CREDIT, LONG, deposit
 from tests.gate.test_processes import HOUR, hold, running
 from tests.support import ROOT, eventually, run_python
 
+pytestmark = pytest.mark.slow
+
 MANAGE = sys.executable, "-m", "tests.gate.django.app"
 WORKER = """
 import sys
@@ -82,7 +84,6 @@ def test_times_are_utc_in_a_project_without_time_zones(url, gate, service):
     assert began < received < datetime.now(UTC)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("url", ["postgres_cluster"], indirect=True)
 def test_sweep_forever_outlives_a_restart(url, books, service, postgres_cluster):
     hold("before", books, service)

@@ -140,6 +140,7 @@ class Both:
         return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_adapter_does_what_the_gate_does(books, make_gate, seed):
     dice = random.Random(seed)
