@@ -262,9 +262,15 @@ def await_a_takeover(engine, workers):
     frozen_at = workers.shared.frozen_at
     wait_until(lambda: frozen_at.value < 0)
     ref = deposit(frozen_at.value).deposit_ref
+    # Thousands of older holds would go first, and keep the worker frozen for minutes.
+    jump = "UPDATE foreshock_gate_cases SET due_at = 0 WHERE id IN (SELECT id FROM "
+    jump += "foreshock_gate_cases WHERE deposit_ref = %s AND due_at <= extract(epoch FROM now()) "
+    jump += "FOR UPDATE SKIP LOCKED)"
 
     def is_waiting():
         hurry(engine, [ref])
+        with engine.begin() as db:
+            db.exec_driver_sql(jump, (ref,))
         return ref in scheduled(engine)
 
     wait_until(is_waiting)
