@@ -41,9 +41,6 @@ class Session(Protocol):
     def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Sequence[Any]]:
         """Run a statement, and return all its rows."""
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        """Run a statement that returns nothing, once for each list of values."""
-
     def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
         """Run a query that takes its order from an index, whatever the statistics say.
 

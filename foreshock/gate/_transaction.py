@@ -188,10 +188,7 @@ class Transaction:
             self._insert(append, event, events)
 
     def _insert(self, into: str, marks: str, rows: Sequence[Sequence[object]]) -> None:
-        """Insert many rows with each statement.
-
-        psycopg would send `run_many` as a pipeline, and no timeout ends a worker frozen inside one.
-        """
+        """Insert many rows with each statement."""
         for start in range(0, len(rows), _ROWS_PER_INSERT):
             some = rows[start : start + _ROWS_PER_INSERT]
             sql = f"{into} VALUES {', '.join([marks] * len(some))}"
@@ -358,12 +355,9 @@ class Transaction:
             return self.session.run(sql, values)
 
     def _run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        plain = [_plain(row) for row in rows]
-        if len(plain) == 1:
-            self._run(sql, plain[0])
-        elif plain:
-            with _naming_the_encoding():
-                self.session.run_many(sql, plain)
+        # psycopg sends `executemany` as a pipeline, and no timeout ends a worker frozen inside one.
+        for row in rows:
+            self._run(sql, _plain(row))
 
 
 @contextmanager

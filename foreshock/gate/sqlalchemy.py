@@ -168,9 +168,6 @@ class _Session:
         result = self.db.exec_driver_sql(self._marked(sql), tuple(values))
         return result.all() if result.returns_rows else []
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        self.db.exec_driver_sql(self._marked(sql), [tuple(row) for row in rows])
-
     def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
         if self.is_postgres:
             self.run("SET LOCAL enable_sort = off")

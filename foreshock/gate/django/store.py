@@ -132,10 +132,6 @@ class _Session:
             cursor.execute(sql.replace("?", "%s"), values)
             return cursor.fetchall() if cursor.description else []
 
-    def run_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self._connection.cursor() as cursor:
-            cursor.executemany(sql.replace("?", "%s"), rows)
-
     def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
         if not self.is_postgres:
             return self.run(sql, values)

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import CREDIT, LONG, REVIEW, UnhurriedGate, deposit, standing
+from tests.gate.service import ANN, CREDIT, LONG, REVIEW, UnhurriedGate, deposit, standing
 from tests.support import eventually
 from tests.support.postgres import sql
 from tests.support.relay import Relay
@@ -278,6 +279,29 @@ def test_a_worker_that_is_lost_before_its_commit_is_taken_over_and_blocks_no_cre
 
     assert lost.result().state == "CREDITED"
     assert (books.credited, books.query("SELECT * FROM accounts")) == (["a", "b"], [(2,)])
+
+
+def test_a_write_of_many_cases_is_idle_wherever_its_worker_could_freeze(
+    gate, backlog, other, monkeypatch
+):
+    """Only an idle transaction times out, and one inside a driver's pipeline is never idle."""
+
+    def wait_and_look(connection, *arguments, **options):
+        result = wait(connection, *arguments, **options)
+        if connection is not watcher:
+            query = "SELECT state FROM pg_stat_activity WHERE datname = current_database() "
+            query += "AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            states.update(state for (state,) in watcher.execute(query))
+            watcher.rollback()
+        return result
+
+    backlog(3)
+    wait, watcher, states = psycopg.Connection.wait, other.connection.dbapi_connection, set()
+    with monkeypatch.context() as patch:
+        patch.setattr(psycopg.Connection, "wait", wait_and_look)
+        assert gate.requeue(cause="SERVER_ERROR", **ANN) == 3
+
+    assert states == {"idle", "idle in transaction"}
 
 
 @pytest.mark.slow
