@@ -152,12 +152,12 @@ def _check_base_url(value: str, *, proxied: bool) -> httpx.URL:
         raise BadValue("base_url", "must not hold credentials: pass the key on its own")
     if "?" in value or "#" in value:
         raise BadValue("base_url", "must not have a query or a fragment")
-    if url.scheme == "http" and (proxied or not _is_loopback(url.host)):
+    if url.scheme == "http" and (proxied or not is_loopback(url.host)):
         raise BadValue("base_url", "must use https: http is only for loopback, with no proxy")
     return url
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -94,7 +94,7 @@ def _unstored(deposit: Deposit) -> Row:
 def _lock_keys(rows: Sequence[Row]) -> tuple[str, ...]:
     """Lock each ref and each hash, since a case that doesn't exist yet has no row to lock."""
     refs = [_transfers.text_key(row.deposit_ref) for row in rows]
-    return (*refs, *(key for row in rows for key in _twins.hash_keys(row)[:1]))
+    return (*refs, *(key for row in rows for key in _twins.transfer_lock(row)))
 
 
 def _delivered_again(tx: Transaction, row: Row, request: str, now: float) -> Change:

@@ -59,7 +59,7 @@ class Operators:
 
         # As a write, so that the service is checked before a release too.
         with self.writer.transaction() as (tx, _):
-            keys = _transfer_lock(get_or_raise(tx, ref))
+            keys = _twins.transfer_lock(get_or_raise(tx, ref))
         books = verb == Action.RELEASE
         return self.writer.write(plan, ref=ref, keys=keys, books=books, raises=True)[0]
 
@@ -98,7 +98,8 @@ class Operators:
         for row in _reports.open_cases(self.writer.store, selection):
             ref = row.deposit_ref
             plan = functools.partial(self._rescreen_one, ref, request)
-            count += len(self.writer.write(plan, ref=ref, keys=_transfer_lock(row), notifies=False))
+            keys = _twins.transfer_lock(row)
+            count += len(self.writer.write(plan, ref=ref, keys=keys, notifies=False))
         return count
 
     def _rescreen_one(
@@ -110,8 +111,3 @@ class Operators:
         if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
             return []
         return [actions.acted(row, Action.RESCREEN, request, twins, opened.now, self.policy)]
-
-
-def _transfer_lock(row: Row) -> tuple[str, ...]:
-    """Two twins must not both come to stand because each sees the other in doubt."""
-    return _twins.hash_keys(row)[:1]

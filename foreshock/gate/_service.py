@@ -1,10 +1,10 @@
 """A database has one service, so a shell that points at the sandbox can't credit real holds."""
 
-import ipaddress
 import json
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from .._http.endpoint import is_loopback
 from ._transaction import Opened
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -43,14 +43,7 @@ class ServiceCheck:
 def _identity(url: str) -> tuple[object, ...]:
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
-    if _is_loopback(host):
+    if is_loopback(host):
         return ("loopback",)
     port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
     return parts.scheme, host, port, parts.path.rstrip("/")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator, Iterator
 from .._decision import Decision
 from .._seams import outside_the_circuit_breaker
 from ._batch import LONGEST_WAIT, Batch, Result
+from ._reports import reading
 from ._row import HoldKind, Row
 from ._rules import answers
 from ._rules.answers import Claim
 from ._screening import Screener
-from ._transaction import Transaction
 
 # Turns that were missed in the last so many seconds are claimed together. That keeps the pace on a
 # slow database, and is short enough that no burst follows a stall.
@@ -77,8 +77,8 @@ class Sweep:
         began = self._screener.begin_sweep()
         if not self._early:
             return lambda limit: self._screener.claim_due(began, limit)
-        with self._screener.writer.store.transaction("read") as session:
-            refs = Transaction(session).scheduled()[::-1]
+        with reading(self._screener.writer.store) as tx:
+            refs = tx.scheduled()[::-1]
 
         def claim_next(limit: int) -> tuple[list[Claim], bool]:
             claim = self._screener.claim(refs.pop()) if refs else None

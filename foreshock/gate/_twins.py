@@ -13,8 +13,16 @@ FEW = 8  # Up to so many cases of one hash are simply read. Beyond that, the ind
 
 
 def hash_keys(row: Row) -> tuple[str, ...]:
-    """Return the key of each spelling of the case's hash. The first is the one to lock."""
+    """Return the key of each spelling of the case's hash."""
     return _transfers.tx_keys(json.loads(row.request).get("tx_hash"))
+
+
+def transfer_lock(row: Row) -> tuple[str, ...]:
+    """Return the one key, if any, that a case and all its twins lock.
+
+    Two twins must not both come to stand because each misses the other, or sees it in doubt.
+    """
+    return hash_keys(row)[:1]
 
 
 def twins(tx: Transaction, row: Row) -> list[Twin]:

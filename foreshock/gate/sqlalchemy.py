@@ -165,7 +165,8 @@ class _Session:
         self.schema_prefix = f"{quote(schema)}." if schema else ""
 
     def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Sequence[Any]]:
-        result = self.db.exec_driver_sql(self._marked(sql), tuple(values))
+        marked = sql.replace("?", "%s") if self.is_postgres else sql
+        result = self.db.exec_driver_sql(marked, tuple(values))
         return result.all() if result.returns_rows else []
 
     def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
@@ -175,9 +176,6 @@ class _Session:
 
     def guarded(self) -> AbstractContextManager[Activity]:
         return _guards.guarding(self.db)
-
-    def _marked(self, sql: str) -> str:
-        return sql.replace("?", "%s") if self.is_postgres else sql
 
 
 def _check_database(dialect: sa.Dialect) -> None:
