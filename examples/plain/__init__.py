@@ -1,4 +1,4 @@
-"""A ledger on `decide()` and sqlite3 alone. docs/plain.md says what it leaves to the gate."""
+"""A ledger on `decide()` and sqlite3 alone. docs/guide.md says what it leaves to the gate."""
 
 from .ledger import Ledger
 

@@ -31,7 +31,7 @@ from ._writer import CaseWriter, Patience
 _NEEDS_POSTED = (
     "Gate needs posted=, which reads each booking back. Write posted(db, deposit) to return the "
     "gross amount of each entry that your books have under deposit.deposit_ref: "
-    "see docs/upgrading.md"
+    "see docs/gate/upgrading.md"
 )
 
 

@@ -17,7 +17,7 @@ from tests.support.docs import PAGES, blocks
 def files_that_run(page, language):
     """The test files that take a page's examples in one language."""
     found = []
-    for path in sorted(ROOT.glob("tests/docs/test_*.py")):
+    for path in sorted(ROOT.glob("tests/docs/**/test_*.py")):
         source = re.sub(r"\(\s+", "(", path.read_text())
         takers = [f'run_{language}_blocks("{page}"', f'blocks("{page}", "{language}")']
         if f'PAGE = "{page}"' in source:
@@ -83,7 +83,7 @@ def test_the_reference_has_every_public_name_and_field():
 def test_operations_covers_each_cause_and_next_step():
     members = [*foreshock.Cause, *foreshock.NextStep]
     assert [
-        member for member in members if f"\n| `{member}` |" not in PAGES["docs/operations.md"]
+        member for member in members if f"\n| `{member}` |" not in PAGES["docs/gate/runbook.md"]
     ] == []
 
 

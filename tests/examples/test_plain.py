@@ -52,7 +52,7 @@ def test_the_guides_statement_brings_back_alerts_and_nothing_else(ledger, sandbo
         sandbox.play(name)
         ledger.handle(each)
 
-    (statement,) = blocks("docs/plain.md", "sql")
+    (statement,) = blocks("docs/guide.md", "sql")
     with ledger.transaction() as db:
         db.execute(statement)
     ledger.sweep()

@@ -11,7 +11,8 @@ import pytest
 from tests.support import FORESHOCK, ROOT
 
 PAGES = {
-    str(p.relative_to(ROOT)): p.read_text() for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    str(p.relative_to(ROOT)): p.read_text()
+    for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 }
 
 

@@ -11,7 +11,7 @@ from foreshock.gate._rules import actions
 from foreshock.gate._rules.steps import Policy
 from tests.support.docs import PAGES, blocks
 
-PAGE = "docs/gate.md"
+PAGE = "docs/gate/reference.md"
 POLICY = Policy(approvals=2, lease=60, max_verdict_age=100, routes=True)
 ENDS = {"HELD": "DUE", "[*]": "CREDITED"}  # Where the group of held states is entered and left.
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.docs import blocks
 
-PAGE = "docs/django.md"
+PAGE = "docs/gate/django.md"
 
 INTAKE = """
 import pytest

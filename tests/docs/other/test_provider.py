@@ -24,13 +24,13 @@ def test_it():
 
 def test_the_examples_run(run_python_blocks, monkeypatch):
     monkeypatch.setenv("FIRST_START", "yes")
-    run_python_blocks("docs/provider.md", BEFORE, AFTER)
+    run_python_blocks("docs/other/provider.md", BEFORE, AFTER)
 
 
 def test_autogenerate_leaves_the_providers_tables_alone_and_sees_the_gates(database_url):
     Store(database_url, create=True).close()
     env = {}
-    exec(blocks("docs/provider.md", "python")[-1], env)
+    exec(blocks("docs/other/provider.md", "python")[-1], env)
 
     def tables(change, **options):
         with sa.create_engine(database_url, poolclass=sa.NullPool).connect() as db:
@@ -47,11 +47,11 @@ def test_autogenerate_leaves_the_providers_tables_alone_and_sees_the_gates(datab
 def test_the_shell_session_prints_what_it_shows(run_console_blocks):
     def with_servers(script):
         wait = "curl -s --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:%s >/dev/null\n"
-        servers = blocks("docs/provider.md", "sh")[0].replace(" &\n", " >/dev/null 2>&1 &\n")
+        servers = blocks("docs/other/provider.md", "sh")[0].replace(" &\n", " >/dev/null 2>&1 &\n")
         script = f"trap 'kill $(jobs -p); wait' EXIT\n{servers}{wait % 8080}{wait % 8000}{script}"
         for port in ("8080", "8000"):
             script = re.sub(rf"\b{port}\b", str(ports.enter_context(reserved_port())), script)
         return script
 
     with ExitStack() as ports:
-        run_console_blocks("docs/provider.md", with_servers)
+        run_console_blocks("docs/other/provider.md", with_servers)

@@ -13,4 +13,4 @@ def test_it():
 
 
 def test_the_examples_run(run_python_blocks):
-    run_python_blocks("docs/invocations.md", BEFORE, AFTER)
+    run_python_blocks("docs/other/invocations.md", BEFORE, AFTER)

@@ -56,7 +56,7 @@ def ledger(database_url, sandbox, docs_environment, monkeypatch):
 
 
 def program(word):
-    (found,) = [block for block in blocks("docs/upgrading.md", "python") if word in block]
+    (found,) = [block for block in blocks("docs/gate/upgrading.md", "python") if word in block]
     return found
 
 

@@ -25,7 +25,7 @@ from tests.support import eventually, require
 from tests.support.docs import blocks
 from tests.support.postgres import sql
 
-PAGE = "docs/integrating.md"
+PAGE = "docs/gate/README.md"
 AFTER = """
 def test_the_task_and_the_endpoint():
     fields = {"asset": "ETH", "amount": "1", "customer_ref": "c"}

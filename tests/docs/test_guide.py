@@ -12,4 +12,4 @@ def test_the_credit():
 
 
 def test_the_example_runs(run_python_blocks):
-    run_python_blocks("docs/plain.md", BEFORE, AFTER)
+    run_python_blocks("docs/guide.md", BEFORE, AFTER)

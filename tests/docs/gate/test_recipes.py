@@ -16,7 +16,7 @@ from tests.gate.service import ANN, BOB, LONG
 from tests.support.docs import blocks
 from tests.support.postgres import sql
 
-PAGE = "docs/recipes.md"
+PAGE = "docs/gate/recipes.md"
 
 
 def deposit(ref):
@@ -27,7 +27,7 @@ def deposit(ref):
 def recipes_on(url, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", url)
     ledger = ModuleType("__main__")
-    exec(blocks("docs/integrating.md", "python")[0], vars(ledger))
+    exec(blocks("docs/gate/README.md", "python")[0], vars(ledger))
     monkeypatch.setitem(sys.modules, "myledger", ledger)
     names = {}
     exec("\n".join(blocks(PAGE, "python")), names)

@@ -18,7 +18,7 @@ from tests.gate.books import SQLAlchemyBooks
 from tests.support import run_python
 from tests.support.docs import PAGES, blocks
 
-PAGE = "docs/operations.md"
+PAGE = "docs/gate/runbook.md"
 SECTIONS = dict(part.split("\n", 1) for part in PAGES[PAGE].split("\n## ")[1:])
 MONEY = {"asset": "USDC", "amount": "250", "customer_ref": "cus_17"}
 
@@ -30,7 +30,7 @@ def ledger(docs_environment, tmp_path, monkeypatch):
     monkeypatch.setenv("FORESHOCK_GATE", "myledger:gate")
     monkeypatch.setattr(sys, "path", sys.path[:])  # The command adds to it.
     module = ModuleType("__main__")
-    exec(blocks("docs/integrating.md", "python")[0], vars(module))
+    exec(blocks("docs/gate/README.md", "python")[0], vars(module))
     monkeypatch.setitem(sys.modules, "myledger", module)
     yield module
     module.client.close()
