@@ -13,8 +13,6 @@ MAX_REF_BYTES = 2000  # An entry of a PostgreSQL index holds 2,704.
 MAX_TEXT = 10_000  # Characters in an operator's name, a reason or a pool.
 LONGEST_LEASE = 86400
 
-NOT_GIVEN: Any = object()  # Lets a missing argument get a better error than Python's own.
-
 
 def lease(value: float) -> None:
     if positive("lease", value) > LONGEST_LEASE:

@@ -28,12 +28,6 @@ from ._store import Store
 from ._sweep import Sweep
 from ._writer import CaseWriter, Patience
 
-_NEEDS_POSTED = (
-    "Gate needs posted=, which reads each booking back. Write posted(db, deposit) to return the "
-    "gross amount of each entry that your books have under deposit.deposit_ref: "
-    "see docs/gate/upgrading.md"
-)
-
 
 class Gate:
     """Credits each deposit once, and resolves each hold. Share one between threads."""
@@ -44,7 +38,7 @@ class Gate:
         store: Store,
         *,
         credit: Credit,
-        posted: Posted = _checks.NOT_GIVEN,
+        posted: Posted,
         route: Route | None = None,
         on_change: OnChange | None = None,
         approvals: int = 2,
@@ -58,10 +52,8 @@ class Gate:
 
         `credit(db, deposit)`, `posted(db, deposit)`, `route(db, deposit, pool)` and
         `on_change(db, case)` run inside the gate's transaction, and must neither commit nor roll
-        back. `posted` is required.
+        back.
         """
-        if posted is _checks.NOT_GIVEN:
-            raise TypeError(_NEEDS_POSTED)
         _checks.lease(lease)
         _checks.client(client, lease)
         _checks.store(store)
