@@ -24,12 +24,15 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      # For the runs on the newest Django and the lowest versions. python3 stays 3.11.
+      # The runner's own builds of Python need a newer C library than this container has.
+      # conda-forge's builds don't. The environment is never activated, so python3 stays 3.11.
       - id: newest
-        uses: actions/setup-python@v5
+        uses: mamba-org/setup-micromamba@v2
         with:
-          python-version: "3.14"
-          update-environment: false
+          environment-name: newest
+          create-args: python=3.14
+          init-shell: none
+          generate-run-shell: false
       - run: .ci/run
         env:
-          NEWEST_PYTHON: ${{ steps.newest.outputs.python-path }}
+          NEWEST_PYTHON: ${{ steps.newest.outputs.environment-path }}/bin/python3
