@@ -6,10 +6,10 @@ from email.utils import parsedate_to_datetime
 
 from ._decision import Cause, NextStep
 
-LONGEST_WAIT = 3600.0  # One bad Retry-After must not park a customer's money for a year.
+LONGEST_RETRY_AFTER = 3600.0  # One bad header must not hold a customer's money for a year.
 _SHORTEST_AFTER_429 = 1.0
 _FIRST_REDECIDE = 30.0
-_LAST_DOUBLING = 7  # In this round, the doubled wait passes LONGEST_WAIT.
+_LAST_DOUBLING = 7  # In this round, the doubled wait passes LONGEST_RETRY_AFTER.
 
 jitter = random.SystemRandom()  # An application's random.seed() must not align its workers.
 
@@ -19,7 +19,7 @@ def read_retry_after(value: str | None) -> float | None:
     if value is None:
         return None
     if value.isascii() and value.replace(".", "", 1).isdigit():
-        return min(float(value), LONGEST_WAIT)
+        return min(float(value), LONGEST_RETRY_AFTER)
     try:
         when = parsedate_to_datetime(value)
     except (ValueError, OverflowError):
@@ -28,7 +28,7 @@ def read_retry_after(value: str | None) -> float | None:
         when = when.replace(tzinfo=UTC)
     seconds = (when - datetime.now(UTC)).total_seconds()
     # A date in the past is more likely a wrong clock than a request to retry at once.
-    return min(seconds, LONGEST_WAIT) if seconds > 0 else None
+    return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else None
 
 
 def shortest_retry_after(step: NextStep, cause: Cause | None, round: int) -> float:
@@ -45,7 +45,7 @@ def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> f
     if step is NextStep.RETRY:
         return jitter.uniform(5.0, 6.0)
     if "BUDGET_EXHAUSTED" in codes or round >= _LAST_DOUBLING:
-        return LONGEST_WAIT * jitter.uniform(0.8, 1.0)
+        return LONGEST_RETRY_AFTER * jitter.uniform(0.8, 1.0)
     return _doubled_wait(round) * jitter.uniform(1.0, 1.2)
 
 
@@ -55,4 +55,4 @@ def after_back_off(time_left: float) -> float:
 
 
 def _doubled_wait(round: int) -> float:
-    return min(_FIRST_REDECIDE * 2.0 ** min(round, _LAST_DOUBLING), LONGEST_WAIT)
+    return min(_FIRST_REDECIDE * 2.0 ** min(round, _LAST_DOUBLING), LONGEST_RETRY_AFTER)

@@ -9,8 +9,9 @@ import math
 import attrs
 
 FAILURES_TO_OPEN = 5
-PAUSE = 1.0  # Seconds between the probes of an open circuit breaker.
-LONGEST_RATE_LIMIT = 60.0  # One bad Retry-After must not stop every other deposit for an hour.
+PAUSE_BETWEEN_PROBES = 1.0  # Seconds between the probes of an open circuit breaker.
+# One bad Retry-After must not stop every other deposit for an hour.
+LONGEST_PAUSE_AFTER_429 = 60.0
 RETRY_TOKENS = 10.0
 TOKENS_PER_200 = 0.25
 
@@ -27,7 +28,7 @@ class RateLimit:
     def extend(self, seconds: float, now: float) -> bool:
         """Wait at least that long. Return whether this began a wait."""
         began = self._until <= now
-        self._until = max(self._until, now + min(seconds, LONGEST_RATE_LIMIT))
+        self._until = max(self._until, now + min(seconds, LONGEST_PAUSE_AFTER_429))
         return began
 
 
@@ -45,7 +46,7 @@ class CircuitBreaker:
 
     def time_left(self, now: float) -> float:
         """Return the seconds until a call may go."""
-        return max(self._paused_at + PAUSE - now, 0.0) if self.is_open else 0.0
+        return max(self._paused_at + PAUSE_BETWEEN_PROBES - now, 0.0) if self.is_open else 0.0
 
     def admit(self, now: float) -> bool:
         """Return whether a call that starts `now` may be sent."""

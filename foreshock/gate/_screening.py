@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from .._backoff import LONGEST_WAIT
+from .._backoff import LONGEST_RETRY_AFTER
 from .._client import Client
 from .._decision import Decision, Verdict
 from .._deposit import Deposit
@@ -28,7 +28,7 @@ class Screener:
         """Return the time, having made due whatever a clock that stepped has stranded."""
         with self.writer.transaction() as (tx, opened):
             # The second is for a wait that another worker has set since the clock was read.
-            tx.make_due(opened.now + max(LONGEST_WAIT, self.policy.lease) + 1, opened.now)
+            tx.make_due(opened.now + max(LONGEST_RETRY_AFTER, self.policy.lease) + 1, opened.now)
         return opened.now
 
     def claim_due(self, by: float, limit: int) -> tuple[list[Claim], bool]:

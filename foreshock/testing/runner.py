@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import pytest
 
 from .._decision import NextStep
-from .._throttle import PAUSE
+from .._throttle import PAUSE_BETWEEN_PROBES
 from .hooks import Hooks, Hung, describe
 from .injector import FaultInjector, Moment, PlannedCrash
 from .oracle import Oracle
@@ -169,7 +169,7 @@ class Runner:
             if done():
                 return
         if "redrive" in self.hooks and not (tracked and tracked.may_hold):
-            time.sleep(PAUSE)
+            time.sleep(PAUSE_BETWEEN_PROBES)
             self.injector.move_clock(hours=1)
             step()
 

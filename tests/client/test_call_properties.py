@@ -103,7 +103,8 @@ def connected(route, answer):
 def test_every_verdict_was_given_for_the_request_that_got_it(
     route, echo_rate, seed, quiet, monkeypatch
 ):
-    monkeypatch.setattr("foreshock._throttle.PAUSE", 0)  # A pause would hold the rest unsent.
+    # A pause would hold the remaining calls without sending them.
+    monkeypatch.setattr("foreshock._throttle.PAUSE_BETWEEN_PROBES", 0)
     seed = f"{route} {echo_rate} {seed}"
     server = Unreliable(seed, echo_rate)
     with connected(route, server) as client, ThreadPoolExecutor(3) as threads:

@@ -21,7 +21,7 @@ def test_calls_outside_the_breaker_do_not_open_it(service, either_client):
 
 
 def test_calls_outside_the_breaker_do_not_wait_for_it(service, monkeypatch):
-    monkeypatch.setattr("foreshock._throttle.PAUSE", 600)
+    monkeypatch.setattr("foreshock._throttle.PAUSE_BETWEEN_PROBES", 600)
     service.answer = hang_up
     with Client(service.url, KEY, max_attempts=1) as client:
         assert rows(map(client.decide, deposits(6))) == [LOST] * 5 + [BACKING_OFF]

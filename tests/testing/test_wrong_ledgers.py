@@ -19,7 +19,7 @@ def _at_any_speed(monkeypatch):
             kind, "time_left", lambda self, now, real=kind.time_left: real(self, now - 600)
         )
     monkeypatch.setattr(runner, "_WAIT_FOR_SECOND_WORKER", 15)  # None decides under a lock,
-    monkeypatch.setattr(runner, "PAUSE", 0)  # or waits on the real clock.
+    monkeypatch.setattr(runner, "PAUSE_BETWEEN_PROBES", 0)  # or waits on the real clock.
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_holds_that_hang_in_a_sweep_do_not_pause_live_deposits(impatient, backlo
 def test_a_sweep_does_not_wait_for_the_pause_that_live_deposits_began(
     gate, backlog, deliver, books, monkeypatch
 ):
-    monkeypatch.setattr("foreshock._throttle.PAUSE", HOUR)
+    monkeypatch.setattr("foreshock._throttle.PAUSE_BETWEEN_PROBES", HOUR)
     refs = backlog(3)
     for ref in "abcde":
         deliver(b"no HTTP\r\n\r\n", ref)
