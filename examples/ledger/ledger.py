@@ -1,5 +1,6 @@
 """The gate decides when money moves. This file says what that means in your books."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 
 import sqlalchemy as sa
@@ -8,21 +9,25 @@ from foreshock import Client, Deposit
 from foreshock.gate import Case, Gate
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
 
+POOLS = ["quarantine", "returns"]  # A person who rejects a deposit must name one of these.
+
 books = sa.MetaData()
+Amount = sa.Numeric().with_variant(sa.Text, "sqlite")  # SQLite would keep a NUMERIC as a float.
 credits = sa.Table(
     "credits",
     books,
     sa.Column("deposit_ref", sa.Text, primary_key=True),  # A second guard against crediting twice.
     sa.Column("customer_ref", sa.Text, nullable=False),
     sa.Column("asset", sa.Text, nullable=False),
-    # SQLite would keep a NUMERIC as a float.
-    sa.Column("amount", sa.Numeric().with_variant(sa.Text, "sqlite"), nullable=False),
+    sa.Column("amount", Amount, nullable=False),
 )
 pooled = sa.Table(
     "pooled",
     books,
     sa.Column("deposit_ref", sa.Text, primary_key=True),
     sa.Column("pool", sa.Text, nullable=False),
+    sa.Column("asset", sa.Text, nullable=False),
+    sa.Column("amount", Amount, nullable=False),
 )
 
 
@@ -39,22 +44,23 @@ def credit(db: sa.Connection, deposit: Deposit) -> None:
 
 
 def route(db: sa.Connection, deposit: Deposit, pool: str | None) -> None:
-    db.execute(pooled.insert(), {"deposit_ref": deposit.deposit_ref, "pool": pool or "manual"})
+    """Book a rejected deposit. `pool` is None if the service named none."""
+    row = deposit.deposit_ref, pool or "quarantine", deposit.asset, f"{deposit.amount:f}"
+    db.execute(pooled.insert().values(row))
 
 
-def posted(db: sa.Connection, deposit: Deposit) -> list[Decimal | str | None]:
-    """List each booking of this ref. A row of `pooled` has no amount, so it counts as None."""
-    ref = deposit.deposit_ref
-    credited = db.scalars(sa.select(credits.c.amount).filter_by(deposit_ref=ref)).all()
-    routed = db.execute(pooled.select().filter_by(deposit_ref=ref)).all()
-    return [*credited, *(None for _ in routed)]
+def posted(db: sa.Connection, deposit: Deposit) -> Iterable[Decimal | str]:
+    """List the amounts that the books have for this deposit, credited or rejected."""
+    credited = sa.select(credits.c.amount).filter_by(deposit_ref=deposit.deposit_ref)
+    rejected = sa.select(pooled.c.amount).filter_by(deposit_ref=deposit.deposit_ref)
+    return db.scalars(credited.union_all(rejected)).all()
 
 
 class Ledger:
     def __init__(self, client: Client, database_url: str = "sqlite:///ledger.db") -> None:
         self.engine = sa.create_engine(database_url, pool_pre_ping=True, hide_parameters=True)
         self.store = SQLAlchemyStore(self.engine)
-        self.gate = Gate(client, self.store, credit=credit, route=route, posted=posted)
+        self.gate = Gate(client, self.store, credit=credit, route=route, posted=posted, pools=POOLS)
 
     def create_tables(self) -> None:
         self.store.create_tables()

@@ -6,11 +6,12 @@ import sqlalchemy as sa
 from examples.ledger import Ledger
 from examples.ledger.ledger import credits, entry_for, pooled
 from foreshock import Deposit
-from foreshock.gate import State
+from foreshock.gate import Refused, State
 
 
 def deposit(ref="d", **fields):
-    return Deposit(ref, **{"asset": "ETH", "amount": "1.5", "customer_ref": "c1"} | fields)
+    usual = {"from_address": "0x71c7", "asset": "ETH", "amount": "1.5", "customer_ref": "c1"}
+    return Deposit(ref, **usual | fields)
 
 
 @pytest.fixture
@@ -43,14 +44,23 @@ def test_a_hold_ends_in_one_exact_entry(ledger, sandbox):
 
 def test_a_rejection_goes_to_its_pool(ledger):
     assert ledger.handle(deposit("reject:1")).next_step == "NONE"
-    assert (rows(ledger, pooled), rows(ledger, credits)) == ([("reject:1", "quarantine")], [])
+    ((ref, pool, asset, amount),) = rows(ledger, pooled)
+    assert (ref, pool, asset, Decimal(amount)) == ("reject:1", "quarantine", "ETH", Decimal("1.5"))
+    assert rows(ledger, credits) == []
+
+
+def test_a_person_cannot_reject_to_a_misspelt_pool(ledger):
+    ledger.handle(deposit("risk_hold:1"))
+
+    with pytest.raises(Refused, match="the pool must be one of"):
+        ledger.gate.reject("risk_hold:1", pool="quarantin", operator="ann", reason="stolen")
 
 
 @pytest.mark.parametrize("table", [credits, pooled], ids=["credits", "pooled"])
 def test_an_entry_from_before_the_gate_stops_a_credit(ledger, table):
-    entry = entry_for(deposit()) if table is credits else {"deposit_ref": "d", "pool": "manual"}
+    entry = entry_for(deposit()) | {"pool": "returns"}
     with ledger.engine.begin() as db:
-        db.execute(table.insert(), entry)
+        db.execute(table.insert(), {column.name: entry[column.name] for column in table.c})
 
     assert ledger.handle(deposit()).cause == "ALREADY_POSTED"
     assert len(rows(ledger, credits) + rows(ledger, pooled)) == 1

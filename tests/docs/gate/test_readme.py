@@ -12,15 +12,18 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from decimal import Decimal
 
 import httpx
 import pytest
+import sqlalchemy as sa
 from celery import Celery
 
 from foreshock import Deposit
+from foreshock.gate import Refused
 from foreshock.testing import Sandbox
 from tests.gate.copies import copy_case
-from tests.gate.service import LONG
+from tests.gate.service import ANN, LONG
 from tests.support import eventually, require
 from tests.support.docs import blocks
 from tests.support.postgres import sql
@@ -73,6 +76,25 @@ def test_the_examples_run(run_python_blocks, pytester, monkeypatch, tests):
     run_python_blocks(PAGE, "", AFTER, "-k", tests)
 
 
+@pytest.mark.parametrize("scenario", ["credit", "reject", "unpooled_reject", "risk_hold"])
+def test_a_copy_of_the_ledger_books_each_finished_deposit(myledger, sandbox, scenario):
+    gate = myledger.gate
+    sandbox.play(scenario)
+
+    case = gate.handle(Deposit(**fields("a")))
+    if case.state == "HELD":
+        with pytest.raises(Refused, match="the pool must be one of"):
+            gate.reject("a", pool="quarantin", **ANN)
+        gate.reject("a", pool="returns", **ANN)
+
+    with myledger.engine.connect() as db:
+        tables = [table for table in vars(myledger).values() if isinstance(table, sa.Table)]
+        ((ref, account, asset, amount),) = [row for t in tables for row in db.execute(t.select())]
+    accounts = {"credit": "c", "risk_hold": "returns"}
+    assert (ref, account) == ("a", accounts.get(scenario, "quarantine"))
+    assert (asset, Decimal(amount), gate.summary()) == ("ETH", Decimal("1.5"), [])
+
+
 class Site:
     """The page's files in a folder, on PostgreSQL, with a service that takes 400 ms."""
 
@@ -112,7 +134,8 @@ def site(tmp_path, postgres_cluster, monkeypatch):
 
 
 def fields(ref):
-    return {"deposit_ref": ref, "asset": "ETH", "amount": "1.5", "customer_ref": "c"}
+    money = {"asset": "ETH", "amount": "1.5", "customer_ref": "c"}
+    return {"deposit_ref": ref, "from_address": "0x71c7", **money}
 
 
 def listens(port):

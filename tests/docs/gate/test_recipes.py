@@ -103,7 +103,7 @@ def test_the_grants_let_the_gate_work_and_keep_events_as_they_are(
     role = f"ledger_{secrets.token_hex(4)}"
     (grants,) = blocks(PAGE, "sql")
     with recipes_on(postgres_url, monkeypatch) as recipes:
-        sql(postgres_url, f"CREATE ROLE {role}; GRANT ALL ON entries TO {role}")
+        sql(postgres_url, f"CREATE ROLE {role}; GRANT ALL ON entries, pooled TO {role}")
         sql(postgres_url, grants.replace("TO ledger", f"TO {role}"))
         engine = sa.create_engine(postgres_url, connect_args={"options": f"-c role={role}"})
         books = {"credit": recipes.credit, "posted": recipes.posted}
