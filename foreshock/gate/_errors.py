@@ -2,6 +2,18 @@
 
 from .._errors import InvalidDeposit
 
+# A note on the database's own error. A new class would escape the `except` clause with which a
+# consumer retries database errors, and the consumer might then drop the deposit.
+MAY_HAVE_COMMITTED = (
+    "The database did not confirm the commit, so the change may have been saved. "
+    "A delivery or a sweep is safe to repeat. Before you repeat an action, look at the case."
+)
+
+
+def may_have_committed(error: BaseException) -> bool:
+    """Say whether the gate raised `error` from a commit that may have taken effect."""
+    return MAY_HAVE_COMMITTED in getattr(error, "__notes__", ())
+
 
 class Refused(ValueError):
     """The case doesn't allow this. `reason` says why."""

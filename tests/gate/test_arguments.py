@@ -104,7 +104,7 @@ def test_a_bad_argument_is_named_before_the_database_is_touched(call, error, mes
         call(make())
 
 
-def test_a_gate_with_no_posted_is_told_how_to_upgrade():
+def test_posted_is_required():
     with pytest.raises(TypeError, match="required keyword-only argument: 'posted'"):
         Gate(Client(URL, KEY), make().store, credit=print)
 
