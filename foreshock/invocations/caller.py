@@ -70,7 +70,10 @@ class Caller:
         if isinstance(result, Failure):
             detail = f"No response ({result.kind}): {result.describe(self._endpoint.redact)}"
             return Invocation(retry=Retry.SAME_ID, detail=detail)
-        return read_invocation(result, invocation_id, self._endpoint.redact_key.secrets_only)
+        # `redact_key` leaves a short key alone, since it could match the paid data by chance.
+        return read_invocation(
+            result, invocation_id, self._endpoint.redact, redact_result=self._endpoint.redact_key
+        )
 
     def live(self) -> bool:
         """Whether the service's process answers. No credential is sent."""

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _strict_json
 from .._backoff import read_retry_after
 from .._http.messages import Response
+from .._redact import Redactor
 from .invocation import Execution, Invocation, Outcome, Retry, Unit, Usage
 
 MAX_BODY = 32 * 1024 * 1024  # Generous, as a paid result can't be fetched again.
@@ -24,17 +25,16 @@ _BAD_REQUEST = (400, 401, 403, 404, 413, 415, 422)
 
 
 def read_invocation(
-    response: Response, invocation_id: str, redact: Callable[[str], str]
+    response: Response, invocation_id: str, redact: Redactor, redact_result: Redactor
 ) -> Invocation:
+    """Read a response. `redact_result` cleans the paid result, and `redact` all other text."""
     status = response.status
     headers = response.headers
     envelope = _strict_json.object_or_empty(response.body) if len(response.body) <= MAX_BODY else {}
     data = _typed(envelope.get("data"), dict) or {}
     record = envelope.get("execution") or data.get("execution")
     code = _typed(envelope.get("error_code"), str)
-
-    def text(value: object) -> str | None:
-        return redact(value) if isinstance(value, str) else None
+    text = redact.if_text
 
     execution = None
     if not record:
@@ -53,7 +53,7 @@ def read_invocation(
         outcome=execution.outcome if execution else None,
         retry_after=read_retry_after(headers.get("retry-after")),
         duplicate=execution is not None and (status, code) == _DUPLICATE,
-        result=_redacted(data.get("result"), redact) if execution else None,
+        result=_redacted(data.get("result"), redact_result.secrets_only) if execution else None,
         execution=execution,
         error_code=text(code),
         status_code=status,

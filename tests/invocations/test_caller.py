@@ -214,6 +214,29 @@ def test_an_echoed_key_shows_nowhere():
     assert b"sk_live" not in pickle.dumps(invocation)
 
 
+@pytest.mark.parametrize("in_header", [True, False])
+def test_a_short_key_is_redacted_everywhere_but_in_the_result(in_header):
+    key = "k3y/9z"
+    usage = {"units": [{"name": key, "source": key}]}
+    execution = dict.fromkeys(record("", ""), key) | {"invocation_id": "id-1", "usage": usage}
+    data = {"execution": execution, "result": [key]}
+    envelope = {"error_code": f"BAD_KEY {key}", "request_id": "k3y%2F9z", "data": data}
+    reply = response(envelope, **({"X_Request_ID": key} if in_header else {}))
+
+    with serve(always(reply)) as server, Caller(server.url, key) as caller:
+        invocation = invoke(caller)
+
+    assert "k3y" not in repr(invocation)
+    assert (invocation.error_code, invocation.request_id) == ("BAD_KEY [redacted]", "[redacted]")
+    assert invocation.result == [key]
+
+
+def test_a_short_key_that_is_part_of_an_error_code_does_not_change_the_advice():
+    with serve(always(error(429, "COMMON.RATE_LIMITED"))) as server:
+        with Caller(server.url, "RATE") as caller:
+            assert invoke(caller).retry is Retry.SAME_ID
+
+
 def test_a_short_key_that_happens_to_match_leaves_the_result_alone():
     result = {"latest": ["the latest test"]}
     reply = success(record("id-1", "succeeded"), result=result)
