@@ -27,6 +27,7 @@ RENEWALS_PER_LEASE = 3  # More than two, so that over half of a lease is always 
 # Without a retry_after, the next run waits for the execution's age, within these bounds.
 SHORTEST_WAIT = 5.0
 LONGEST_WAIT = 60.0
+STORE_RETRY_SECONDS = 1.0
 
 logger = logging.getLogger("foreshock.provider")
 
@@ -57,6 +58,7 @@ class Executor:
         # Separate, so that slow handlers can't keep reconciliation or readiness from the store.
         self._handler_threads = anyio.CapacityLimiter(MAX_HANDLERS)
         self._store_threads = anyio.CapacityLimiter(database.CONNECTIONS)
+        self._running_or_waiting = 0  # Only the event loop's thread changes this count.
 
     def close(self) -> None:
         self.closed.set()
@@ -130,15 +132,39 @@ class Executor:
 
     async def _run_when_thread_is_free(self, execution: Execution) -> Envelope:
         """Wait for a handler's thread, and renew the lease meanwhile."""
-        while True:
-            # This can end only the wait: anyio never cancels a thread that has started.
-            with anyio.move_on_after(self._lease and self._lease / RENEWALS_PER_LEASE):
-                return await anyio.to_thread.run_sync(
-                    self.run, self._handler, execution, "handler", limiter=self._handler_threads
-                )
-            if not (renewed := await self._call_store(self.store.postpone, execution, self._lease)):
-                return execution.envelope
-            execution = renewed
+        self._running_or_waiting += 1
+        # An execution that starts at once was stored a moment ago, and needs no second read.
+        run = self._run_after_waiting if self._running_or_waiting > MAX_HANDLERS else self.run
+        try:
+            while True:
+                # This can end only the wait: anyio never cancels a thread that has started.
+                with anyio.move_on_after(self._lease and self._lease / RENEWALS_PER_LEASE):
+                    return await anyio.to_thread.run_sync(
+                        run, self._handler, execution, "handler", limiter=self._handler_threads
+                    )
+                renewed = await self._call_store(self.store.postpone, execution, self._lease)
+                if renewed is None:  # An operator has settled it, or a finisher has claimed it.
+                    return execution.envelope
+                execution = renewed
+        finally:
+            self._running_or_waiting -= 1
+
+    def _run_after_waiting(self, handler: Handler, execution: Execution, by: str) -> Envelope:
+        """Run an execution, unless an operator gave it an outcome while it waited for a thread."""
+        while not self.closed.is_set():
+            try:
+                stored = self.store.find(execution.key)
+            except StoreError as error:
+                # Giving up would leave an accepted execution that never runs.
+                emit(logger, logging.ERROR, "%r can't start yet, as %s", execution.key, error)
+                self.closed.wait(STORE_RETRY_SECONDS)
+                continue
+            if stored is not None and stored.outcome is None:
+                return self.run(handler, execution, by)
+            message = "%r was not run, as it was settled or deleted while it waited."
+            emit(logger, logging.WARNING, message, execution.key)
+            return (stored or execution).envelope
+        return execution.envelope
 
     def _outcome_of(self, handler: Handler, execution: Execution) -> Envelope:
         try:
@@ -167,11 +193,19 @@ class Executor:
         lease = None if outcome.status == 200 else execution.finish_at
         if self.store.record_outcome(execution.key, outcome, by, lease):
             return outcome
-        return (self.store.find(execution.key) or execution).envelope
+        stored = self.store.find(execution.key) or execution
+        # They are equal if an earlier commit of this outcome worked, although it raised.
+        if stored.outcome not in (None, outcome):
+            message = (
+                "%r ended with the status %d, but another outcome, with the status %d, was stored "
+                "first and can't change. Check what the caller was told against the work done."
+            )
+            emit(logger, logging.ERROR, message, stored.key, outcome.status, stored.envelope.status)
+        return stored.envelope
 
     def _record_outcome_later(self, execution: Execution, outcome: Envelope, by: str) -> None:
         # Most handlers can't run again, so this is the only copy of the outcome.
-        while not self.closed.wait(1):
+        while not self.closed.wait(STORE_RETRY_SECONDS):
             with suppress(StoreError):
                 self._record_outcome(execution, outcome, by)
                 return
