@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -73,12 +73,21 @@ def _record_outcome(store: "Store", key: str, text: str, failure: tuple[str, int
             outcome = outcomes.succeeded(result, execution.correlation_id)
         except (ValueError, TypeError) as error:
             raise click.UsageError(f"--result must be a JSON object: {error}") from None
-        # Otherwise this would be the override that the SDK refuses to have.
-        if execution.finish_at and result.get("verdict") not in (None, "HOLD", "REJECT"):
-            raise click.ClickException(
-                "Only the screening service can credit a deposit. Leave the key for `foreshock "
-                "serve` to finish, or record a --failure and release it in your ledger."
-            )
+        is_deposit = execution.finish_at is not None  # Only `foreshock serve` sets that time.
+        if is_deposit:
+            _check_holds_or_rejects(result)
     if not store.record_outcome(key, outcome, by="operator"):
         raise click.ClickException(f"The key {key!r} already has an outcome, which can't change.")
     click.echo(printable(outcome.body.decode()))
+
+
+def _check_holds_or_rejects(result: dict[str, Any]) -> None:
+    """Refuse a deposit's result that a ledger could read as a CREDIT."""
+    # Some JSON readers, such as Go's, ignore the letter case of a field's name.
+    spellings = [name for name in result if name.casefold() == "verdict"]
+    if spellings != ["verdict"] or result["verdict"] not in ("HOLD", "REJECT"):
+        raise click.ClickException(
+            'In the result of a deposit, "verdict" must be HOLD or REJECT, and must appear once, '
+            "in lower case. Only the screening service can credit a deposit. Leave the key for "
+            "`foreshock serve` to finish, or record a --failure and review it in your ledger."
+        )

@@ -1,9 +1,11 @@
 import json
+from contextlib import closing
 
 import pytest
 
+from foreshock.provider.store import Store
 from tests.support import run_python
-from tests.support.provider import TOKEN, gist, on_sqlite_only
+from tests.support.provider import TOKEN, gist, on_sqlite_only, store_unknown
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +87,31 @@ def test_an_operator_lists_and_resolves_each_unknown_key_once(foreshock, provide
     assert provider.reconcile("one").json()["result"] == {"n": 1}
     assert gist(provider.reconcile("two")) == "500 DEFINED_FAILURE LOST"
     assert executions().stdout == ""
+
+
+@on_sqlite_only
+@pytest.mark.parametrize(
+    ("result", "is_taken"),
+    [
+        ('{"verdict": "CREDIT"}', False),
+        ('{"Verdict": "CREDIT", "next_step": "NONE"}', False),
+        ('{"verdict": "HOLD", "VERDICT": "CREDIT"}', False),
+        ('{"verdict": null, "decision": {"verdict": "CREDIT"}}', False),
+        ("{}", False),
+        ('{"verdict": "HOLD", "next_step": "REVIEW"}', True),
+        ('{"verdict": "REJECT"}', True),
+    ],
+)
+def test_a_deposit_can_only_be_held_or_rejected_by_hand(foreshock, database_url, result, is_taken):
+    with closing(Store(database_url, create=True)) as store:
+        store_unknown(database_url, ["first", "k"])
+
+        done = foreshock(
+            "executions", "--database", database_url, "--settle", "k", "--result", result
+        )
+
+        assert (done.returncode == 0, store.find("k").outcome is not None) == (is_taken, is_taken)
+    assert is_taken or '"verdict" must be HOLD or REJECT' in done.stderr
 
 
 @on_sqlite_only
