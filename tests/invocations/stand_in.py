@@ -44,6 +44,7 @@ class StandIn:
     def __init__(self):
         self.next, self.delivery = "succeeded", "whole"
         self.records = {}
+        self.results = {"succeeded": {"days": 8}}  # What comes with each outcome.
         self.runs = []  # The outcome of each run of the data source.
 
     def __call__(self, peer):
@@ -84,7 +85,7 @@ class StandIn:
         execution["outcome"] = self.next
         if self.next in _ERRORS:
             return _error(*_ERRORS[self.next], execution=execution)
-        data = {"execution": execution, "result": {"days": 8} if self.next == "succeeded" else None}
+        data = {"execution": execution, "result": self.results.get(self.next)}
         return 200, {"code": 0, "message": "success", "data": data}
 
 
