@@ -6,7 +6,7 @@
 import time
 from datetime import UTC, datetime
 
-from . import _backoff, _retry, _seams, _strict_json, _telemetry
+from . import _backoff, _clock, _retry, _seams, _strict_json, _telemetry
 from ._decision import Cause, Decision, NextStep, Verdict
 from ._deposit import Deposit, idempotency_key
 from ._details import explain
@@ -35,7 +35,7 @@ class Call:
         conditions: _seams.Conditions,
         max_attempts: int,
     ) -> None:
-        self._started = time.monotonic()
+        self._started = _clock.now()
         self.deadline = self._started + conditions.timeout
         self._ref = deposit.deposit_ref
         self._round = round
@@ -72,7 +72,7 @@ class Call:
 
     def run(self, connection: Connection) -> Decision:
         """Make the attempts. The lane turns any exception from here into a Failure."""
-        if self._throttle.rate_limit.time_left(time.monotonic()) > 0:
+        if self._throttle.rate_limit.time_left(_clock.now()) > 0:
             return self._hold(_BACKING_OFF)  # A 429 came while this call waited for a lane.
         while True:
             sent_before = bool(self._tries_sent)
@@ -143,7 +143,7 @@ class Call:
             return True
 
         wait = _backoff.jitter.uniform(*_retry.BETWEEN_ATTEMPTS)
-        if time.monotonic() + wait >= self.deadline:
+        if _clock.now() + wait >= self.deadline:
             return False
         if not self._throttle.retry_budget.spend():
             return False
@@ -153,7 +153,7 @@ class Call:
         return True
 
     def _record_response(self, decision: Decision) -> None:
-        now = time.monotonic()
+        now = _clock.now()
         self._throttle.breaker.record_response(now)
         if decision.status_code == 200:
             self._throttle.retry_budget.refill()
@@ -163,7 +163,7 @@ class Call:
     def _record_unreachable(self, decision: Decision) -> None:
         breaker = self._throttle.breaker
         if self._uses_breaker:
-            self._began_back_off = breaker.record_failure(self._started, time.monotonic())
+            self._began_back_off = breaker.record_failure(self._started, _clock.now())
         if decision.cause is Cause.TIMEOUT and not breaker.answered_since(self._started):
             self._lanes.pool.drop_idle()  # A firewall may have silently dropped them all.
 
@@ -202,7 +202,7 @@ class Call:
             request_id=redact.if_text(response.headers.get("x-request-id")),
             detail=explain(ruling, response.status or why, replayed),
             attempts=len(self._tries_sent),
-            elapsed=time.monotonic() - self._started,
+            elapsed=_clock.now() - self._started,
             decided_at=datetime.now(UTC),
             request_body=self._body,
             response_excerpt=self._excerpt(response),
@@ -215,7 +215,7 @@ class Call:
         if step not in (NextStep.RETRY, NextStep.REDECIDE):
             return None
         if ruling.cause is Cause.BACKING_OFF:
-            return _backoff.after_back_off(self._throttle.time_left(time.monotonic()))
+            return _backoff.after_back_off(self._throttle.time_left(_clock.now()))
         named = _backoff.read_retry_after(response.headers.get("retry-after"))
         if named is None:
             return _backoff.default_retry_after(step, self._round, codes)

@@ -1,6 +1,6 @@
 """When a client must not send: after a 429, in an outage, or past its retry budget.
 
-Times are on the monotonic clock. Nothing here has a lock, because a fork could inherit one while
+Times are those of `_clock`. Nothing here has a lock, because a fork could inherit one while
 it is held. A race can cost a request, but it can't change a verdict.
 """
 

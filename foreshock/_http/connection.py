@@ -4,12 +4,12 @@ import contextlib
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
 import httpx
 
+from .. import _clock
 from .messages import TIMED_OUT, Failure, Response, failure_from
 
 # The connect timeout, as a share of the time left. The first is short, so that a dead address
@@ -45,7 +45,7 @@ class Connection:
         """
         self.was_reused = self._socket is not None
         for share in _CONNECT_SHARES:
-            left = deadline - time.monotonic()
+            left = deadline - _clock.now()
             if self.aborted or left <= 0:
                 break
             # Socket timeouts cost system calls. Skip them on a reused connection: the caller

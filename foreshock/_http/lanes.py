@@ -7,18 +7,18 @@ caller only waits, while a lane (a daemon thread with one connection) does the w
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable
 
 import httpx
 
+from .. import _clock
 from .connection import Connection
 from .messages import Failure, Response
 from .pool import Job, Pool, T
 
 
 class Lanes:
-    """Whatever the network does, each method returns by its deadline on the monotonic clock."""
+    """Whatever the network does, each method returns by its deadline, a time on `_clock`."""
 
     def __init__(self, make_transport: Callable[[], httpx.HTTPTransport], max_body: int) -> None:
         self._make_connection = lambda: Connection(make_transport, max_body)
@@ -44,7 +44,7 @@ class Lanes:
             must_wait = pool.submit(job)
             if must_wait:
                 pool.grow()
-            done.acquire(timeout=max(deadline - time.monotonic(), 0))
+            done.acquire(timeout=max(deadline - _clock.now(), 0))
             return pool.collect(job)
         except BaseException:
             pool.collect(job)  # A signal handler raised, perhaps inside the first `collect`.
@@ -63,7 +63,7 @@ class Lanes:
                 loop.call_soon_threadsafe(done.set)
 
         job = Job(work, deadline, wake)
-        timer = loop.call_later(deadline - time.monotonic(), done.set)
+        timer = loop.call_later(deadline - _clock.now(), done.set)
         try:
             must_wait = pool.submit(job)
             if must_wait:

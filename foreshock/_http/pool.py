@@ -21,13 +21,13 @@ import contextvars
 import math
 import queue
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import attrs
 
+from .. import _clock
 from .connection import Connection
 from .messages import TIMED_OUT, Failure, OutOfDescriptors, failure_from
 
@@ -142,20 +142,20 @@ class Pool:
 
         Under overload, strict order would give every lane a job that times out half-way.
         """
-        answered_by = time.monotonic() + 1.5 * self._answer_time
+        answered_by = _clock.now() + 1.5 * self._answer_time
         newest = next(reversed(self._waiting))
         if newest.deadline < answered_by:
             return newest
         return next(job for job in self._waiting if job.deadline >= answered_by)
 
     def _needs_lane(self) -> bool:
-        if self._lanes and time.monotonic() < self._refused_at + _PAUSE_AFTER_REFUSAL:
+        if self._lanes and _clock.now() < self._refused_at + _PAUSE_AFTER_REFUSAL:
             return False
         return bool(self._waiting) and len(self._lanes) < MAX_LANES
 
     def _record_refusal(self, why: str) -> None:
         """Leave the waiting jobs to the lanes that exist, or fail them if there are none."""
-        self._refused_at = time.monotonic()
+        self._refused_at = _clock.now()
         self._dispatch()
         while self._waiting and not self._lanes:
             job, _ = self._waiting.popitem()
@@ -210,7 +210,7 @@ class Pool:
         if job is None:
             return False
 
-        began = time.monotonic()
+        began = _clock.now()
         try:
             result = job.context.run(job.work, lane.connection)
         except OutOfDescriptors:
@@ -223,7 +223,7 @@ class Pool:
         with self._lock:
             goes_on = not lane.connection.aborted
             if goes_on:
-                self._answer_time += (time.monotonic() - began - self._answer_time) / 8
+                self._answer_time += (_clock.now() - began - self._answer_time) / 8
                 self._make_idle(lane)
             job.deliver(result)
         return goes_on

@@ -2,11 +2,11 @@
 
 import re
 import ssl
-import time
 import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
+from .. import _clock
 from .._errors import BadValue, hides_secrets, wrong_type
 from .._http.endpoint import Endpoint
 from .._http.lanes import Lanes
@@ -66,7 +66,7 @@ class Caller:
             raise BadValue("params", "must not hold invocation_id: pass it as its own argument")
         body = encode_request(copy_json("params", params) | {"invocation_id": invocation_id})
         request = self._endpoint.post(self._endpoint.url(path), body)
-        result = self._lanes.send_once(request, time.monotonic() + self._endpoint.timeout)
+        result = self._lanes.send_once(request, _clock.now() + self._endpoint.timeout)
         if isinstance(result, Failure):
             detail = f"No response ({result.kind}): {result.describe(self._endpoint.redact)}"
             return Invocation(retry=Retry.SAME_ID, detail=detail)
@@ -95,6 +95,6 @@ class Caller:
 
     def _is_healthy(self, path: str) -> bool:
         request = self._endpoint.get(self._endpoint.url(path))
-        deadline = time.monotonic() + min(self._endpoint.timeout, _HEALTH_TIMEOUT)
+        deadline = _clock.now() + min(self._endpoint.timeout, _HEALTH_TIMEOUT)
         result = self._lanes.send_once(request, deadline)
         return isinstance(result, Response) and 200 <= result.status < 300

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import attrs
 import httpx
 
-from .. import _strict_json
+from .. import _clock, _strict_json
 from .._command_advice import for_commands
 from .._errors import hides_secrets
 from .._http.endpoint import Endpoint
@@ -240,7 +240,7 @@ class _Probe:
         return self._endpoint.post(self._endpoint.url(path), json.dumps(envelope).encode())
 
     def _send(self, request: httpx.Request) -> _Answer:
-        answer = self.lanes.send_once(request, time.monotonic() + TIMEOUT)
+        answer = self.lanes.send_once(request, _clock.now() + TIMEOUT)
         if isinstance(answer, Failure):
             summary = f"No response: {answer.describe(self._endpoint.redact)}."
             if answer.kind == "TLS":

@@ -1,11 +1,10 @@
 import logging
 import socket
 import threading
-import time
 
 import pytest
 
-from foreshock import Client
+from foreshock import Client, _clock
 from tests.client.calls import BlockingAsyncClient
 from tests.client.service import Service
 
@@ -23,9 +22,9 @@ def service():
 
 @pytest.fixture
 def skip_ahead(monkeypatch):
-    """A function that moves the monotonic clock forward by some seconds."""
-    real, skipped = time.monotonic, []
-    monkeypatch.setattr(time, "monotonic", lambda: real() + sum(skipped))
+    """A function that moves the client's clock forward by some seconds."""
+    real, skipped = _clock.now, []
+    monkeypatch.setattr(_clock, "now", lambda: real() + sum(skipped))
     return skipped.append
 
 

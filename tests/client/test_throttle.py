@@ -150,7 +150,7 @@ def test_a_thousand_calls_to_a_hung_service_cost_about_five_timeouts(sandbox):
 
 def test_a_429_that_asks_for_no_wait_still_pauses_the_client_for_a_second(service, monkeypatch):
     service.answer = failing(429, Retry_After=0)
-    monkeypatch.setattr("time.monotonic", lambda: 1000.0)
+    monkeypatch.setattr("foreshock._clock.now", lambda: 1000.0)
     with Client(service.url, KEY) as client:
         limited, next_one = map(client.decide, deposits(2))
 
