@@ -23,11 +23,11 @@ _BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0
 
 def log_decision(decision: Decision, began_back_off: bool) -> None:
     if decision.next_step is NextStep.ALERT or decision.cause in (Cause.TLS, Cause.UNRECOGNIZED):
-        _log(logging.ERROR, decision, decision.detail)
+        _log_hold(logging.ERROR, decision)
     elif "BUDGET_EXHAUSTED" in decision.reason_codes:
         _log(logging.ERROR, decision, "The screening budget is spent: raise it, or wait.")
     elif decision.next_step is NextStep.REVIEW or decision.cause not in (None, Cause.BACKING_OFF):
-        _log(logging.WARNING, decision, decision.detail)
+        _log_hold(logging.WARNING, decision)
     if began_back_off:
         _log(logging.WARNING, decision, "Backing off: for now, calls will HOLD without being sent.")
 
@@ -37,7 +37,7 @@ def log_blind_spot(deposit: Deposit, decision: Decision) -> None:
 
 
 def log_callback_error(decision: Decision, error: Exception) -> None:
-    _log(logging.ERROR, decision, f"on_coverage_degraded raised {describe_error(error)}")
+    _log(logging.ERROR, decision, "on_coverage_degraded raised %s", describe_error(error))
 
 
 def describe_error(error: BaseException) -> str:
@@ -56,10 +56,19 @@ def emit(logger: logging.Logger, level: int, message: str, *args: object, **fiel
             logger.handle(record)
 
 
-def _log(level: int, decision: Decision, text: str) -> None:
+def _log_hold(level: int, decision: Decision) -> None:
+    # A refused key and a refused field are both BAD_STATUS, but different people fix them.
+    cause = f"HTTP {decision.status_code}" if decision.cause is Cause.BAD_STATUS else decision.cause
+    label = f"{decision.next_step}, {cause}" if cause else decision.next_step
+    _log(level, decision, f"{label}: %s", decision.detail)
+
+
+def _log(level: int, decision: Decision, template: str, *args: object) -> None:
+    """Error trackers group records by template, so whatever varies by deposit goes in `args`."""
     record = decision.to_dict() | {"reason_codes": decision.reason_codes}
     fields = {name: record[name] for name in _FIELDS + _HTTP_FIELDS}
-    emit(_logger, level, "%s for %r. %s", fields["verdict"], decision.deposit_ref, text, **fields)
+    args = (fields["verdict"], decision.deposit_ref, *args)
+    emit(_logger, level, f"%s for %r. {template}", *args, **fields)
 
 
 class Tracing:

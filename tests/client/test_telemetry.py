@@ -51,6 +51,29 @@ def test_logs_name_the_ref_and_never_an_address_or_amount(sandbox, caplog, scena
     assert "feedc0de" not in everything_in(caplog.records)
 
 
+def test_each_cause_has_a_template_of_its_own_for_error_trackers_to_group_by(sandbox, caplog):
+    scenarios = ["unauthorized", "forbidden", "budget_exhausted", "unknown_verdict", "risk_hold"]
+    scenarios += ["unavailable", "replayed_error", "reset", "html_page", "degraded_credit"]
+    for scenario in scenarios:
+        for number in (1, 2):
+            sandbox.client(max_attempts=1).decide(Deposit(f"{scenario}:{number}"))
+
+    templates = [record.msg for record in caplog.records]
+    assert templates[::2] == templates[1::2]
+    assert len(set(templates)) == len(scenarios)
+    assert all(record.deposit_ref in record.args for record in caplog.records)
+
+
+def test_an_errors_own_text_is_no_part_of_the_template(client, httpx_mock, caplog):
+    for text in ("100%s full", "reset"):
+        httpx_mock.add_exception(httpx.ReadError(text))
+        client.decide(DEPOSIT)
+
+    first, second = caplog.records
+    assert first.msg == second.msg
+    assert "(100%s full)" in first.getMessage()
+
+
 def test_a_ref_cannot_forge_a_log_line(sandbox, caplog):
     sandbox.client().decide(Deposit("risk_hold:\n\x1b[2JERROR %s"))
     assert caplog.records[0].getMessage().isprintable()
