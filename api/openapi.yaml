@@ -282,6 +282,16 @@ components:
       value: { deposit_ref: dep_8f2c, verdict: REVOKED }
     stale_verdict:
       value: { deposit_ref: dep_8f2c, verdict: STALE }
+    nested_reason_credit:
+      value:
+        deposit_ref: dep_8f2c
+        verdict: CREDIT
+        screening: { reason_codes: [SCREENING_DEGRADED] }
+    nested_blind_spot:
+      value:
+        deposit_ref: dep_8f2c
+        verdict: HOLD
+        screening: { reason_codes: [COVERAGE_BLIND_SPOT] }
     corrupt_body:
       value: '{"verdict": "CREDIT", "risk_le'
     html_page:

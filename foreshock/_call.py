@@ -14,12 +14,14 @@ from ._http.connection import Connection
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._http.messages import Failure, OutOfDescriptors, Response
+from ._reasons import Reasons, any_spelling_of, find_reasons, mentions, reason_codes
 from ._releasable import is_releasable
 from ._retry import Retry, choose_retry
-from ._verdict import Ruling, header_says, is_replayed, read_verdict, reason_codes
+from ._verdict import Ruling, header_says, is_replayed, read_verdict
 
 EXCERPT_BYTES = 4096
 DEPOSITS_PER_CONNECTION = 1000  # Bounds what a connection has to remember.
+_BLIND_SPOT = any_spelling_of("COVERAGE_BLIND_SPOT")
 _BACKING_OFF = Failure("BACKING_OFF")
 _NO_RESPONSE = Response(0, {}, b"", first_on_connection=False)
 _UNREACHABLE = (Cause.TIMEOUT, Cause.DNS, Cause.CONNECTION)
@@ -129,7 +131,7 @@ class Call:
         self, connection: Connection, decision: Decision, result: Response | Failure
     ) -> bool:
         """Return whether another attempt is due, having waited for it."""
-        if connection.aborted:
+        if decision.cause is None or connection.aborted:  # A verdict came, or the caller has left.
             return False
         may_be_stale = connection.was_reused and not self._met_stale_connection
         retry = choose_retry(
@@ -179,8 +181,9 @@ class Call:
         redact_key = self._endpoint.redact_key
         answer = ruling.answer
         replayed = is_replayed(response.headers)
-        codes = tuple(redact_key(code) for code in reason_codes(answer) if isinstance(code, str))
-        if _is_degraded(response, ruling):
+        reasons = find_reasons(answer)
+        codes = self._codes(reasons)
+        if _is_degraded(response, ruling, reasons):
             self._coverage_degraded = True  # It stays true through the call's later attempts.
         return Decision(
             verdict=ruling.verdict,
@@ -208,6 +211,12 @@ class Call:
             response_excerpt=self._excerpt(response),
         )
 
+    def _codes(self, reasons: Reasons) -> tuple[str, ...]:
+        if not reasons:  # As for every CREDIT, which is kept cheap.
+            return ()
+        codes = (code for code in reason_codes(reasons) if code is not None)
+        return tuple(map(self._endpoint.redact_key, codes))
+
     def _retry_after(
         self, ruling: Ruling, response: Response, codes: tuple[str, ...]
     ) -> float | None:
@@ -229,11 +238,11 @@ class Call:
         return text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
 
 
-def _is_degraded(response: Response, ruling: Ruling) -> bool:
+def _is_degraded(response: Response, ruling: Ruling, reasons: Reasons) -> bool:
     if response.status != 200:
         return False
     if header_says(response.headers, "foreshock-coverage-health", "degraded"):
         return True
-    # A 200 that didn't count may still have been about this deposit.
-    answer = ruling.answer or _strict_json.object_or_empty(response.body)
-    return "COVERAGE_BLIND_SPOT" in reason_codes(answer)
+    if not ruling.answer:  # A 200 that gave no verdict may still have been about this deposit.
+        reasons = find_reasons(_strict_json.object_or_empty(response.body))
+    return mentions(reasons, _BLIND_SPOT)

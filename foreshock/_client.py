@@ -4,7 +4,7 @@ import inspect
 import ssl
 import weakref
 from collections.abc import Callable
-from typing import Self
+from typing import NoReturn, Self
 
 from . import _seams, _telemetry
 from ._call import Call
@@ -59,6 +59,13 @@ class _BaseClient:
     def timeout(self) -> float:
         """The wall-clock limit of one `decide()` call, in seconds."""
         return self._endpoint.timeout
+
+    def __reduce__(self) -> NoReturn:
+        # pickle and copy both ask for this. A copy would share connections that it doesn't own.
+        raise TypeError(
+            f"{type(self).__name__} can't be pickled or copied, because it owns threads and "
+            "connections. Make one client in each process, and share it within that process."
+        )
 
     def _call(self, deposit: Deposit, round: int) -> Call:
         if not isinstance(deposit, Deposit):

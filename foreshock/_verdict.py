@@ -12,10 +12,11 @@ import attrs
 from . import _strict_json
 from ._decision import Cause, NextStep, Verdict
 from ._http.messages import Response
+from ._reasons import find_reasons, reason_codes
 
 MAX_BODY = 1024 * 1024  # A verdict takes a few hundred bytes.
 
-# These holds are about the service, not the deposit, so asking afresh later is fair.
+# These codes report a fault of the service, not a risk of the deposit, so a new screening is fair.
 TRANSIENT_CODES = (
     "BUDGET_EXHAUSTED",
     "COVERAGE_BLIND_SPOT",
@@ -24,7 +25,6 @@ TRANSIENT_CODES = (
     "REGISTRY_ENTRY_STALE",
     "SCREENING_DEGRADED",
 )
-EMPTY: tuple[object, ...] = (None, "", [])
 
 
 @attrs.frozen
@@ -80,29 +80,15 @@ def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
 
 
 def _has_caveat(answer: Mapping[str, Any]) -> bool:
-    # The name of the reasons field is our guess, so any field with "reason" in its name counts.
-    return any(
-        value not in EMPTY
-        for name, value in answer.items()
-        if name == "fail_closed_action" or "reason" in name.casefold()
-    )
+    return bool(find_reasons(answer))
 
 
 def _is_transient(answer: Mapping[str, Any]) -> bool:
-    codes = reason_codes(answer)
-    return bool(codes) and all(code in TRANSIENT_CODES for code in codes)
-
-
-def reason_codes(answer: Mapping[str, Any]) -> list[object]:
-    """List the codes of both fields. A value of the wrong type counts as an unknown code."""
-    many = answer.get("reason_codes")
-    one = answer.get("reason_code")
-    codes: list[object] = []
-    if many not in EMPTY:
-        codes += many if isinstance(many, list) else [None]
-    if one not in EMPTY and one not in codes:
-        codes.append(one)
-    return codes
+    # A nested code may describe just one part of the screening, and not why the deposit is held.
+    # So it can rule out a new screening, but only a top-level code can call for one.
+    if not (answer.get("reason_codes") or answer.get("reason_code")):
+        return False
+    return all(code in TRANSIENT_CODES for code in reason_codes(find_reasons(answer)))
 
 
 def is_replayed(headers: Mapping[str, str]) -> bool:

@@ -66,7 +66,8 @@ class Scenario:
 
     @property
     def coverage_degraded(self) -> bool:
-        return self.headers == DEGRADED or self.example == "coverage_blind_spot"
+        """Whether the answer reports a blind spot, so that the coverage callback must run."""
+        return self.headers == DEGRADED or self.example.endswith("blind_spot")
 
     @property
     def gives_verdict(self) -> bool:
@@ -169,6 +170,9 @@ MATRIX = (
     Scenario("stale_verdict", None, "200, the verdict STALE", *_UNRECOGNIZED),
     Scenario("revoked_reason", None, "200, HOLD, the reason REVOKED", *_REVIEW),
     Scenario("stale_reason", None, "200, HOLD, the reason STALE", *_REVIEW),
+    Scenario("nested_reason_credit", None, "200, CREDIT, a nested SCREENING_DEGRADED",
+             *_UNRECOGNIZED),
+    Scenario("nested_blind_spot", None, "200, HOLD, a nested COVERAGE_BLIND_SPOT", *_REVIEW),
     _wire("lost_response", None, "a CREDIT is stored, and its first response is lost",
           Cause.CONNECTION, Fault.LOSE_FIRST),
 )

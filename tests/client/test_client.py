@@ -1,5 +1,7 @@
 import asyncio
+import copy
 import functools
+import pickle
 import threading
 
 import httpx
@@ -123,6 +125,11 @@ def test_a_changed_amount_keeps_its_key_and_alerts(sandbox):
         (200, ["healthy", "degraded"], {"verdict": "REJECT"}, True),
         (200, ["degraded"], {}, True),
         (200, [], {"verdict": "HOLD", "reason_code": "COVERAGE_BLIND_SPOT"}, True),
+        (200, [], {"verdict": "CREDIT", "a": {"reason_codes": ["COVERAGE_BLIND_SPOT"]}}, True),
+        (200, [], {"verdict": "REJECT", "reasons": [{"code": "coverage-blind-spot"}]}, True),
+        (200, [], {"a": [{"reason_code": "COVERAGE_BLIND_SPOT"}]}, True),
+        (200, [], {"verdict": "HOLD", "a": {"reason_code": "LIST_STALE"}}, False),
+        (200, [], {"verdict": "CREDIT", "checks_run": ["COVERAGE_BLIND_SPOT"]}, False),
         (200, ["healthy"], {"verdict": "CREDIT"}, False),
         (503, ["degraded"], {}, False),
     ],
@@ -162,3 +169,16 @@ def test_a_client_tells_its_url_and_its_timeout(kind):
     client = kind(f" {URL}/staging/", KEY, timeout=2)
 
     assert (client.base_url, client.timeout) == (f"{URL}/staging", 2.0)
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
+def test_a_client_cannot_be_pickled_or_copied_and_says_what_to_do(kind, duplicate):
+    with pytest.raises(TypeError, match=f"^{kind.__name__} can't .* one client in each process"):
+        duplicate(kind(URL, KEY))
+
+
+def test_a_decision_lists_the_codes_of_a_nested_list(sandbox):
+    decision = sandbox.client().decide(Deposit("nested_reason_credit:1"))
+
+    assert (decision.reason_codes, decision.releasable) == (("SCREENING_DEGRADED",), False)

@@ -20,6 +20,7 @@ FINISHED = [
     {"reason_codes": ["SANCTIONS", "WATCHLIST_ALERT"], "risk_level": "high"},
     {"reason": {"score": 0.9, "hits": [None, True]}},
     {"fail_closed_action": None, "reasons": []},
+    {"details": {"fail_closed_action": {}}},
     {"pool": "STALE", "details": [{"note": "LIST_STALE"}]},
 ]
 UNFINISHED = [

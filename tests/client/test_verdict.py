@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 from foreshock._http.messages import Response
-from foreshock._verdict import MAX_BODY, read_verdict, reason_codes
+from foreshock._reasons import find_reasons, reason_codes
+from foreshock._verdict import MAX_BODY, read_verdict
 from tests.support import DEPOSIT, row
 
 CREDIT = "CREDIT None NONE"
@@ -37,7 +38,8 @@ BODIES = [
     (b" \r\n" + OK + b"\t\n", CREDIT),
     (OK.ljust(MAX_BODY), CREDIT),
     (rb'{"verdict":"\u0043REDIT"}', CREDIT),
-    (says("CREDIT", deposit_ref="dep_8f2c", score=0.1, new={"reason": "nested"}), CREDIT),
+    (says("CREDIT", deposit_ref="dep_8f2c", score=0.1, new={"note": ["a reason"]}), CREDIT),
+    (says("CREDIT", reasons={}, checks=[{"reason_codes": [], "fail_closed_action": {}}]), CREDIT),
     (says("CREDIT", deposit_ref=None, fail_closed_action=None), CREDIT),
     (says("CREDIT", reason_codes=[], reason_code="", Reasons=None), CREDIT),
     (says("REJECT"), REJECT),
@@ -47,6 +49,11 @@ BODIES = [
     (says("HOLD", reason_code="LIST_STALE"), REDECIDE),
     (says("HOLD", reason_code="LIST_STALE", reason_codes=""), REDECIDE),
     (says("HOLD", reason_code="", reason_codes=["LIST_STALE"]), REDECIDE),
+    (says("HOLD", reason_code="LIST_STALE", reason_codes={}, reason="An old list"), REDECIDE),
+    (says("HOLD", reason_code="LIST_STALE", a={"reason_codes": ["DECISION_TIMEOUT"]}), REDECIDE),
+    (says("HOLD", reason_code="LIST_STALE", a={"reason_codes": ["SANCTIONS"]}), REVIEW),
+    (says("HOLD", reason_codes=[], a={"reason_codes": ["LIST_STALE"]}), REVIEW),
+    (says("HOLD", reason_code=0, reason_codes=["LIST_STALE"]), REVIEW),
     (says("HOLD"), REVIEW),
     (says("HOLD", reason_codes=[]), REVIEW),
     (says("HOLD", reason_codes=["LIST_STALE", "SANCTIONS"]), REVIEW),
@@ -60,7 +67,12 @@ BODIES = [
     (says("CREDIT", fail_closed_action="HOLD"), UNRECOGNIZED),
     (says("CREDIT", reason_codes=["LIST_STALE"]), UNRECOGNIZED),
     (says("CREDIT", holdREASONtext="x"), UNRECOGNIZED),
-    *[(says("CREDIT", reason=value), UNRECOGNIZED) for value in (0, False, {}, " ", [None])],
+    *[(says("CREDIT", reason=value), UNRECOGNIZED) for value in (0, False, " ", [None], [{}])],
+    (says("CREDIT", Fail_Closed_Action="HOLD"), UNRECOGNIZED),
+    (says("CREDIT", screening={"reason_codes": ["SCREENING_DEGRADED"]}), UNRECOGNIZED),
+    (says("CREDIT", checks=[1, [{"sender": {"Reason": "x"}}]]), UNRECOGNIZED),
+    (says("CREDIT", error={"fail_closed_action": "HOLD"}), UNRECOGNIZED),
+    (b'{"verdict":"CREDIT","a":' + b"[" * 126 + b'{"reason":1}' + b"]" * 126 + b"}", UNRECOGNIZED),
     *[(says(v), UNRECOGNIZED) for v in ("MAYBE", "credit", "CREDIT ", "", "REVOKED", "hold")],
     *[(says(value), MALFORMED) for value in (None, ["CREDIT"], True, 1, {"CREDIT": 1})],
     *[(says(v, deposit_ref="other"), MALFORMED) for v in ("CREDIT", "REJECT", "HOLD", "MAYBE")],
@@ -157,12 +169,16 @@ def test_the_client_gives_each_row(client, httpx_mock, status, headers, body, ex
 @pytest.mark.parametrize(
     ("answer", "codes"),
     [
-        ({"reason_codes": ["A", "B"], "reason_code": "C"}, ["A", "B", "C"]),
+        ({"reason_codes": ["B", "A"], "reason_code": "C"}, ["B", "A", "C"]),
         ({"reason_codes": ["A", "B"], "reason_code": "A"}, ["A", "B"]),
         ({"reason_codes": None, "reason_code": None}, []),
+        ({"a": [{"reason_code": "A"}, {"Reason_Codes": ["B", "A"]}]}, ["A", "B"]),
+        ({"reasons": [{"reason_code": "A"}], "reason": "B", "fail_closed_action": "C"}, ["A"]),
+        ({"reason_codes": [1, "A", ["B"]], "reason_code": ["C"]}, [None, "A"]),
+        ({"reason_codes": "A"}, [None]),
     ],
 )
-def test_codes_come_from_both_fields_in_order(answer, codes):
+def test_each_code_is_listed_once_from_both_fields_at_any_depth(answer, codes):
     before = json.dumps(answer)
-    assert reason_codes(answer) == codes
+    assert reason_codes(find_reasons(answer)) == codes
     assert json.dumps(answer) == before

@@ -28,7 +28,11 @@ names = st.sampled_from(
         "pool",
     ]
 )
-likely = st.sampled_from([None, "", [], "CREDIT", "HOLD", "dep_8f2c", ["LIST_STALE"], "\0\ud800"])
+likely = st.recursive(
+    st.sampled_from([None, "", [], {}, "CREDIT", "HOLD", "dep_8f2c", ["LIST_STALE"], "\0\ud800"]),
+    lambda inner: st.lists(inner, max_size=1) | st.dictionaries(names, inner, max_size=2),
+    max_leaves=3,
+)
 
 
 def mostly(usual, other):

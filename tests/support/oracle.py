@@ -24,12 +24,23 @@ def may_credit(status, headers, body, deposit_ref):
     if type(answer) is not dict:
         return False
     present = {name: value for name, value in answer.items() if value is not None}
-    said = [name for name, value in present.items() if value != "" and value != []]
     return (
         present.get("verdict") == "CREDIT"
         and present.get("deposit_ref", deposit_ref) == deposit_ref
-        and not any(re.search(r"\Afail_closed_action\Z|(?i:reason)", name) for name in said)
+        and not any(re.search(r"(?i)\Afail_closed_action\Z|reason", name) for name in _said(answer))
     )
+
+
+def _said(answer):
+    """Yield the name of each field that has a value, at any depth."""
+    waiting = [answer]
+    while waiting:
+        value = waiting.pop()
+        if type(value) is dict:
+            yield from (name for name in value if value[name])  # `parse` makes 0 and false true.
+            waiting += value.values()
+        elif type(value) is list:
+            waiting += value
 
 
 def parse(body):
