@@ -6,8 +6,18 @@ from collections.abc import Iterable, Iterator
 from .._deposit import FIELDS
 from .._errors import BadType, BadValue
 
-_HEX = re.compile(r"(0x)?[0-9a-f]+", re.IGNORECASE)
-# A line of CSV or JSON would match nothing, and so let its address through unnoticed.
+# The forms of address in which letter case means nothing. In Base58 it is part of the address.
+# Each form's group leaves out a prefix that is optional, so that the address is found without it.
+_CASELESS = re.compile(
+    r"""
+      0x([0-9a-f]{40,})                         # Hex. Fewer digits could occur in any hash.
+    | ((?:0x|-?\d+:)?[0-9a-f]+)                 # Other hex, such as TON's raw form
+    | ([a-z]+1[02-9ac-hj-np-z]{20,})            # bech32
+    | (?:[a-z]+:)?([qp][02-9ac-hj-np-z]{41})    # CashAddr
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+# A line of CSV or JSON is refused. It would match nothing, so its address would be credited.
 _NOT_IN_AN_ADDRESS = re.compile(r"""[\s,;"']""")
 
 
@@ -17,12 +27,18 @@ class DenyList:
     def __init__(self, entries: Iterable[str]) -> None:
         if isinstance(entries, str | bytes):
             raise BadType("deny", "must be a list of addresses, not one string")
-        addresses = set(read_addresses(entries))
-        in_hex = {address for address in addresses if _HEX.fullmatch(address)}
-        self._any_case = _Substrings({address.lower() for address in in_hex})
-        self._exact = _Substrings(addresses - in_hex)
+        any_case = set()
+        exact = set()
+        for address in read_addresses(entries):
+            if match := _CASELESS.fullmatch(address):
+                any_case.add("".join(match.groups("")).lower())
+            else:
+                exact.add(address)
+        self._any_case = _Substrings(any_case)
+        self._exact = _Substrings(exact)
 
     def matches(self, request: dict[str, object]) -> bool:
+        """Return whether any string in the request contains a listed address."""
         return any(
             self._exact.found_in(text) or self._any_case.found_in(text.lower())
             for text in _strings(request)
@@ -30,6 +46,8 @@ class DenyList:
 
 
 class _Substrings:
+    """Searches a text for many words, with one set look-up at most positions."""
+
     def __init__(self, words: set[str]) -> None:
         self._words = words
         self._lengths = {len(word) for word in words}
@@ -46,7 +64,7 @@ class _Substrings:
 
 
 def read_addresses(entries: Iterable[str]) -> Iterator[str]:
-    """Yield the address of each line, past blank lines and comments."""
+    """Yield each line's address, or raise BadValue. Blank lines and comments are skipped."""
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, str):
             raise BadType("deny", f"must hold strings, not {type(entry).__name__}")
@@ -60,7 +78,7 @@ def read_addresses(entries: Iterable[str]) -> Iterator[str]:
 
 
 def _strings(request: dict[str, object]) -> Iterator[str]:
-    """Yield each value and each name, but for the names of the contract's own fields."""
+    """Yield each string value, and each field name that the user chose, at any depth."""
     todo: list[object] = [request]
     while todo:
         match todo.pop():

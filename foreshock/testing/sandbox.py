@@ -32,10 +32,17 @@ class _FaultyEndpoint:
 
 
 class Sandbox:
-    """Use it as `with Sandbox() as sandbox:`. It answers CREDIT until told otherwise.
+    """A stand-in for the screening service, for tests. Use it as `with Sandbox() as sandbox:`.
 
-    It rejects a deposit that names an address in `deny`, and delays each answer by `latency`
-    seconds.
+    It listens on 127.0.0.1, on `port` or on any free port, and accepts only `api_key`, which is
+    random by default. It answers CREDIT until you `play` another scenario, and like the real
+    service it replays the verdict that it has stored under an idempotency key.
+
+    It rejects a deposit that contains an address in `deny`, delays each answer by `latency`
+    seconds, and calls `on_request` with a `Received` for each request.
+
+    Raises TypeError or ValueError for a bad `deny` or `latency`. Entering the `with` block raises
+    OSError if the port is in use.
     """
 
     def __init__(
@@ -72,23 +79,24 @@ class Sandbox:
 
     @property
     def url(self) -> str:
+        """The `base_url` for a client. Raises RuntimeError if the sandbox has not started."""
         if self._main is None:
             raise RuntimeError("the sandbox has not started: use `with Sandbox() as sandbox:`")
         return f"http://{LOOPBACK}:{self._main.port}"
 
     @property
     def requests(self) -> list[Received]:
-        """What it has received, oldest first."""
+        """A copy of the list of requests received so far, oldest first."""
         return list(self._requests)
 
     @property
     def ca_pem(self) -> bytes:
-        """The certificate of the CA behind its https URLs."""
+        """The PEM certificate of the authority that signs for the https URLs of `url_for`."""
         return self._ca.cert_pem.bytes()
 
     @functools.cached_property
     def ssl_context(self) -> ssl.SSLContext:
-        """A client context that trusts that CA and no other."""
+        """An SSL context for a client, which trusts only the authority in `ca_pem`."""
         return ssl.create_default_context(cadata=self.ca_pem.decode())
 
     def client(self, **options: Any) -> Client:
@@ -96,11 +104,15 @@ class Sandbox:
         return self._connect(Client, options)
 
     def async_client(self, **options: Any) -> AsyncClient:
-        """As `client`, for asyncio."""
+        """Return an AsyncClient for this sandbox, which closes with it. See `client`."""
         return self._connect(AsyncClient, options)
 
     def play(self, name: str) -> None:
-        """Play a scenario until the next one. "credit" is a healthy service."""
+        """Answer every deposit with this scenario of the fault matrix, until another is played.
+
+        "credit" is a healthy service. Raises ValueError for an unknown name, and for a fault of
+        the connection, such as "refused", which needs `url_for`.
+        """
         scenario = scenario_named(name)
         if scenario.before_request:
             raise ValueError(
@@ -110,7 +122,10 @@ class Sandbox:
         self._service.playing = scenario
 
     def url_for(self, name: str) -> str:
-        """Return the URL at which a scenario that strikes before any request is played."""
+        """Return a `base_url` at which connecting fails: it is refused, or DNS or TLS fails.
+
+        Raises ValueError for an unknown name, and for any other scenario, which needs `play`.
+        """
         scenario = scenario_named(name)
         if not scenario.before_request:
             raise ValueError(f"{name} has no URL of its own: use sandbox.play({name!r})")
@@ -119,14 +134,14 @@ class Sandbox:
         return self._faulty[name].url
 
     def recover(self) -> None:
-        """Lift every fault, also at the URLs that `url_for` has given out."""
+        """Make the service healthy again, also at the URLs that `url_for` has returned."""
         self.play("credit")
         for endpoint in self._faulty.values():
             endpoint.recover()
         self._faulty.clear()
 
     def _keep_no_requests(self) -> None:
-        """For the command, which runs for months and logs each request instead."""
+        """Stop filling `requests`. The command may run for months, so it logs them instead."""
         self._service.listeners.remove(self._requests.append)
 
     @functools.cached_property

@@ -29,9 +29,9 @@ _SAFE_HEADERS = {
 class Received:
     """A request that the sandbox received, and what it did about it.
 
-    `headers` has lower-case names and leaves out the API key. `scenario` is None where the
-    request was refused for a fault of its own, which `detail` names. `verdict` is the one that
-    the service gave or replayed, even if the response was then lost.
+    `headers` has lower-case names and leaves out the API key. If the request itself was wrong,
+    `scenario` is None and `detail` says why it was refused. `verdict` is the verdict that the
+    sandbox gave or replayed, even if the scenario then lost the response.
     """
 
     deposit_ref: str | None
@@ -47,6 +47,8 @@ class Received:
 
 @attrs.frozen
 class Reply:
+    """A response for the server to send, and any fault to cause while sending it."""
+
     status: int
     body: bytes
     headers: tuple[tuple[str, str], ...] = ()
@@ -60,12 +62,13 @@ class Service:
     def __init__(self, api_key: str, deny: DenyList) -> None:
         self.playing = SCENARIOS["credit"]
         self.listeners: list[Callable[[Received], object]] = []
-        # The drill's choice of a scenario for each request body, where it has one.
+        # The drill sets this to choose a scenario for a request. None leaves the choice to us.
         self.script: Callable[[bytes], Scenario | None] = lambda body: None
-        self.longest_drip: float | None = None  # Seconds, where the drill ends a drip early.
+        self.longest_drip: float | None = None  # The drill's limit on an endless body, in seconds.
         self._api_key = api_key
         self._deny = deny
-        # For each key, the body's digest and its answer. Staging keeps these for months.
+        # For each idempotency key, the body's digest and its answer. A digest saves memory, since
+        # a sandbox in staging may run for months.
         self._stored: dict[str, tuple[bytes, Scenario]] = {}
         self._lock = threading.Lock()
 
@@ -108,7 +111,7 @@ class Service:
             if _same(headers[name], self._api_key):
                 carriers.add(name)
                 authorized = True
-        # In a refused request, any other header may hold a production key.
+        # A refused request may carry a production key in any header, so keep only the known ones.
         kept = headers.keys() - carriers if authorized else _SAFE_HEADERS
         return authorized, {name: value for name, value in headers.items() if name in kept}
 

@@ -12,6 +12,8 @@ from foreshock.testing import Sandbox
 
 HEX = "0x8589427373D6D84E98730D7795D8f6f8731FDA16"
 BASE58 = "TBHTJqAy4DhHhmT3dNceJYNRz4SdLofLre"
+BECH32 = "bc1q" + "ace0" * 9
+CASHADDR = "qp" + "zr9x" * 10
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +44,31 @@ def post(sandbox, path, **request):
 def test_a_listed_address_is_rejected_wherever_it_stands(denying, fields, verdict):
     deposit = Deposit(uuid.uuid4().hex, **fields)
     assert denying.client().decide(deposit).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [BECH32, BECH32.upper(), BECH32.capitalize()],
+        [HEX, HEX.upper(), HEX[2:].lower()],
+        [f"bitcoincash:{CASHADDR}", f"BITCOINCASH:{CASHADDR.upper()}", CASHADDR, CASHADDR.upper()],
+        ["0:" + "ab" * 32, "0:" + "AB" * 32],
+    ],
+    ids=["bech32", "hex", "CashAddr", "TON"],
+)
+def test_each_spelling_of_a_listed_address_stops_each_other(spellings):
+    for listed in spellings:
+        with Sandbox(deny=[listed]) as sandbox:
+            client = sandbox.client()
+            verdicts = [client.decide(Deposit(one, from_address=one)).verdict for one in spellings]
+        assert verdicts == ["REJECT"] * len(spellings), listed
+
+
+def test_a_short_hex_address_keeps_its_0x_and_matches_no_hash():
+    with Sandbox(deny=["0xBAD"]) as sandbox:
+        client = sandbox.client()
+        assert client.decide(Deposit("1", from_address="0xbad")).verdict == "REJECT"
+        assert client.decide(Deposit("2", tx_hash="0x12bad34")).verdict == "CREDIT"
 
 
 @pytest.mark.parametrize(
