@@ -48,7 +48,10 @@ class BadLine:
 
 
 def read_deposits(file: TextIO) -> Iterator[Line | BadLine]:
-    """Yield each line that isn't blank. NotJsonLines can only come before the first deposit."""
+    """Yield a Line or a BadLine for each line that isn't blank.
+
+    Raises NotJsonLines if the file is in another format, but never after yielding a deposit.
+    """
     is_json_lines = False
     for number, line in enumerate(_lines(file), start=1):
         # Files joined with cat keep each one's byte order mark.

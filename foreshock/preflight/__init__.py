@@ -1,5 +1,5 @@
 """The checks behind `foreshock preflight`. The command is the only public interface.
 
-The invariant: a check passes only on an answer that shows it to hold. An outage, a degraded
-screening or a response that can't be read is no evidence, and no evidence is no pass.
+A check passes only on an answer that proves it. An outage, a degraded screening or an unreadable
+response proves nothing, so the check is reported as "no evidence" and the preflight doesn't pass.
 """

@@ -58,7 +58,10 @@ def check_wrong_key(probe: Probe, wrong_client: Client, sample: Sample) -> Findi
     if status == 401:
         return Finding(Status.PASSED, seen)
     if status and 300 <= status < 500 and decision.next_step is NextStep.ALERT:
-        advice = "As that is no 401, requeue the gate's holds yourself after replacing a key."
+        advice = (
+            "A wrong key gets no 401 here, so the deposits that it holds may not be tried again "
+            "by themselves. After you replace a key, ask about them again."
+        )
         return Finding(Status.PASSED, seen, advice)
     advice = f"{RUN_AGAIN} If this recurs, ask the vendor why a wrong key gets no 401."
     return Finding(Status.NO_EVIDENCE, seen, advice)
@@ -81,5 +84,5 @@ def _another(char: str) -> str:
 def _scheme(header: str | None) -> str:
     if header is None:
         return "Authorization: Bearer"
-    # Settings get swapped, so any other name may be the key itself.
+    # Print no other name: a user who has swapped two settings has put the API key here.
     return header if header.lower() == "x-api-key" else "the header of FORESHOCK_AUTH_HEADER"

@@ -14,7 +14,8 @@ import attrs
 from .. import _strict_json
 from .._command_advice import for_commands
 from .._decision import Cause, Decision, NextStep, Verdict
-from .._verdict import TRANSIENT_CODES, _has_caveat
+from .._reasons import FAIL_CLOSED_ACTION, find_reasons
+from .._verdict import TRANSIENT_CODES
 from .report import Finding, Status, listed
 from .samples import Sample
 
@@ -24,7 +25,6 @@ RUN_AGAIN = "Run the preflight again when the service is healthy."
 _QUOTED_CHARACTERS = 200
 _DEGRADATION = re.compile(rf"\b({'|'.join(TRANSIENT_CODES)})\b", re.IGNORECASE)
 _ADVICE: dict[object, str] = {
-    400: "Compare the deposit's fields with the service's own documentation.",
     404: "Check FORESHOCK_BASE_URL. The client adds /v1/decide/deposit to it.",
     Cause.BAD_STATUS: "Check FORESHOCK_BASE_URL, and any gateway on the way.",
     Cause.MALFORMED: "Check any gateway on the way, and show the response to the vendor.",
@@ -35,6 +35,8 @@ _ADVICE: dict[object, str] = {
 
 @attrs.frozen(slots=False)
 class Answer:
+    """A sample, and the decision that it got."""
+
     sample: Sample
     decision: Decision
 
@@ -78,14 +80,8 @@ class Answer:
     @property
     def reason_fields(self) -> list[str]:
         """The fields, at any depth, that hold a reason or a sign of failure."""
-        found = [
-            path
-            for path, value in _values(self.body)
-            if "reason" in path.casefold()
-            or path == "fail_closed_action"
-            or _DEGRADATION.search(str(value))
-        ]
-        return list(dict.fromkeys(found))
+        degraded = [path for path, value in _values(self.body) if _DEGRADATION.search(str(value))]
+        return list(dict.fromkeys([*_reason_paths(self.body), *degraded]))
 
     @property
     def _degraded(self) -> bool:
@@ -94,7 +90,7 @@ class Answer:
 
     @property
     def _unreadable_hold(self) -> bool:
-        if "fail_closed_action" in self.reason_fields:
+        if FAIL_CLOSED_ACTION in dict(find_reasons(self.body)):
             return True
         return not self.decision.reason_codes and bool(self.reason_fields or not self.body)
 
@@ -120,15 +116,17 @@ class Answer:
         return "a HOLD with reasons that the SDK can't read"
 
     @property
+    def _caveats(self) -> str:
+        """The fields that make the SDK hold this CREDIT."""
+        return listed([_shorten(path) for path in dict.fromkeys(_reason_paths(self.body))])
+
+    @property
     def _unrecognized(self) -> str:
         if not self.body:
             return "a field of a response that is too long to show"
         if self.body.get("verdict") != "CREDIT":
             return f"the verdict {_shorten(json.dumps(self.body.get('verdict')))}"
-        caveats = [
-            _shorten(name) for name, value in self.body.items() if _has_caveat({name: value})
-        ]
-        return f"the field {listed(caveats)}"
+        return f"the field {self._caveats}"
 
     def finding(self, status: Status, advice: str = "", subject: str = "") -> Finding:
         """Report an unwanted answer. The advice defaults to that for the answer's cause."""
@@ -148,8 +146,73 @@ class Answer:
             return "Use a deposit that the service rejects, or ask the vendor about this hold."
         if decision.status_code in (401, 403):
             return "The key worked for another deposit. Ask the vendor what it may screen."
-        status = 400 if decision.status_code == 422 else decision.status_code
-        return _ADVICE.get(status) or _ADVICE.get(decision.cause, RUN_AGAIN)
+        general = _ADVICE.get(decision.status_code) or _ADVICE.get(decision.cause, RUN_AGAIN)
+        return self._advice_on_a_difference or general
+
+    @property
+    def _advice_on_a_difference(self) -> str | None:
+        """Name how the service differs from the contract, if the response shows it."""
+        decision = self.decision
+        if decision.status_code in (400, 422):
+            return (
+                "Compare the deposit's fields with the service's own documentation. If it refuses "
+                "from_address, move the sender into extra under the service's name for it, and "
+                "leave from_address out. Check its rules for deposit_ref too: this one had "
+                f"{len(decision.deposit_ref)} characters, with the punctuation and letter case of "
+                "the ref in your file."
+            )
+        if decision.status_code in range(201, 300):
+            return (
+                f"The service answers with HTTP {decision.status_code}, and the SDK accepts a "
+                "verdict only with HTTP 200. No setting changes that, so ask the vendor for a 200."
+            )
+        if decision.cause is Cause.MALFORMED:
+            return self._advice_on_shape
+        if decision.cause is Cause.UNRECOGNIZED and not self.body:
+            return (
+                "Read a whole response. The SDK holds an unknown verdict, and any CREDIT that has "
+                'fail_closed_action or a field, at any depth, with "reason" in its name.'
+            )
+        if decision.cause is Cause.UNRECOGNIZED and self.body.get("verdict") == "CREDIT":
+            return (
+                "The SDK holds every CREDIT that gives a reason at any depth, and no setting "
+                f"changes that. Ask the vendor to leave {self._caveats} empty in a clean CREDIT. "
+                "Until then, don't deploy this version."
+            )
+        return None
+
+    @property
+    def _advice_on_shape(self) -> str | None:
+        """Say why a 200 with a JSON object is no verdict."""
+        for path, value in _values(self.body):
+            if "verdict" not in self.body and str(value).upper() in Verdict.__members__:
+                return (
+                    f"The service gives its verdict in {_shorten(path)}, and the SDK reads only a "
+                    "top-level field named verdict. Ask the vendor for that form."
+                )
+        sent = self.decision.deposit_ref
+        echo = self.body.get("deposit_ref")
+        if echo not in (None, sent):
+            return (
+                f"The ref was {_shorten(sent)!r}, and came back as {_shorten(str(echo))!r}. "
+                "The service must echo it unchanged, so show this to the vendor."
+            )
+        return None
+
+
+def _reason_paths(value: object, path: str = "") -> Iterator[str]:
+    """Yield the dotted path of each field that the client takes for a reason."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _reason_paths(item, path)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if not find_reasons({name: item}):
+                continue
+            if find_reasons({name: True}):  # The field itself is a reason, whatever it contains.
+                yield path + name
+            else:
+                yield from _reason_paths(item, f"{path}{name}.")
 
 
 def _values(value: object, path: str = "") -> Iterator[tuple[str, object]]:

@@ -30,7 +30,10 @@ def _check_one_replay(probe: Probe, first: Answer) -> Finding:
 
 
 def check_next_round(probe: Probe, first: Answer, stopped: Sample | None) -> Finding:
-    """The keys of two rounds differ only at their end, which a service may cut off."""
+    """Check that a new round is screened again.
+
+    The keys of two rounds differ only at their end, so a service that shortens keys would replay.
+    """
     ref = first.decision.deposit_ref
     advice = (
         "A degraded hold would never be resolved. Ask the vendor to store verdicts under the whole "
@@ -47,7 +50,8 @@ def check_next_round(probe: Probe, first: Answer, stopped: Sample | None) -> Fin
     if not answer.has_verdict:
         return answer.finding(Status.FAILED, advice, "round 1")
 
-    # A stored verdict may come back unmarked. Only another verdict shows that for certain.
+    # The service may replay without saying so. So send a bad deposit in the next round: only a
+    # new screening can stop it.
     if stopped is not None:
         changed = probe.ask(stopped, ref, round=2)
         subject = f"round 2 of a clean deposit, sent with the fields of {stopped.label},"

@@ -31,7 +31,7 @@ def note_fields(proofs: Proofs, samples: list[Sample]) -> Finding:
 
 
 def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
-    """Lists write an Ethereum address with a checksum in its capitals, and nodes without."""
+    """Sanctions lists write an Ethereum address in mixed case, and nodes in lower case."""
     respelled = [other for names, bad in proofs.items() for other in bad.respellings(names)]
     answers = list(map(probe.ask, respelled))
     if credited := next((answer for answer in answers if answer.says_credit), None):
@@ -46,13 +46,17 @@ def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
 
 
 def note_no_sender(probe: Probe, clean: list[Sample]) -> Finding:
-    """A ledger that loses a sender on the way learns of it only if the service objects."""
+    """See whether the service would notice a ledger that forgets to send the sender."""
     sample = next((one for one in clean if one.sender), None)
     if sample is None:
         return _note("Not seen: no clean deposit has a from_address to leave out.")
     answer = probe.ask(sample.without_sender())
     if answer.says_credit:
-        advice = "Your ledger must itself refuse a transfer whose sender it can't name."
+        advice = (
+            "The service credits a deposit with no sender to screen, so your ledger must refuse "
+            "one, as examples/plain does. The gate holds it as NO_SENDER, unless you pass "
+            "require_sender=False."
+        )
         return answer.finding(Status.NOTE, advice)
     if answer.stopped or answer.refused:
         return _note(f"No: it got {answer.outcome}.")
@@ -63,7 +67,7 @@ def note_echo(verdicts: list[Answer]) -> Finding:
     readable = [answer for answer in verdicts if answer.body]
     if not readable:
         return _note("The responses are too long to tell.")
-    # An echo of another ref is no verdict, so any echo here is the right one.
+    # The client refuses a response that echoes another ref, so each echo here is right.
     echoes = sum(answer.body.get("deposit_ref") is not None for answer in readable)
     if echoes == len(verdicts):
         return _note("Yes, in every verdict.")
@@ -77,7 +81,7 @@ def note_echo(verdicts: list[Answer]) -> Finding:
 
 
 def note_in_flight(probe: Probe, sample: Sample) -> Finding:
-    ref = new_ref()
+    ref = new_ref(sample.ref)
     with ThreadPoolExecutor(2) as pool:
         pair = list(pool.map(lambda _: probe.ask(sample, ref), range(2)))
     first, second = sorted(pair, key=lambda one: (not one.has_verdict, one.decision.replayed))
@@ -115,8 +119,9 @@ def note_reasons(verdicts: list[Answer]) -> Finding:
         )
     if unread := [name for name in fields if name not in REASON_FIELDS]:
         return _note(
-            f"Reasons came in {listed(fields)}. The SDK reads no code from {listed(unread)}.",
-            "A degraded HOLD with its code only there waits for a person, and not for a retry.",
+            f"Reasons came in {listed(fields)}.",
+            f"A degraded HOLD with its code only in {listed(unread)} waits for a person. It is "
+            "screened again only if the code is in a top-level reason_codes or reason_code.",
         )
     return _note(f"Reasons came in {listed(fields)}, which the SDK reads.")
 

@@ -1,5 +1,6 @@
 """Sends the preflight's deposits, and stops when the service does."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -21,6 +22,8 @@ class Outage(Exception):
 
 
 class Probe:
+    """Sends each sample, keeps the answers, and raises Outage after two failures in a row."""
+
     def __init__(self, client: Client, on_answer: Callable[[], object]) -> None:
         self.client = client
         self.answers: list[Answer] = []
@@ -36,13 +39,14 @@ class Probe:
     ) -> Answer:
         """Decide a deposit, under a new ref unless one is given.
 
-        `other_client` has another key. It can't redact ours, so its answer isn't kept.
+        `other_client` has another API key. It can't redact the real key from a response, so its
+        answer is left out of `answers`.
         """
         # One failure may be about that one request. Two in a row are about the service.
         if len(self._failures) >= 2:
             raise Outage(self._failures[0])
         client = other_client or self.client
-        deposit = sample.deposit(ref or new_ref())
+        deposit = sample.deposit(ref or new_ref(sample.ref))
         decision = client.decide(deposit, round=round)
         wait = decision.retry_after or 0.0
         if decision.cause is Cause.RATE_LIMITED and 0 < wait <= LONGEST_WAIT:
@@ -57,5 +61,12 @@ class Probe:
         return answer
 
 
-def new_ref() -> str:
-    return f"preflight-{secrets.token_hex(8)}"
+def new_ref(model: str) -> str:
+    """Make an unused ref with the length, punctuation and capital letters of `model`.
+
+    A service that would refuse or change the ledger's refs then does the same to this one. The
+    ref is longer than a short model, since it needs room for its random part.
+    """
+    start = f"preflight-{secrets.token_hex(8)}"
+    unusual = "".join(dict.fromkeys(re.findall("[^a-z0-9]", model)))
+    return start + unusual.rjust(len(model) - len(start), "0")

@@ -10,8 +10,8 @@ from .proofs import Proofs, find_proofs, proved_fields, sender_swaps, with_liste
 from .report import MUSTS, NOTES, Finding, Report, Status
 from .samples import Sample, field_names
 
-# The key under two headers, a wrong key, two replays, two rounds, two other bodies, a duplicate,
-# and a deposit with no sender.
+# The calls whose number doesn't depend on the files: the key under two headers, a wrong key, two
+# replays, two rounds, two other bodies, a pair sent at once, and a deposit with no sender.
 _OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2 + 1
 _SANDBOX_REQUEST_ID = "req_sandbox_"
 
@@ -123,7 +123,7 @@ class Preflight:
             for sample in deposits:
                 answers.append(probe.ask(sample))
         except Outage:
-            # A failure that was seen stands. A pass needs every answer.
+            # Report a failure among the answers so far. To pass, the check needs all of them.
             if answers and (partial := check(answers)).status is not Status.PASSED:
                 self._findings[name] = partial
             raise

@@ -15,17 +15,18 @@ Names = frozenset[str]
 
 @attrs.frozen
 class Sample:
-    """A request body without its ref. `label` tells the user where it came from."""
+    """A deposit to send under new refs."""
 
-    label: str
-    fields: dict[str, Any]
+    label: str  # Tells the user where it came from, such as "clean line 2".
+    ref: str  # The ref in the user's file. It is never sent, but new refs are made to resemble it.
+    fields: dict[str, Any]  # The request body, without deposit_ref.
     origin: "Sample | None" = None  # The bad deposit whose sender it was given.
 
     @classmethod
     def of(cls, label: str, deposit: Deposit) -> Self:
         fields = json.loads(deposit.to_json())
         del fields["deposit_ref"]
-        return cls(label, fields)
+        return cls(label, deposit.deposit_ref, fields)
 
     def deposit(self, ref: str) -> Deposit:
         return Deposit.from_json(encode_request(self.fields | {"deposit_ref": ref}))
@@ -75,19 +76,20 @@ class Sample:
         """Give it one of the senders of `origin`, in its own sender's letter case if possible."""
         label = f"{self.label} with {origin._name_of(sender)}"
         if self.sender is None:
-            return Sample(label, self.fields | {"from_address": sender}, origin)
+            return Sample(label, self.ref, self.fields | {"from_address": sender}, origin)
         spelling = spelled_like(sender, self.sender) or sender
         if spelling != sender:
             label += " in the clean file's letter case"
-        return Sample(label, self._replace(self.sender_fields, {self.sender: spelling}), origin)
+        fields = self._replace(self.sender_fields, {self.sender: spelling})
+        return Sample(label, self.ref, fields, origin)
 
     def without_sender(self) -> "Sample":
         fields = {name: self.fields[name] for name in self.fields.keys() - self.sender_fields}
-        return Sample(f"{self.label} with no sender", fields)
+        return Sample(f"{self.label} with no sender", self.ref, fields)
 
     def with_further_sender(self, sender: str, origin: "Sample", name: str) -> "Sample":
         label = f"{self.label} with {origin._name_of(sender)} added to extra.{name}"
-        return Sample(label, self.fields | {name: [*self.fields[name], sender]}, origin)
+        return Sample(label, self.ref, self.fields | {name: [*self.fields[name], sender]}, origin)
 
     def _name_of(self, sender: str) -> str:
         senders = [one.lower() for one in self.senders]  # It may have been respelled.
@@ -96,10 +98,11 @@ class Sample:
 
     def with_another_amount(self) -> "Sample":
         amount = "2" if self.fields.get("amount") == "1" else "1"
-        return Sample(f"{self.label} with another amount", self.fields | {"amount": amount})
+        fields = self.fields | {"amount": amount}
+        return Sample(f"{self.label} with another amount", self.ref, fields)
 
     def respellings(self, names: Names) -> list["Sample"]:
-        """Return it with the hex addresses of these fields in each case that they don't have."""
+        """Return copies with these fields' hex addresses in lower and in upper case, if new."""
         # A transaction's hash is hex too, but is on no list of addresses.
         names -= {"tx_hash"}
         respelled = []
@@ -107,7 +110,7 @@ class Sample:
             spellings = {text: in_each_case(text).get(case, text) for text in self.texts(names)}
             fields = self._replace(names, spellings)
             if fields != self.fields:
-                respelled.append(Sample(f"{self.label} in {case} case", fields))
+                respelled.append(Sample(f"{self.label} in {case} case", self.ref, fields))
         return respelled
 
     def _replace(self, names: Names, replacements: dict[str, str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .spelling import form_of
 
 _WHICH_FIELD = (
     "Ask the vendor whether this key's lists hold the address, and in which field and spelling "
-    "the service expects it. A field with another name goes in extra."
+    "the service expects it. If that field has another name, put the sender in extra under it."
 )
 
 
@@ -50,7 +50,9 @@ def check_sender(
     others: list[Answer],
     unmatched: list[Sample],
 ) -> Finding:
-    """A bad deposit may be stopped for its amount or its memo, while its sender goes unread.
+    """Check that the sender alone can stop a deposit.
+
+    `check_bad` can't show this, as a bad deposit may be stopped for its amount or its memo.
 
     `others` are the answers for the remaining clean deposits, each given a listed sender.
     `unmatched` are the clean deposits for which no listed sender has the right form.

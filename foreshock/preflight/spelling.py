@@ -6,7 +6,8 @@ sender in one form has shown nothing about the form that the ledger sends.
 
 import re
 
-# With 0x, with a TON workchain, or bare and too long to be a word.
+# Hex digits after 0x or a TON workchain such as "0:". With no prefix it takes 32 digits, so that
+# a word such as "face" doesn't count.
 _HEX = re.compile(r"(?P<prefix>0x|-?\d+:|(?=.{32}))(?P<digits>[0-9a-fA-F]+)")
 _PREFIXED = re.compile(
     r"""

@@ -1,17 +1,21 @@
+import json
 import re
 
 import pytest
 
+from foreshock._deposit_json import deposit_from_json
 from foreshock.preflight.report import MUSTS, NOTES
 from foreshock.testing import MATRIX, Sandbox
 from tests.support.docs import PAGES, blocks
+from tests.support.recipes import bitcoin, erc20, xrp
 
 PAGE = "docs/go-live.md"
 
 
 @pytest.fixture
 def sandbox():
-    with Sandbox(deny=["0x" + "bad0" * 10]) as running:
+    _, bad = blocks(PAGE, "json")
+    with Sandbox(deny=[json.loads(line)["from_address"] for line in bad.splitlines()]) as running:
         yield running
 
 
@@ -22,6 +26,15 @@ def test_the_preflight_passes(run_console_blocks, sandbox, tmp_path):
     run_console_blocks(PAGE)
 
     assert {request.verdict for request in sandbox.requests} >= {"CREDIT", "REJECT"}
+
+
+def test_the_sample_files_have_the_fields_and_refs_that_the_recipes_send():
+    def shape(deposit):
+        return sorted(json.loads(deposit.to_json())), len(deposit.deposit_ref)
+
+    for text in blocks(PAGE, "json"):
+        samples = [deposit_from_json(json.loads(line))[0] for line in text.splitlines()]
+        assert list(map(shape, samples)) == [shape(recipe()) for recipe in (erc20, bitcoin, xrp)]
 
 
 def test_each_check_and_note_is_named():

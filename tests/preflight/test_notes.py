@@ -24,7 +24,7 @@ def bare(self, deposit, verdict, **headers):
         ({"answer": bare}, "echo", "No. Each call without an echo takes a new connection"),
         ({"answer": bare}, "request_id", "No. Quote a record's idempotency_key"),
         ({"stop": {"verdict": "REJECT"}}, "reasons", "No reason came."),
-        ({"stop": {"verdict": "REJECT", "a": {"reasons": [1]}}}, "reasons", "code from a.reasons"),
+        ({"stop": {"verdict": "REJECT", "a": {"reasons": [1]}}}, "reasons", "only in a.reasons"),
     ],
 )
 def test_a_difference_that_credits_nothing_is_only_a_note(change, note, said):
@@ -82,6 +82,7 @@ def test_a_credit_with_no_sender_is_noted():
 
     assert report.passed
     assert "Clean line 1 with no sender got CREDIT." in words(report, "no_sender")
+    assert "examples/plain does. The gate holds it as NO_SENDER" in words(report, "no_sender")
     (nameless,) = [sent for _, sent in service.requests if "from_address" not in sent]
     assert nameless.keys() == {"deposit_ref", "network", "amount", "tx_hash"}
 
