@@ -14,7 +14,12 @@ _TOO_LONG = f"must have at most {MAX_DIGITS} digits on either side of the point"
 
 
 def from_base_units(value: int | str, decimals: int) -> Decimal:
-    """Convert wei, satoshis or a token's base units exactly: an int, digits, or 0x and hex."""
+    """Return an exact amount in the main unit, from wei, satoshis or a token's base units.
+
+    `value` is an int, a string of digits, or "0x" and hex digits. `decimals` is the asset's number
+    of decimal places: `from_base_units(1_500_000, 6)` is `Decimal("1.5")`. Raises ValueError or
+    TypeError for anything else, such as a float or a negative number.
+    """
     if isinstance(value, str):
         match = _BASE_UNITS.fullmatch(value)
         if match is None:

@@ -50,7 +50,7 @@ def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> f
 
 
 def after_back_off(time_left: float) -> float:
-    """Return the wait of a call that wasn't sent. Such holds must not all fall due together."""
+    """Return the wait for a call that wasn't sent. It varies, so that such holds spread out."""
     return time_left + jitter.uniform(0, max(time_left / 5, 2))
 
 

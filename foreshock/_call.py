@@ -1,6 +1,7 @@
 """One `decide()` call: one deposit, one key, one body and one deadline. Both clients run it.
 
-`refusal` and `finish` run in the caller, and `run` runs in a lane.
+`refusal` and `finish` run on the caller's thread. `run` runs in a lane, which is a background
+thread with one connection, so that the caller can stop waiting at the deadline.
 """
 
 import time
@@ -65,7 +66,7 @@ class Call:
         if self._injected_failure is not None:
             return self._injected_failure
         if self._lanes.closed:
-            return None  # The lanes report that, and a back-off must not hide it.
+            return None  # The lanes will report that it is closed. A back-off must not hide that.
         if self._throttle.rate_limit.time_left(self._started) > 0:
             return _BACKING_OFF
         if self._uses_breaker and not self._throttle.breaker.admit(self._started):
@@ -99,8 +100,8 @@ class Call:
         return decision
 
     def _send(self, connection: Connection) -> Response | Failure:
-        # The response echoes only deposit_ref. Reconnect before sending a ref with another key or
-        # body, or a stale response could match.
+        # A response names only its deposit_ref. If this connection has carried the ref with another
+        # key or body, a leftover response to that request would pass for ours. So reconnect.
         carried = connection.requests_by_ref
         ref = hash(self._ref)
         request = hash((self._key, self._body))
@@ -123,7 +124,7 @@ class Call:
 
     def _may_reuse_connection(self, response: Response, ruling: Ruling) -> bool:
         if response.status == 200:
-            # Without the echo, the next 200 on this connection wouldn't count.
+            # If the service doesn't name the deposit, only a connection's first 200 is trusted.
             return ruling.answer.get("deposit_ref") == self._ref
         return response.status not in (408, 421)
 
@@ -150,7 +151,8 @@ class Call:
         if not self._throttle.retry_budget.spend():
             return False
         self._retries_left -= 1
-        connection.close()  # A new one may reach a healthier server, and needs no echo.
+        # A new connection may reach a healthier server, and holds no leftover response.
+        connection.close()
         time.sleep(wait)
         return True
 

@@ -32,10 +32,21 @@ class _BaseClient:
         proxy: str | None = None,
         auth_header: str | None = None,
     ) -> None:
-        """Check the configuration, or raise ValueError or TypeError. Nothing is sent yet.
+        """Check the configuration. No connection is opened until the first call.
 
-        `timeout` is the wall-clock limit of a whole `decide()` call, every attempt included.
-        `on_coverage_degraded(deposit, decision)` is called before `decide()` returns.
+        Args:
+            base_url: The screening service. It must use https, unless it is on loopback.
+            api_key: The service's key. It is sent as a bearer token, and is never logged.
+            timeout: The most seconds that one `decide()` call takes, with all its attempts.
+            max_attempts: How often one call may try after a failed connection or a 5xx.
+            on_coverage_degraded: Called as `f(deposit, decision)` before `decide()` returns, when
+                the service reports a gap in its coverage. By default, a warning is logged.
+            ssl_context: For a private CA or a client certificate. It must verify the service.
+            proxy: A proxy's URL. The variable HTTPS_PROXY is not read.
+            auth_header: A header such as "X-API-Key", if the service takes no bearer token.
+
+        Raises:
+            ValueError, TypeError: An argument can't be used. The message names it.
         """
         self._endpoint = Endpoint(base_url, api_key, timeout, ssl_context, proxy, auth_header)
         check_count("max_attempts", max_attempts, least=1)
@@ -47,7 +58,8 @@ class _BaseClient:
         self._conditions = _seams.Conditions(timeout=self.timeout, throttle=Throttle())
         self._tracing = _telemetry.Tracing()
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
-        # Not at exit, where the application's own hooks may still have deposits to decide.
+        # Close a client that is garbage collected. Don't close it when the interpreter exits,
+        # because the application's own exit hooks may still have deposits to decide.
         weakref.finalize(self, self._lanes.close).atexit = False
 
     @property
@@ -75,12 +87,26 @@ class _BaseClient:
 
 
 class Client(_BaseClient):
-    """Decides deposits. Make one and share it: it is safe across threads and forks."""
+    """Asks the screening service whether a deposit may be credited.
+
+        client = Client(base_url, api_key)
+        decision = client.decide(Deposit("dep_1", asset="USDC", amount="250", from_address=sender))
+
+    Make one client and share it. It is safe to use from many threads, and in both processes after
+    a fork. It can't be pickled or copied. `close()`, or a `with` block, frees its connections.
+    """
 
     def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        """Return a Decision, whatever the network or the service does.
+        """Ask about one deposit, and return a Decision within the client's `timeout`.
 
-        To ask again about a held deposit, pass its last decision's `next_round` as `round`.
+        The verdict is CREDIT only if the service answered 200 and said so. A fault of the network
+        or the service raises nothing: it gives a HOLD, whose `cause` names the fault. Credit a
+        deposit only once, because asking again about it gives CREDIT again.
+
+        A round is one screening, and the service repeats its answer within a round. Start with 0.
+        To ask again about a held deposit, pass its last decision's `next_round`.
+
+        Raises TypeError or ValueError if `deposit` is no Deposit, or `round` is no int from 0 up.
         """
         call = self._call(deposit, round)
         decision = None
@@ -97,7 +123,10 @@ class Client(_BaseClient):
         return decision
 
     def close(self) -> None:
-        """Free the connections. Requests under way finish, and later calls HOLD."""
+        """Free the connections. Calling this twice is harmless.
+
+        Requests under way finish. Later calls give a HOLD with the cause INTERNAL.
+        """
         self._lanes.close()
 
     def __enter__(self) -> Self:
@@ -117,10 +146,22 @@ class Client(_BaseClient):
 
 
 class AsyncClient(_BaseClient):
-    """`Client` for asyncio. Its callback may be a coroutine function."""
+    """Asks the screening service whether a deposit may be credited, without blocking asyncio.
+
+        async with AsyncClient(base_url, api_key) as client:
+            decision = await client.decide(deposit)
+
+    It takes the same arguments as `Client`, and gives the same decisions. `on_coverage_degraded`
+    may be a coroutine function. Make one client and share it. It can't be pickled or copied.
+    """
 
     async def decide(self, deposit: Deposit, *, round: int = 0) -> Decision:
-        """As `Client.decide`. Cancellation propagates, and drops the connection."""
+        """Ask about one deposit, and return a Decision within the client's `timeout`.
+
+        It returns and raises what `Client.decide` does. If the task is cancelled, CancelledError
+        propagates and the connection is closed. The service may still have stored a verdict, so
+        ask again in the same round.
+        """
         call = self._call(deposit, round)
         decision = None
         span = self._tracing.start()
@@ -136,7 +177,10 @@ class AsyncClient(_BaseClient):
         return decision
 
     async def aclose(self) -> None:
-        """Free the connections. Requests under way finish, and later calls HOLD."""
+        """Free the connections. Calling this twice is harmless.
+
+        Requests under way finish. Later calls give a HOLD with the cause INTERNAL.
+        """
         self._lanes.close()
 
     async def __aenter__(self) -> Self:
@@ -155,7 +199,7 @@ class AsyncClient(_BaseClient):
 
 
 def _check_callback(callback: Callable[..., object], *, can_await: bool) -> None:
-    """Refuse now what would otherwise lose every blind spot, one log line at a time."""
+    """Refuse a callback that can't be called. Later, its errors would only be logged."""
     if inspect.iscoroutinefunction(callback) and not can_await:
         raise BadType("on_coverage_degraded", "is a coroutine function: use AsyncClient")
     try:

@@ -1,4 +1,4 @@
-"""A decision's `detail` for the user of a command, who has variables and no arguments."""
+"""Rewords a decision's `detail` for a command, whose user sets variables and not arguments."""
 
 import re
 

@@ -13,7 +13,14 @@ _NO_TRUTH_VALUE = "has no truth value, or a HOLD would pass an `if`: compare the
 
 
 class Verdict(StrEnum):
-    """Whether money may move."""
+    """Whether money may move.
+
+    CREDIT: The service approved the deposit. Credit the customer, once.
+    HOLD: Don't credit it yet. The decision's `next_step` says what ends the hold.
+    REJECT: The service refused the deposit. Never credit it.
+
+    Compare with `is`. A bare `if verdict:` raises TypeError, since a HOLD would pass it.
+    """
 
     CREDIT = "CREDIT"
     HOLD = "HOLD"
@@ -24,7 +31,20 @@ class Verdict(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why the SDK made a HOLD of its own. A verdict of the service has no cause."""
+    """Why the client held a deposit. The cause is None where the verdict is the service's own.
+
+    UNRECOGNIZED: The verdict is an unknown word, or a CREDIT that comes with reasons.
+    MALFORMED: The body of a 200 is not a strict JSON verdict about this deposit.
+    RATE_LIMITED: The service answered 429.
+    SERVER_ERROR: The service answered with a 5xx.
+    BAD_STATUS: The service answered with any other status but 200.
+    TIMEOUT: No complete response came within the client's `timeout`.
+    DNS: The host name did not resolve.
+    TLS: The handshake failed, or the certificate is not trusted.
+    CONNECTION: The connection was refused, reset or cut short.
+    BACKING_OFF: Nothing was sent, as the client is pausing after a 429 or in an outage.
+    INTERNAL: The client is closed, or could not make the call for a reason that `detail` gives.
+    """
 
     UNRECOGNIZED = "UNRECOGNIZED"
     MALFORMED = "MALFORMED"
@@ -40,19 +60,51 @@ class Cause(StrEnum):
 
 
 class NextStep(StrEnum):
-    """What the ledger does next with the deposit."""
+    """What the ledger does next with the deposit.
 
-    NONE = "NONE"  # Credit it, once.
-    ROUTE = "ROUTE"  # Send it to `pool`. This is final.
-    REDECIDE = "REDECIDE"  # Ask afresh, in `next_round`, after `retry_after`.
-    RETRY = "RETRY"  # Ask again, in the same round, after `retry_after`.
-    REVIEW = "REVIEW"  # A person judges the deposit.
-    ALERT = "ALERT"  # A person fixes the integration.
+    NONE: The verdict is CREDIT. Credit the deposit once, and nothing more is needed.
+    ROUTE: The verdict is REJECT. Book the money to the decision's `pool`, and never ask again.
+    REDECIDE: The screening was incomplete. After `retry_after`, ask again in `next_round`.
+    RETRY: No verdict arrived. After `retry_after`, ask again in the same round.
+    REVIEW: A person must judge the deposit. Don't ask again automatically.
+    ALERT: An engineer must fix something, such as the API key. Then ask again in the same round.
+    """
+
+    NONE = "NONE"
+    ROUTE = "ROUTE"
+    REDECIDE = "REDECIDE"
+    RETRY = "RETRY"
+    REVIEW = "REVIEW"
+    ALERT = "ALERT"
 
 
 @attrs.frozen(kw_only=True)
 class Decision:
-    """The result of one `decide()` call. Money moves on `verdict` and on nothing else."""
+    """The result of one `decide()` call. Credit the deposit only if its `verdict` is CREDIT.
+
+    It is frozen and can be pickled. A bare `if decision:` raises TypeError, since a HOLD would
+    pass it. Store `to_dict()` as the evidence for what you did.
+
+    Attributes:
+        verdict: CREDIT, HOLD or REJECT.
+        cause: Why the client held the deposit, or None if the verdict is the service's own.
+        next_step: What the ledger does next.
+        next_round: The `round` to pass when you ask about this deposit again.
+        retry_after: The seconds to wait before that, for RETRY and REDECIDE. Otherwise None.
+        reason_codes: The service's reason codes, from any depth of its answer.
+        risk_level: The service's word for the risk, or None.
+        pool: Where the service says that rejected money goes, or None.
+        coverage_degraded: Whether the service reported a gap in what it could check.
+        replayed: Whether the service repeated a saved answer. It can't prevent a second credit.
+        releasable: Whether the screening finished, so that people may decide to release a hold.
+        service: The base URL that was asked.
+        deposit_ref, round, idempotency_key: What was asked.
+        status_code, request_id: Those of the last attempt's response, or None.
+        detail: One line for a person. Its wording may change.
+        attempts: How many requests may have reached the service.
+        elapsed: The seconds that the call took.
+        decided_at: When the call ended, in UTC.
+    """
 
     verdict: Verdict
     cause: Cause | None
@@ -90,7 +142,11 @@ class Decision:
             object.__setattr__(self, name, value)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the audit record: plain JSON values that fit a PostgreSQL jsonb column."""
+        """Return the audit record, as plain JSON values that fit a PostgreSQL jsonb column.
+
+        It has every attribute, the exact `request_body`, and the first 4 KiB of the response as
+        `response_excerpt`. So it holds the deposit's addresses and amount, but never the API key.
+        """
         record = {name.lstrip("_"): value for name, value in self.__getstate__().items()}
         return {"schema": 1, "sdk_version": __version__, **record} | {
             "verdict": self.verdict.value,

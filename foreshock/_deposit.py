@@ -1,7 +1,7 @@
 """A deposit, its bytes and its key.
 
-The service stores a verdict under the key and compares the bytes. Both outlive deploys, so
-neither may ever change: golden vectors hold them.
+The service saves a verdict under the key, and refuses that key with any other bytes. A held deposit
+may be sent again after an upgrade, so no release may change either. Tests pin both.
 """
 
 import functools
@@ -26,7 +26,11 @@ T = TypeVar("T")
 
 
 def idempotency_key(deposit_ref: str, round: int = 0) -> str:
-    """Return the key of one round of one deposit: the same in every process and release."""
+    """Return the Idempotency-Key that `decide()` sends for this deposit in this round.
+
+    The key is the same in every process and every release, so you can use it to find a request in
+    the service's logs. Raises ValueError or TypeError for a blank ref or a bad round.
+    """
     _check_ref(deposit_ref)
     check_count("round", round)
     key = "dep-" + hashlib.sha256(deposit_ref.encode()).hexdigest()
@@ -70,10 +74,20 @@ def _raises_invalid_deposit(cls: type[T]) -> type[T]:
 @_raises_invalid_deposit
 @attrs.frozen
 class Deposit:
-    """One creditable transfer. If it can be constructed, it can be sent.
+    """One transfer that a ledger may credit. It is frozen, and can be pickled.
 
-    `deposit_ref` is the ledger's own id for the transfer. A bare transaction hash won't do, as
-    one transaction can carry several. `amount` is in the main unit: ETH, not wei.
+    Only `deposit_ref` is required, but the service can screen only what it is given. A field that
+    can't be sent raises InvalidDeposit here, so `decide()` never fails on one.
+
+    Attributes:
+        deposit_ref: The ledger's own id for the transfer. Don't use a bare transaction hash,
+            because one transaction can carry several transfers.
+        network, asset: Such as "ethereum" and "USDC".
+        amount: A Decimal, an int or a decimal string, in the main unit: ETH, not wei.
+        tx_hash, transfer_index: The transaction, and the transfer's position in it.
+        from_address, to_address, memo: The sender, the recipient, and any memo or tag.
+        customer_ref: The ledger's id for the customer.
+        extra: Further fields for the top level of the request, as JSON values.
     """
 
     deposit_ref: str
@@ -112,12 +126,20 @@ class Deposit:
         object.__setattr__(self, "_body", encode_request(fields))
 
     def to_json(self) -> str:
-        """Return the exact text of the request."""
+        """Return the exact text of the request.
+
+        Store this for a held deposit. A later request must have the same bytes, and `from_json`
+        gives a deposit that does.
+        """
         return self._body.decode()
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Return the deposit whose request is `text`: from `to_json`, or a `request_body`."""
+        """Rebuild a deposit from `to_json()`, or from the `request_body` of an audit record.
+
+        Raises InvalidDeposit for any other text, even the same JSON with other spacing. So store
+        the text in a text column: a jsonb column would rewrite it.
+        """
         named: dict[str, Any] = {}
         try:
             fields = json.loads(text)

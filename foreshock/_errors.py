@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class BadInput(Exception):
-    """Programs read `name`, and never the wording."""
+    """An argument can't be used. `name` says which, so that no code has to parse the message."""
 
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(name, problem)
@@ -34,7 +34,8 @@ class BadType(BadInput, TypeError):
 class InvalidDeposit(Exception):
     """The deposit itself is at fault, so delivering the same message again cannot help.
 
-    Each one is also a ValueError or a TypeError. `deposit_ref` is None where it isn't known.
+    Set such a message aside for a person, and don't retry it. Each of these errors is also a
+    ValueError or a TypeError. `deposit_ref` is the deposit's ref, or None where it isn't known.
     """
 
     def __init__(self, *args: object, deposit_ref: str | None = None) -> None:

@@ -10,8 +10,8 @@ BETWEEN_ATTEMPTS = 0.05, 0.2  # The bounds of a retry's random wait, in seconds.
 
 class Retry(Enum):
     NO = auto()
-    STALE_CONNECTION = auto()  # At once, and for free: the service didn't fail.
-    TRANSIENT_FAULT = auto()  # After a wait, and out of `max_attempts` and the retry budget.
+    STALE_CONNECTION = auto()  # Send at once. The service didn't fail, so no limit counts this.
+    TRANSIENT_FAULT = auto()  # Wait first. It counts against `max_attempts` and the retry budget.
 
 
 def choose_retry(

@@ -1,4 +1,4 @@
-"""The two private seams through which a subpackage changes how a call runs.
+"""The two private ways in which a subpackage can change how a call runs.
 
 Neither can cause a CREDIT: they change only whether a request is sent, and how long it may take.
 They are context variables, because the client may be wrapped in the application's own class.

@@ -1,4 +1,4 @@
-"""JSON with one reading: whatever two parsers could disagree on is refused."""
+"""A JSON parser that refuses any text that two parsers could read differently."""
 
 import json
 from decimal import Decimal, InvalidOperation

@@ -119,7 +119,7 @@ class Tracing:
         }
         if decision.cause is not None:
             labels["foreshock.cause"] = decision.cause.value
-        if decision.cause not in (None, Cause.UNRECOGNIZED):  # For those, a verdict arrived.
+        if decision.cause not in (None, Cause.UNRECOGNIZED):  # Otherwise a verdict arrived.
             labels["error.type"] = labels["foreshock.cause"]
             span.set_status(self._trace.StatusCode.ERROR)
         asked = {"foreshock.deposit_ref": decision.deposit_ref, "foreshock.round": decision.round}

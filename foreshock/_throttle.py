@@ -33,7 +33,11 @@ class RateLimit:
 
 
 class CircuitBreaker:
-    """Opens when calls in a row find the service unreachable. Any response closes it."""
+    """Stops calls while the service is unreachable, so that they don't each wait for a timeout.
+
+    It opens when several calls in a row fail. Then one call in each pause is sent as a probe, and
+    any response closes it.
+    """
 
     def __init__(self) -> None:
         self._failures = 0
@@ -78,7 +82,10 @@ class CircuitBreaker:
 
 
 class RetryBudget:
-    """Lets occasional faults be retried, without doubling the load in a storm of them."""
+    """Lets occasional faults be retried, without doubling the load on a service that is failing.
+
+    Each retry costs a token, and each 200 earns part of one back.
+    """
 
     def __init__(self) -> None:
         self._tokens = RETRY_TOKENS

@@ -29,7 +29,7 @@ TRANSIENT_CODES = (
 
 @attrs.frozen
 class Ruling:
-    """A row of the decision table, and the service's answer where it is about this deposit."""
+    """What a response means. `answer` is its body, if that is a verdict about this deposit."""
 
     verdict: Verdict
     cause: Cause | None
@@ -41,7 +41,7 @@ def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Rul
     """Judge one complete response. `sent_before` is whether the call made an earlier request."""
     status = response.status
     headers = response.headers
-    # The service would only replay a stored fault, so trying again can't help.
+    # If the service has saved a fault under this key, it will repeat it, so a retry can't help.
     retry_or_alert = NextStep.ALERT if is_replayed(headers) else NextStep.RETRY
     still_running = status == 409 and (sent_before or "retry-after" in headers)
     if status == 429:

@@ -12,8 +12,9 @@ import httpx
 from .. import _clock
 from .messages import TIMED_OUT, Failure, Response, failure_from
 
-# The connect timeout, as a share of the time left. The first is short, so that a dead address
-# leaves time for the next. httpx applies it to a slow handshake too, so the second is all of it.
+# The connect timeout of each try, as a share of the time left. The first is short, so that a dead
+# address leaves time for the host's next address. That also cuts off a slow TLS handshake, so the
+# second try gets all the time that is left.
 _CONNECT_SHARES = (1 / 3, 1)
 
 
@@ -62,7 +63,7 @@ class Connection:
                 self.close()
                 return failure_from(error)
             finally:
-                self._on_sending = _nothing  # An idle connection must keep no call alive.
+                self._on_sending = _nothing  # So that an idle connection holds no call in memory.
         return TIMED_OUT
 
     def abort(self) -> None:
@@ -114,7 +115,7 @@ class Connection:
         elif event == "connection.connect_tcp.complete":
             self._keep_socket(info["return_value"])
         elif event == "http11.send_request_headers.started":
-            if info["request"].method != b"CONNECT":  # That one is only for the proxy.
+            if info["request"].method != b"CONNECT":  # A CONNECT reaches only the proxy.
                 self._on_sending()
         elif event.endswith(("receive_response_headers.complete", ".failed")):
             info.clear()  # httpcore's debug log would quote the peer, who may echo the API key.

@@ -31,7 +31,8 @@ _RESERVED_HEADERS = re.compile(
     "(?i)accept-encoding|(proxy-)?authorization|connection|content-.*|expect|host"
     "|idempotency-key|te|transfer-encoding|upgrade|user-agent"
 )
-# One lane loads the CA bundle. By process id, as a fork could inherit the lock while held.
+# Only one thread loads the CA bundle. Each process has its own lock, because a forked child could
+# inherit one that is held.
 _loading: dict[int, threading.Lock] = {}
 
 
@@ -55,7 +56,8 @@ class Endpoint:
         self._ssl_context = None if ssl_context is None else _check_ssl_context(ssl_context)
         self._proxy = None if proxy is None else httpx.Proxy(_parse_url("proxy", proxy))
         self.redact = Redactor(key, *_proxy_secrets(self._proxy))
-        # For values that programs act on, where a short secret could match by chance.
+        # For values that programs act on, such as a pool's name. A short key is left alone there,
+        # because it could match a real value by chance.
         self.redact_key = Redactor(key if len(key) >= 16 else None)
         self.base_url = self.redact_key(str(self._base).rstrip("/"))
         self._authorization = _authorization(auth_header, key)

@@ -27,7 +27,7 @@ class Lanes:
 
     @property
     def pool(self) -> Pool:
-        """This process's own lanes. It goes by process id, since uWSGI's forks run no hooks."""
+        """This process's own lanes, found by process id because uWSGI runs no hook at a fork."""
         pid = os.getpid()
         if pid not in self._pools:
             # setdefault, because two threads may both be here.

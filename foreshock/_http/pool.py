@@ -1,4 +1,4 @@
-"""One process's lanes, and the jobs that wait for them.
+"""One process's lanes, and the jobs that wait for them. A lane is a thread with one connection.
 
 A job gets exactly one result: its lane's, or a timeout when its caller stops waiting. In that
 case the lane's connection is aborted and the lane ends, so a late answer can reach no other job.
@@ -33,7 +33,7 @@ from .messages import TIMED_OUT, Failure, OutOfDescriptors, failure_from
 
 T = TypeVar("T")
 
-MAX_LANES = 256  # Two descriptors a lane stay well under the usual limit of 1,024.
+MAX_LANES = 256  # Each lane uses two file descriptors, and the usual limit is 1,024.
 IDLE_SECONDS = 50.0  # Common load balancers drop a connection after 60 idle seconds.
 _PAUSE_AFTER_REFUSAL = 1.0  # Seconds until the system is asked for another lane.
 
@@ -98,7 +98,7 @@ class Pool:
                 _thread.start_new_thread(self._start_lane, ())
             except RuntimeError as error:
                 if "new thread" not in str(error):
-                    raise  # It is a signal handler's.
+                    raise  # A signal handler raised it, so it belongs to the caller.
                 self._record_refusal("the system refused a thread")
                 return
             self._is_growing = True
@@ -161,10 +161,10 @@ class Pool:
             job, _ = self._waiting.popitem()
             job.deliver(Failure("CONNECTION", why))
 
-    # No caller runs the rest, so no signal handler can interrupt it.
+    # The methods below run only on background threads, where no signal handler can interrupt them.
 
     def _start_lane(self) -> None:
-        """Start one lane, which starts the next. All at once would stall an event loop."""
+        """Start one lane, which starts the next. Starting all at once would stall an event loop."""
         with self._lock:
             self._is_growing = self._needs_lane()
             if not self._is_growing:

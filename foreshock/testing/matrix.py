@@ -39,8 +39,10 @@ _BEFORE_REQUEST = (
 class Scenario:
     """One thing that the service or the network may do, and the decision that it must give.
 
-    `row` is the row in the service's own matrix, or None for one that we added. The decision is
-    that of the first attempt. `example` names the body in `api/openapi.yaml`.
+    `name` is what `Sandbox.play` takes, and `injected` describes it in words. `row` is its number
+    in the vendor's test matrix, or None for a scenario that we added. `verdict`, `cause` and
+    `next_step` are what the client decides on its first attempt. `example` names the response's
+    body in `api/openapi.yaml`.
     """
 
     name: str
@@ -56,7 +58,7 @@ class Scenario:
 
     @property
     def before_request(self) -> bool:
-        """Whether it strikes before any request is sent, and so needs a URL of its own."""
+        """Whether the fault comes before any request is sent, and so needs a URL of its own."""
         return self.fault in _BEFORE_REQUEST
 
     @property
