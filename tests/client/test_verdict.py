@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from foreshock._http.messages import Response
-from foreshock._reasons import find_reasons, reason_codes
+from foreshock._reasons import any_spelling_of, find_reasons, mentions, reason_codes
 from foreshock._verdict import MAX_BODY, read_verdict
 from tests.support import DEPOSIT, row
 
@@ -182,3 +182,12 @@ def test_each_code_is_listed_once_from_both_fields_at_any_depth(answer, codes):
     before = json.dumps(answer)
     assert reason_codes(find_reasons(answer)) == codes
     assert json.dumps(answer) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [("LIST_STALE", True), ("a list-stale b", True), ("listStale", True), ("pep", True)]
+    + [(text, False) for text in ("LIST", "LISTxSTALE", "list, stale", "")],
+)
+def test_a_code_is_found_in_any_spelling(text, found):
+    assert mentions([("reason", text)], any_spelling_of("LIST_STALE", "PEP")) is found
