@@ -2,19 +2,20 @@
 
 import ast
 import inspect
+import re
 
 import pytest
 
 import foreshock
 from foreshock import AsyncClient, Client, _verdict
 from tests.support import ROOT, run_python
+from tests.support.docs import PAGES
 
 SOURCES = {
     path.relative_to(ROOT / "foreshock").as_posix(): path.read_text()
     for path in (ROOT / "foreshock").rglob("*.py")
     if not {"testing", "cli"} & set(path.relative_to(ROOT).parts)
 }
-THE_GATES_TEST = "return decision.verdict is Verdict.CREDIT or confirms_a_release"
 
 
 def ways_to_a_credit(source):
@@ -33,16 +34,37 @@ def ways_to_a_credit(source):
             yield source.splitlines()[node.lineno - 1].strip(), node.lineno
 
 
-def test_one_line_yields_credit_and_one_line_of_the_gate_reads_it():
-    found = [(name, *way) for name, source in SOURCES.items() for way in ways_to_a_credit(source)]
+def test_one_line_of_the_client_yields_credit():
+    found = {
+        (name, *way)
+        for name, source in SOURCES.items()
+        if not name.startswith("gate/")  # The gate reads a CREDIT, and has an audit of its own.
+        for way in ways_to_a_credit(source)
+    }
 
-    lines = inspect.getsourcelines(_verdict.read_verdict)[0]
-    assert sorted({(name, text) for name, text, _ in found}) == [
-        ("_verdict.py", lines[-1].strip()),
-        ("gate/_rules/answers.py", THE_GATES_TEST),
-    ]
-    assert len({(name, number) for name, _, number in found}) == 2
+    lines, first = inspect.getsourcelines(_verdict.read_verdict)
+    assert found == {("_verdict.py", lines[-1].strip(), first + len(lines) - 1)}
     assert len(lines) <= 40
+
+
+def test_one_place_in_the_client_builds_a_decision():
+    builders = [
+        name
+        for name, source in SOURCES.items()
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == "Decision"
+    ]
+    assert builders == ["_call.py"]
+
+
+def test_the_page_says_how_much_there_is_to_read():
+    parts = re.findall(r"^\| \[\d\].*? \| (.*) \| (\d+) \|", PAGES["docs/audit.md"], re.MULTILINE)
+
+    assert len(parts) == 4
+    for links, stated in parts:
+        files = re.findall(r"\(\.\./foreshock/(.*?)\)", links)
+        lines = sum(len(SOURCES[name].splitlines()) for name in files)
+        assert int(stated) == pytest.approx(lines, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -59,73 +81,6 @@ def test_one_line_yields_credit_and_one_line_of_the_gate_reads_it():
 )
 def test_the_search_finds_a_second_way(source):
     assert set(ways_to_a_credit(source)) == {(source, 1)}
-
-
-def may_tell_a_credit(source):
-    """Yield each line that reads a verdict, or names what only a CREDIT has.
-
-    Asking whether a verdict is REJECT can't tell a CREDIT from a HOLD, so that is left out.
-    """
-    tree = ast.parse(source)
-    harmless = set()
-    for node in ast.walk(tree):
-        compared_with = [ast.unparse(each) for each in getattr(node, "comparators", ())]
-        if compared_with in (["Verdict.REJECT"], ["'REJECT'"]):
-            harmless.update(ast.walk(node.left))
-    for node in ast.walk(tree):
-        word = node.value if isinstance(node, ast.Constant) else getattr(node, "attr", None)
-        patterns = getattr(node, "kwd_attrs", ())
-        if (
-            word in ("verdict", "CREDIT", "NONE") or "verdict" in patterns
-        ) and node not in harmless:
-            yield source.splitlines()[node.lineno - 1].strip()
-
-
-def test_no_other_line_of_the_gate_tests_for_a_credit():
-    # These report on stored events, and write nothing.
-    readers = ("gate/_reconcile.py", "gate/django/desk/history.py")
-    found = {
-        (name, line)
-        for name, source in SOURCES.items()
-        if name.startswith("gate/") and name not in readers
-        for line in may_tell_a_credit(source)
-    }
-
-    assert found == {
-        ("gate/_rules/answers.py", THE_GATES_TEST),
-        ("gate/_case.py", "next_step=row.next_step or NextStep.NONE,"),
-    }
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "x = decision.next_step is NextStep.NONE",
-        "x = decision.verdict == 'CREDIT'",
-        "x = decision.verdict not in (Verdict.HOLD, Verdict.REJECT)",
-        "x = decision.verdict is not Verdict.HOLD",
-        "x = decision.to_dict()['next_step'] == 'NONE'",
-        "x = getattr(decision, 'verdict').startswith('C')",
-        "match decision:\n    case Decision(verdict=word): pass",
-    ],
-)
-def test_the_search_finds_each_spelling_of_a_test_for_a_credit(source):
-    assert set(may_tell_a_credit(source)) == {source.splitlines()[-1].strip()}
-
-
-def test_one_line_calls_credit_and_two_rules_lead_to_it():
-    def callers(function):
-        return sorted(
-            name
-            for name, source in SOURCES.items()
-            for node in ast.walk(ast.parse(source))
-            if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == function
-        )
-
-    assert callers("credit") == ["gate/_callbacks.py"]
-    assert callers("book") == ["gate/_writer.py"]
-    assert set(callers("Booking")) == {"gate/_rules/bookings.py"}
-    assert callers("credited") == ["gate/_rules/actions.py", "gate/_rules/answers.py"]
 
 
 @pytest.mark.parametrize("kind", [Client, AsyncClient])

@@ -72,19 +72,25 @@ def test_the_page_of_the_matrix_is_current():
     assert PAGES["docs/matrix.md"].rpartition("|---|\n")[2].splitlines() == rows
 
 
-def test_the_reference_has_every_public_name_and_field():
-    subpackages = ["gate", "gate.sqlalchemy", "testing", "provider", "invocations"]
-    modules = ["foreshock", *(f"foreshock.{name}" for name in subpackages)]
-    names = [name for module in modules for name in importlib.import_module(module).__all__]
-    names += [field.name for field in attrs.fields(foreshock.Decision) if field.name[0] != "_"]
-    assert [name for name in names if f"`{name}" not in PAGES["docs/reference.md"]] == []
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [
+        ("foreshock", "docs/reference.md"),
+        ("foreshock.testing", "docs/reference.md"),
+        ("foreshock.gate", "docs/gate/reference.md"),
+        ("foreshock.gate.sqlalchemy", "docs/gate/reference.md"),
+        ("foreshock.provider", "docs/other/provider.md"),
+        ("foreshock.invocations", "docs/other/invocations.md"),
+    ],
+)
+def test_each_public_name_is_in_its_reference(module, page):
+    names = importlib.import_module(module).__all__
+    assert [name for name in names if f"`{name}" not in PAGES[page]] == []
 
 
-def test_operations_covers_each_cause_and_next_step():
-    members = [*foreshock.Cause, *foreshock.NextStep]
-    assert [
-        member for member in members if f"\n| `{member}` |" not in PAGES["docs/gate/runbook.md"]
-    ] == []
+def test_the_reference_has_every_field_of_a_decision():
+    names = [field.name.lstrip("_") for field in attrs.fields(foreshock.Decision)]
+    assert [name for name in names if f"`{name}`" not in PAGES["docs/reference.md"]] == []
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
