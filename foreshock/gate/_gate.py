@@ -301,6 +301,9 @@ class Gate:
     ) -> Case:
         """Reject a hold for good, and route it to `pool`."""
         request = _request(operator, reason, pool=_checks.text("pool", pool))
+        return self._reject(ref, request, version)
+
+    def _reject(self, ref: str, request: Request, version: int | None) -> Case:
         if self.pools is not None and request.pool not in self.pools:
             raise Refused("reject", ref, f"the pool must be one of {', '.join(self.pools)}")
         row = self._operators.act(ref, Action.REJECT, request, version)
@@ -320,6 +323,17 @@ class Gate:
     def note(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
         """Add a note to the history of a case in any state."""
         return case_of(self._operators.note(ref, _request(operator, reason), version))
+
+    def _submit(self, action: str, ref: str, request: Request, version: int) -> None:
+        """Carry out a form of the review desk. Unlike the methods above, it records the form."""
+        if action == "note":
+            self._operators.note(ref, request, version)
+        elif action == "withdraw":
+            self._operators.withdraw(ref, request, version)
+        elif action == Action.REJECT:
+            self._reject(ref, request, version)
+        else:
+            self._operators.act(ref, Action(action), request, version)
 
 
 def _cases_of(sweep: Sweep) -> Generator[Case, None, None]:

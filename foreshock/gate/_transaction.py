@@ -326,11 +326,14 @@ class Transaction:
         return [ref for (ref,) in self._run(sql)]
 
     def groups(self) -> list[Group]:
-        # Every case has a token. Naming it makes this fail on 0.2's tables, as all other reads do.
+        # The subquery makes this fail on 0.2's tables, as all other reads do. Naming that
+        # column in the main query would read every open row, where the index alone is enough.
         sql = f"""
-            SELECT next_step, cause, count(fencing_token), min(received_at), min(due_at)
+            SELECT next_step, cause, count(*), min(received_at), min(due_at)
             FROM {self._cases}
-            WHERE next_step IS NOT NULL GROUP BY next_step, cause"""
+            WHERE next_step IS NOT NULL
+                AND NOT EXISTS (SELECT fencing_token FROM {self._cases} LIMIT 0)
+            GROUP BY next_step, cause"""
         return [Group(*values) for values in self._run(sql)]
 
     # Reading events

@@ -71,6 +71,7 @@ class Request:
     reason: str
     pool: str | None = None
     cause: str | None = None  # Given for a bulk action.
+    form_id: str | None = None  # Given by the review desk, which finds a form's events by it.
 
     def record(self) -> dict[str, Any]:
         return attrs.asdict(self, filter=lambda _, value: value is not None)
