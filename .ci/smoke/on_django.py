@@ -31,7 +31,8 @@ gate = Gate(client, DjangoStore(), credit=credit, posted=posted)
 def check():
     with connections["default"].cursor() as cursor:
         cursor.execute("CREATE TABLE entries (ref TEXT, amount TEXT)")
-    assert gate.handle(Deposit(f"dep_{uuid.uuid4()}", amount="2.5")).state == "CREDITED"
+    deposit = Deposit(f"dep_{uuid.uuid4()}", amount="2.5", from_address="0xsender")
+    assert gate.handle(deposit).state == "CREDITED"
     assert gate.handle(Deposit("risk_hold:3")).next_step == "REVIEW"
     browser = Browser(SERVER_NAME="localhost")
     browser.force_login(User.objects.create_superuser("reviewer"))

@@ -31,6 +31,7 @@ if __name__ == "__main__":
     store.create_tables()
     entries.create(engine)
     # A new ref, since the sandbox is shared and the gate credits no replay of unknown age.
-    assert gate.handle(Deposit(f"dep_{uuid.uuid4()}", amount="2.5")).state == "CREDITED"
+    deposit = Deposit(f"dep_{uuid.uuid4()}", amount="2.5", from_address="0xsender")
+    assert gate.handle(deposit).state == "CREDITED"
     assert gate.handle(Deposit("unavailable:2")).cause == "SERVER_ERROR"
     assert gate.sweep(early=True) == 1
