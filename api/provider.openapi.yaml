@@ -5,7 +5,8 @@ info:
   description: |
     Runs a handler at most once for each key. Under `foreshock serve`, the payload is a deposit's
     fields with an optional `round`, and the result is the decision's audit record. Credit on
-    `result.verdict`, never on `outcome`.
+    `result.verdict`, never on `outcome`. One deposit that is sent under two keys can get two
+    CREDITs, so credit it once, under a unique constraint on its `deposit_ref`.
 
     A request body is strict JSON of 64 KiB at most, nested 128 levels at most. It must arrive
     within 10 seconds, or the answer is UNKNOWN_OUTCOME with the status 408.

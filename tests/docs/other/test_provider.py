@@ -1,15 +1,21 @@
 import re
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from foreshock import provider
+from foreshock.cli.conformance import conformance
+from foreshock.cli.executions import executions
+from foreshock.cli.serve import serve
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
+from foreshock.provider import DefinedFailure, outcomes
 from foreshock.provider.store import Store
 from tests.support import reserved_port
-from tests.support.docs import blocks
+from tests.support.docs import PAGES, blocks
 
 BEFORE = ""
 AFTER = """
@@ -55,3 +61,47 @@ def test_the_shell_session_prints_what_it_shows(run_console_blocks):
 
     with ExitStack() as ports:
         run_console_blocks("docs/other/provider.md", with_servers)
+
+
+def test_a_ledger_that_follows_the_page_credits_a_deposit_once_under_two_keys(providers, sandbox):
+    create, insert = blocks("docs/other/provider.md", "sql")[:2]
+    served = providers.serve(sandbox)
+    results = [served.execute(key, deposit_ref="twice").json()["result"] for key in ("a", "b")]
+    assert [result["verdict"] for result in results] == ["CREDIT", "CREDIT"]
+    passed_later = [{"deposit_ref": "bad", "verdict": verdict} for verdict in ("REJECT", "CREDIT")]
+
+    with sa.create_engine(providers.database_url, poolclass=sa.NullPool).begin() as db:
+        db.exec_driver_sql(create)
+        is_booked = [bool(db.execute(sa.text(insert), one).all()) for one in results + passed_later]
+
+    assert is_booked == [True, False, True, False]
+
+
+def test_the_upgrades_queries_list_what_must_be_checked(database_url):
+    stored = {
+        "screened": (outcomes.succeeded({}, "id"), "handler"),
+        "invalid": (outcomes.failed(DefinedFailure("INVALID_AMOUNT", 422)), "handler"),
+        "refused": (outcomes.failed(DefinedFailure("SCREENING_REFUSED", 502)), "finisher"),
+    }
+    with closing(Store(database_url, create=True)) as store:
+        for key in [*stored, "unknown", "by hand"]:
+            store.accept(key, b"{}", None, caller_gone=threading.Event())
+        for key, (outcome, by) in stored.items():
+            store.record_outcome(key, outcome, by)
+    settle = ["--database", database_url, "--settle", "by hand", "--result", "{}"]
+    executions.main(settle, standalone_mode=False)
+
+    with sa.create_engine(database_url, poolclass=sa.NullPool).connect() as db:
+        queries = blocks("docs/other/provider.md", "sql")[2:]
+        listed = [db.exec_driver_sql(query).scalars().all() for query in queries]
+
+    assert listed == [["by hand"], ["refused"]]
+
+
+def test_the_page_has_every_public_name_command_and_option():
+    reference = PAGES["docs/other/provider.md"].partition("\n## Reference\n")[2]
+    wanted = [f"`{name}" for name in provider.__all__]
+    for command in (serve, executions, conformance):
+        wanted.append(f"`foreshock {command.name} ")
+        wanted += [name for one in command.params for name in one.opts if name.startswith("--")]
+    assert [text for text in wanted if text not in reference] == []
