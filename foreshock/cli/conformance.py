@@ -31,7 +31,7 @@ def conformance(url: str, as_json: bool) -> None:
     from ..provider.conformance import run_checks
 
     token = setting("FORESHOCK_PROVIDER_TOKEN")
-    # The shell that runs `serve` behind a proxy can still check it on loopback.
+    # Plain http means loopback, so ignore a proxy that was set for the screening service.
     proxy = None if is_plain_http(url) else optional_setting("FORESHOCK_PROXY")
     with usage_errors(base_url="URL", api_key="FORESHOCK_PROVIDER_TOKEN", proxy="FORESHOCK_PROXY"):
         checks = run_checks(url, token, ssl_context_from_environment(), proxy)

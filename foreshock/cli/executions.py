@@ -32,6 +32,7 @@ def executions(
     accepted, correlationId and payload. A recent one may still be running.
 
     Use --settle only once you know what became of the work. A recorded outcome never changes.
+    For a deposit, the verdict in --result must be HOLD or REJECT.
     """
     if (result is not None) + (failure is not None) != (key is not None):
         raise click.UsageError("--settle goes with exactly one of --result and --failure.")
@@ -62,7 +63,8 @@ def _list(store: "Store") -> None:
 def _record_outcome(store: "Store", key: str, text: str, failure: tuple[str, int] | None) -> None:
     from ..provider import outcomes
 
-    execution = store.find(printable(key))  # A database refuses an argument that wasn't UTF-8.
+    # Escape the key, since a database raises on an argument that was not valid UTF-8.
+    execution = store.find(printable(key))
     if execution is None:
         raise click.ClickException(f"The key {key!r} was never accepted.")
     if failure is not None:

@@ -16,7 +16,7 @@ SHUTDOWN_TIMEOUT = 15
 class _LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = super().format(record)
-        # Only the record of a decision has a cause.
+        # Only a decision's log record has a cause. Its advice is reworded for a command's user.
         return for_commands(line, record.cause) if hasattr(record, "cause") else line
 
 
@@ -29,8 +29,10 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
     """Serve deposit decisions over HTTP, as a provider.
 
     Each Idempotency-Key executes at most once. Callers send FORESHOCK_PROVIDER_TOKEN as a bearer
-    token, and credit only on result.verdict. This speaks plain HTTP: beyond loopback, put TLS in
-    front of it.
+    token. They must credit only on result.verdict, and only once for each deposit_ref, since one
+    deposit can be sent under two keys.
+
+    This speaks plain HTTP. For callers on other hosts, put a TLS proxy in front of it.
     """
     with needs_extra("provider"):
         import uvicorn

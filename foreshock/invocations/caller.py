@@ -21,9 +21,13 @@ _HEALTH_TIMEOUT = 5.0  # No data source is called, so the long timeout would onl
 
 
 class Caller:
-    """Make one and share it: it is safe across threads and forks.
+    """A client of a data service that charges for each call, and runs each invocation id once.
 
-    The default timeout outlasts the slowest data source. Hanging up early loses a paid result.
+    Make one and share it: it is safe across threads and forks. The arguments mean the same as
+    those of `foreshock.Client`, and a bad one raises ValueError or TypeError.
+
+    Keep `timeout` above 90 seconds. A data source may take 60, and hanging up before it has
+    answered loses a result that was paid for.
     """
 
     @hides_secrets
@@ -46,15 +50,20 @@ class Caller:
             auth_header=auth_header,
         )
         self._lanes = Lanes(self._endpoint.transport, MAX_BODY)
-        # Not at exit, where the application's own hooks may still have calls to make.
+        # Close when collected, but not at exit: the application's exit hooks may still make calls.
         weakref.finalize(self, self._lanes.close).atexit = False
 
     def invoke(self, path: str, params: Mapping[str, Any], *, invocation_id: str) -> Invocation:
-        """Make one attempt, and return an Invocation whatever the network or the service does.
+        """Post `params` to `path` once, and return an Invocation within the timeout.
 
-        Store `invocation_id` before the call, so that a crash can't lead to a second one.
+        A fault of the network or the service doesn't raise. The Invocation's `retry` says whether
+        to call again, and under which id. Store `invocation_id` before the call, so that a program
+        that crashes sends the same id again, and doesn't pay twice.
+
+        Before anything is sent, this raises ValueError or TypeError for a bad path, id or
+        `params`, or a body over 64 KiB. It raises RuntimeError if the caller is closed.
         """
-        if self._lanes.closed:  # As SAME_ID, this would keep a retry loop going for ever.
+        if self._lanes.closed:  # Returning SAME_ID would keep a retry loop going for ever.
             raise RuntimeError("the Caller is closed")
         if not isinstance(invocation_id, str) or not _ID.fullmatch(invocation_id):
             raise BadValue("invocation_id", "must be 1 to 128 characters from A-Z a-z 0-9 . _ : -")
@@ -76,15 +85,24 @@ class Caller:
         )
 
     def live(self) -> bool:
-        """Whether the service's process answers. No credential is sent."""
+        """Return whether the service's process answers.
+
+        This takes 5 seconds at most, and sends no API key. Any fault gives False.
+        """
         return self._is_healthy("/health/live")
 
     def ready(self) -> bool:
-        """Whether the service's configuration and database are usable. No credential is sent."""
+        """Return whether the service's configuration and database are usable.
+
+        This takes 5 seconds at most, and sends no API key. Any fault gives False.
+        """
         return self._is_healthy("/health/ready")
 
     def close(self) -> None:
-        """Refuse further calls. Requests under way finish."""
+        """End the caller's threads, once the requests that are under way have finished.
+
+        After this, `invoke()` raises RuntimeError. The end of a `with` block calls it.
+        """
         self._lanes.close()
 
     def __enter__(self) -> Self:

@@ -22,12 +22,12 @@ class Outcome(StrEnum):
 class Retry(StrEnum):
     """Whether to call again, and under which id."""
 
-    NO = "NO"  # It is finished: read `outcome`.
-    SAME_ID = "SAME_ID"  # Safe, since one id can't execute twice.
-    FIX_REQUEST = "FIX_REQUEST"  # Fix the request or the key, and keep the id.
+    NO = "NO"  # This id has ended. Read `outcome`: a duplicate may report a failure.
+    SAME_ID = "SAME_ID"  # Send this id again. That is safe, since an id runs only once.
+    FIX_REQUEST = "FIX_REQUEST"  # Fix the request or the API key, and keep the id.
     NEW_ID = "NEW_ID"  # It certainly gave no result, and its id is used up.
-    CHECK_LATER = "CHECK_LATER"  # It is still running.
-    RECONCILE = "RECONCILE"  # A person checks the service's call log. Never retry by program.
+    CHECK_LATER = "CHECK_LATER"  # It is still running. Store any result, and ask again later.
+    RECONCILE = "RECONCILE"  # Don't retry. A person must check the service's call log.
 
 
 @attrs.frozen
@@ -41,6 +41,8 @@ class Unit:
 
 @attrs.frozen
 class Usage:
+    """What an execution used: requests to the data source, and quantities. It has no prices."""
+
     provider_requests: int | None
     units: tuple[Unit, ...]
 
@@ -65,7 +67,14 @@ class Execution:
 
 @attrs.frozen(kw_only=True)
 class Invocation:
-    """The result of one attempt. The service keeps no copy of `result`, so store it first."""
+    """What one call of `invoke()` found out.
+
+    `retry` says what to do next, and `detail` explains it to a person. `outcome` and `execution`
+    are None if the response had no record of this call. `duplicate` is True if the service had
+    already seen the id. The service keeps no copy of `result`, so store it at once.
+
+    Using an Invocation as a bool raises TypeError, so that a failure can't pass for a success.
+    """
 
     retry: Retry
     detail: str

@@ -1,4 +1,4 @@
-"""From a response to an Invocation, with no I/O. It never branches on `message`."""
+"""Turns a response into an Invocation, with no I/O. The wording of `message` is never used."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -70,7 +70,10 @@ def _retry_unexecuted(status: int, code: str | None) -> Retry:
 
 
 def _retry_unmatched(record: object, status: int, code: str | None) -> Retry:
-    """The service forbids retrying an unknown outcome, even where its record is incomplete."""
+    """Advise on a response whose execution record doesn't have this call's id.
+
+    The service forbids retrying an unknown outcome, even if its record is incomplete.
+    """
     if code == _UNKNOWN_CODE:
         return Retry.RECONCILE
     if isinstance(record, dict) and record.get("invocation_id"):
@@ -87,7 +90,8 @@ def _retry_executed(outcome: Outcome | None, status: int, code: str | None) -> R
         return Retry.CHECK_LATER
     if outcome is Outcome.SUCCEEDED or (status, code) == _DUPLICATE:
         return Retry.NO
-    return Retry.NEW_ID  # The one answer that can cost money, so only for failed and expired.
+    # Only failed and expired are left. This is the one piece of advice that can cost money.
+    return Retry.NEW_ID
 
 
 def _execution(

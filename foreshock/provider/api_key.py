@@ -11,7 +11,7 @@ RECHECK_SECONDS = 5.0
 # Always the same ref, so the service screens it once and then replays its answer.
 _PROBE = Deposit("foreshock-readiness")
 _KEY_REFUSED = (401, 403)
-_KEY_TAKEN = (200, 400, 409, 422)
+_KEY_ACCEPTED = (200, 400, 409, 422)
 
 
 class ApiKeyMonitor:
@@ -26,12 +26,12 @@ class ApiKeyMonitor:
         # A replayed refusal is about an earlier request. An outage says nothing of the key.
         if decision.status_code in _KEY_REFUSED and not decision.replayed:
             self.is_refused = True
-        elif decision.status_code in _KEY_TAKEN:
+        elif decision.status_code in _KEY_ACCEPTED:
             self.is_refused = False
         return decision
 
     def keep_rechecking(self, closed: threading.Event) -> None:
-        """Try a refused key again. A provider that isn't ready gets no calls to learn from."""
+        """Test a refused API key until it works, since an unready provider gets no real calls."""
         while not closed.wait(RECHECK_SECONDS):
             if self.is_refused:
                 self.decide(_PROBE)

@@ -28,7 +28,7 @@ _HEALTHY = Envelope(200, b'{"status":"ok"}')
 _STORE_UNAVAILABLE = Envelope(503, b'{"status":"store unavailable"}')
 _KEY_REFUSED = Envelope(503, b'{"status":"API key refused"}')
 
-LINGER = 2.0  # Seconds for which the rest of a refused request's body is read and dropped.
+DRAIN_SECONDS = 2.0  # How long the rest of a refused request's body is read and dropped.
 
 
 @hides_secrets
@@ -37,8 +37,16 @@ def create_app(
 ) -> Starlette:
     """Return an ASGI app, for asyncio, that runs `handler(payload, key)` at most once for each key.
 
-    The handler runs on a thread, and returns a dict or raises DefinedFailure. The store is made
-    only with `create=True`: an empty one would "prove" that no key was ever accepted.
+    The handler runs on a thread. It returns a dict, which becomes the result, or it raises
+    DefinedFailure. Any other exception is logged, and leaves the outcome unknown. Callers must
+    send `token` as a bearer token.
+
+    `database_url` names the SQLite file or PostgreSQL database that stores the keys. Pass
+    `create=True` for the first start only. Otherwise a wrong URL would give a new, empty store,
+    which would report that accepted keys were never accepted.
+
+    Raises StoreError if the store is missing, out of reach, read-only or of a newer schema, and
+    ValueError or TypeError for a bad argument.
     """
     if not callable(handler) or inspect.iscoroutinefunction(handler):
         raise BadType("handler", "must be a plain function, not a coroutine function")
@@ -123,7 +131,10 @@ class _Endpoints:
 
 
 async def _note_hang_up(request: Request, caller_gone: threading.Event) -> None:
-    """Flag a hang-up. The caller may then reconcile with a process that never saw its call."""
+    """Set `caller_gone` on a hang-up, so that the key is not accepted after it.
+
+    The caller may by then have heard from another process that the key was never accepted.
+    """
     if (await request.receive())["type"] == "http.disconnect":
         caller_gone.set()
 
@@ -143,7 +154,7 @@ def _headers() -> dict[str, str]:
 
 
 class _Refusal(Response):
-    """Answers at once, and then closes the connection, which an unread body could hold for ever."""
+    """Answers at once, then closes the connection, which an endless body would keep open."""
 
     def __init__(
         self, request: Request, envelope: Envelope, headers: Mapping[str, str] | None = None
@@ -158,7 +169,7 @@ class _Refusal(Response):
         await send({"type": "http.response.body", "body": self.body, "more_body": True})
         # Closing on a client that is still sending would reset it before it reads the answer.
         # RuntimeError is Starlette's sign that the body has been read already.
-        with anyio.move_on_after(LINGER), suppress(ClientDisconnect, RuntimeError):
+        with anyio.move_on_after(DRAIN_SECONDS), suppress(ClientDisconnect, RuntimeError):
             async for _ in self._request.stream():
                 pass
         await send({"type": "http.response.body"})

@@ -43,8 +43,9 @@ _STILL_UNKNOWN: Finding = (
     "It should answer a junk payload with DEFINED_FAILURE.",
 )
 _ACCEPTED = ("SUCCEEDED", "DEFINED_FAILURE", "UNKNOWN_OUTCOME")
-# No response (0) or a request to try later. Neither is evidence about the request itself.
-_NOT_NOW = (0, 408, 421, 425, 429)
+# 0 stands for no response, and the others ask us to try later. None says how the provider would
+# have treated the request.
+_TRY_LATER = (0, 408, 421, 425, 429)
 
 
 @attrs.frozen
@@ -117,7 +118,7 @@ def _judge(passed: bool, answer: _Answer) -> Finding:
 
 
 def _judge_if_answered(passed: bool, answer: _Answer) -> Finding:
-    if not passed and answer.status in _NOT_NOW:
+    if not passed and answer.status in _TRY_LATER:
         return "skipped", answer.summary
     return _judge(passed, answer)
 
@@ -168,10 +169,11 @@ def _unknown_field(probe: "_Probe", baseline: _Answer) -> Finding:
     answer = probe.execute(key, more={"conformanceProbe": True})
     # Neither a refusal of the token nor an error that every execution gets is about the field.
     always_fails = baseline.outcome not in _ACCEPTED and answer.status == baseline.status >= 300
-    if always_fails or answer.status in (401, 403, *_NOT_NOW):
+    if always_fails or answer.status in (401, 403, *_TRY_LATER):
         return "skipped", answer.summary
     rejected = 400 <= answer.status < 500
-    # The same failure as before may be the handler's own, on the junk payload.
+    # If the failure equals the first execution's, the handler may have run and refused the junk
+    # payload. A stored key shows that it did, so the unknown field was not what was refused.
     if (
         rejected
         and answer.outcome_and_code == baseline.outcome_and_code
@@ -184,8 +186,8 @@ def _unknown_field(probe: "_Probe", baseline: _Answer) -> Finding:
 def _unknown_key(answer: _Answer, *, reconciles: bool) -> Finding:
     if answer.fields.get("outcome") == "SUCCEEDED":
         return "failed", answer.summary
-    # A plain 404 claims no success either, once a known key has shown that the endpoint works.
-    answered = answer.outcome or (reconciles and answer.status not in _NOT_NOW)
+    # A plain 404 passes too, but only if a known key has shown that the endpoint exists.
+    answered = answer.outcome or (reconciles and answer.status not in _TRY_LATER)
     return "passed" if answered else "skipped", answer.summary
 
 

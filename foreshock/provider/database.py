@@ -42,7 +42,11 @@ SET LOCAL extra_float_digits = 3;
 
 
 class StoreError(Exception):
-    """The provider's database can't be used. The message holds no password."""
+    """The provider's database can't be used.
+
+    `create_app` raises it if the store is missing, out of reach, read-only or of a newer schema.
+    The message says which, and never contains the password.
+    """
 
 
 class Now(sa.FunctionElement[float]):
@@ -79,8 +83,8 @@ class Database:
     def transaction(self, lock: str = "") -> Iterator[sa.Connection]:
         """Commit when the block ends, unless it raised. Any failure becomes a StoreError.
 
-        `lock` is SQL that takes locks on PostgreSQL. SQLite takes its one write lock instead, and
-        without it commits each statement by itself.
+        `lock` is SQL that takes locks on PostgreSQL. On SQLite, any `lock` takes the database's
+        one write lock instead. With no `lock`, SQLite commits each statement by itself.
         """
         try:
             with self._engine.connect() as db:
@@ -96,7 +100,7 @@ class Database:
 
 
 def _begin(db: sa.Connection, sql: str) -> None:
-    """Begin on PostgreSQL. This is also the ping that finds a pooled connection dead."""
+    """Begin a transaction on PostgreSQL, and reconnect if the pooled connection has died."""
     driver: Any = db.connection.driver_connection
     with suppress(driver.OperationalError):
         # Straight to libpq: a cursor would add a tenth to the CPU time of a whole execution.
@@ -105,7 +109,8 @@ def _begin(db: sa.Connection, sql: str) -> None:
             if result.error_message:
                 raise sa.exc.SQLAlchemyError(result.get_error_message())
             return
-    # On this failure SQLAlchemy drops its pooled connections, which have likely all died.
+    # The connection is dead, and so probably are the others in the pool. Let a statement fail
+    # through SQLAlchemy, which then replaces them all.
     with suppress(sa.exc.OperationalError):
         db.exec_driver_sql("SELECT 1")
     db.rollback()
@@ -157,7 +162,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
 
 def _drop_pool_if_read_only(context: sa.engine.ExceptionContext) -> None:
-    """Connections made during a failover stay on the standby, after the address has moved on."""
+    """Reconnect after a failover, or the pool would stay connected to what is now a standby."""
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY_SQLSTATE:
         context.is_disconnect = True  # SQLAlchemy then replaces every pooled connection.
 

@@ -21,7 +21,7 @@ from .finisher import keep_finishing
 from .outcomes import DefinedFailure
 from .store import Store
 
-LEASE = 12.0  # Seconds. A run needs half of it, and decide() takes 5 s at most.
+LEASE = 12.0  # Seconds. A run must fit in half of the lease, and decide() takes 5 s at most.
 
 
 @hides_secrets
@@ -30,7 +30,7 @@ def deposit_app(client: Client, *, token: str, database_url: str, create: bool) 
     token = check_credential("token", token)
     monitor = ApiKeyMonitor(client)
     decide_first = functools.partial(_decide, monitor, is_first_run=True)
-    # Under the same key and round, which is safe only because decide() is idempotent.
+    # The finisher repeats the same deposit and round, which is safe because decide() is idempotent.
     decide_again = functools.partial(_decide, monitor, is_first_run=False)
     executor = Executor(decide_first, Store(database_url, create=create), token, LEASE)
     args = executor, decide_again, LEASE
@@ -46,10 +46,11 @@ def _decide(
     decision = monitor.decide(deposit, round)
     if decision.cause in (None, Cause.UNRECOGNIZED):
         return decision.to_dict()
-    # An earlier request may have been screened, whatever the service says to this one.
+    # A refusal is a certain failure only if no request came before it, since an earlier request
+    # may have been screened.
     if is_first_run and decision.attempts == 1 and _is_refusal(decision):
         raise DefinedFailure("SCREENING_REFUSED", 502)
-    # An outage is neither billed nor passed off as a decision.
+    # SUCCEEDED would charge the caller for an outage, so leave the outcome unknown.
     raise Unfinished(decision.retry_after)
 
 

@@ -1,4 +1,8 @@
-"""At most once: commit the marker, run the handler, commit the outcome, and only then answer."""
+"""Runs a handler at most once for each key.
+
+The order is what makes that true: commit the key's marker, run the handler, commit the outcome,
+and only then answer. `store.py` explains markers and leases.
+"""
 
 import logging
 import threading
@@ -24,9 +28,10 @@ T = TypeVar("T")
 
 MAX_HANDLERS = 64
 RENEWALS_PER_LEASE = 3  # More than two, so that over half of a lease is always left.
-# Without a retry_after, the next run waits for the execution's age, within these bounds.
-SHORTEST_WAIT = 5.0
-LONGEST_WAIT = 60.0
+# If a run gave no retry_after, the next one waits for as many seconds as the execution is old,
+# but within these bounds.
+SHORTEST_RERUN_DELAY = 5.0
+LONGEST_RERUN_DELAY = 60.0
 STORE_RETRY_SECONDS = 1.0
 
 logger = logging.getLogger("foreshock.provider")
@@ -42,8 +47,8 @@ class Unfinished(Exception):
 class Executor:
     """Runs a handler against a store.
 
-    With a `lease`, the work is safe to repeat, and a finisher claims what is left unknown. A run
-    must take less than half of the lease.
+    Give a `lease`, in seconds, only if the work is safe to repeat. A finisher may then claim an
+    execution whose lease has ended, and run it again. A run must take less than half of the lease.
     """
 
     def __init__(
@@ -55,7 +60,7 @@ class Executor:
         self._lease = lease
         self._redact = Redactor(token, *store.database.secrets)
         self._pending = PendingMarkers(store.database.file)
-        # Separate, so that slow handlers can't keep reconciliation or readiness from the store.
+        # Two pools, so that slow handlers leave threads for reconciliations and health checks.
         self._handler_threads = anyio.CapacityLimiter(MAX_HANDLERS)
         self._store_threads = anyio.CapacityLimiter(database.CONNECTIONS)
         self._running_or_waiting = 0  # Only the event loop's thread changes this count.
@@ -65,20 +70,25 @@ class Executor:
         self.store.close()
 
     async def execute(self, key: str, payload: bytes, caller_gone: threading.Event) -> Envelope:
-        """Once `caller_gone` is set, no marker commits. Work that was accepted before goes on."""
+        """Run a new key, or return what is stored for a known one.
+
+        Once `caller_gone` is set, the key is no longer accepted. Work that was accepted goes on.
+        """
         try:
             if accepted := await self._accept(key, payload, caller_gone):
                 return await self._run_when_thread_is_free(accepted)
             earlier = await self._call_store(self.store.find, key)
         except StoreError:
-            return outcomes.unknown()  # Not retryable: this or an earlier marker may be committed.
-        if earlier is None:  # Deleted by hand in between.
+            # Don't invite a retry: this request's marker, or an earlier one, may be committed.
+            return outcomes.unknown()
+        if earlier is None:  # Someone deleted the row between the two statements.
             return outcomes.unknown()
         if earlier.fingerprint != fingerprint(payload):
             return outcomes.failed(DefinedFailure("KEY_USED_WITH_ANOTHER_PAYLOAD", 409))
         return earlier.envelope
 
     async def reconcile(self, key: str) -> Envelope:
+        # Look before and after the read, since a marker may start or stop waiting during it.
         was_pending = key in self._pending
         try:
             if execution := await self._call_store(self.store.find_for_certain, key):
@@ -97,7 +107,7 @@ class Executor:
         return True
 
     def run(self, handler: Handler, execution: Execution, by: str) -> Envelope:
-        """Run an execution that the caller holds, commit its outcome, and return what is stored."""
+        """Run an accepted or claimed execution, commit its outcome, and return what is stored."""
         if self._lease and execution.held_until - time.monotonic() < self._lease / 2:
             return execution.envelope  # A finisher could claim it before this run had ended.
         try:
@@ -128,6 +138,7 @@ class Executor:
                     self.store.accept, key, payload, self._lease, caller_gone
                 )
             finally:
+                # If the wait timed out, its thread still runs, and must not commit the marker.
                 caller_gone.set()
 
     async def _run_when_thread_is_free(self, execution: Execution) -> Envelope:
@@ -184,12 +195,12 @@ class Executor:
             return
         if seconds is None:
             age = execution.finish_at - self._lease - execution.accepted_at
-            seconds = min(max(age, SHORTEST_WAIT), LONGEST_WAIT)
-        with suppress(StoreError):  # It is then due when its lease ends.
+            seconds = min(max(age, SHORTEST_RERUN_DELAY), LONGEST_RERUN_DELAY)
+        with suppress(StoreError):  # If this fails, it is run again when its lease ends.
             self.store.postpone(execution, seconds)
 
     def _record_outcome(self, execution: Execution, outcome: Envelope, by: str) -> Envelope:
-        # A failure is true only if nobody has claimed the execution since, and done the work.
+        # Store a failure only while we hold the lease. Another holder may have done the work.
         lease = None if outcome.status == 200 else execution.finish_at
         if self.store.record_outcome(execution.key, outcome, by, lease):
             return outcome

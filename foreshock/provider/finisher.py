@@ -8,8 +8,9 @@ from .._telemetry import emit
 from .database import StoreError
 from .executor import Executor, Handler, logger
 
-# 20 a second for each process. Claiming a few at once leaves time for a distant database.
-BATCH = 5
+# Each process starts 20 executions a second. It claims several in one statement, so that it
+# keeps that rate when the database is far away.
+BATCH_SIZE = 5
 BATCH_SECONDS = 0.25
 IDLE_SECONDS = 1.0
 
@@ -24,11 +25,11 @@ def keep_finishing(executor: Executor, handler: Handler, lease: float) -> None:
     while not executor.closed.wait(next_batch - time.monotonic()):
         next_batch = time.monotonic() + BATCH_SECONDS
         try:
-            due = executor.store.claim_due(BATCH, lease)
+            due = executor.store.claim_due(BATCH_SIZE, lease)
             for execution in due:
                 args = handler, execution, "finisher"
                 threading.Thread(target=executor.run, args=args, daemon=True).start()
-        except (StoreError, RuntimeError) as error:  # RuntimeError is a refused thread.
+        except (StoreError, RuntimeError) as error:  # RuntimeError: no thread could start.
             emit(logger, logging.ERROR, "Unknown executions must wait, as %s", error)
             due = []
         if not due:

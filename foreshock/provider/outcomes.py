@@ -12,7 +12,11 @@ MAX_RESULT_BYTES = 1024 * 1024
 class DefinedFailure(Exception):
     """Raised by a handler to say that the work certainly failed, so that nobody is charged.
 
-    Never raise it for a doubt. Any other exception gives UNKNOWN_OUTCOME.
+    The provider stores DEFINED_FAILURE with this `error_code` and `http_status`, and returns it
+    for the key from then on. If the work may have been done, raise any other exception, which
+    gives UNKNOWN_OUTCOME.
+
+    Raises ValueError unless `error_code` has 1 to 64 characters and `http_status` is 400 to 599.
     """
 
     def __init__(self, error_code: str, http_status: int) -> None:
@@ -37,13 +41,14 @@ NEVER_ACCEPTED = Envelope(503, b'{"outcome":"RETRYABLE_BEFORE_ACCEPT"}')
 
 
 def succeeded(result: object, correlation_id: str) -> Envelope:
-    """Raise ValueError or TypeError where the platform couldn't take `result`."""
+    """Return SUCCEEDED. Raise ValueError or TypeError if the platform would refuse `result`."""
     if not isinstance(result, dict):
         raise TypeError(f"the result must be a JSON object, not {type(result).__name__}")
     if len(_encode(result)) > MAX_RESULT_BYTES:
         raise ValueError("the result is over 1 MiB")
     envelope = _envelope(200, outcome="SUCCEEDED", correlationId=correlation_id, result=result)
-    _strict_json.loads(envelope.body)  # Keys such as 1 and "1" collide only once they are written.
+    # Read it back, since dict keys such as 1 and "1" become duplicates only when written as JSON.
+    _strict_json.loads(envelope.body)
     return envelope
 
 

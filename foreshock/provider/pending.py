@@ -17,7 +17,7 @@ def lock_number(key: str) -> int:
 
 
 class PendingMarkers:
-    """Used from the event loop only."""
+    """The set of those keys. It is not thread-safe, so use it only from the event loop."""
 
     def __init__(self, sqlite_file: Path | None) -> None:
         self._counts: Counter[str] = Counter()

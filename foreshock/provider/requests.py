@@ -31,14 +31,15 @@ async def read_execution(request: Request) -> tuple[str, bytes]:
 
 
 def named_keys(request: Request) -> set[str]:
-    """Return each key that could be stored among those that a refused execution names."""
+    """Return the well-formed keys in a refused request's headers. Any of them may be stored."""
     return set(filter(_KEY.fullmatch, request.headers.getlist("idempotency-key")))
 
 
 async def read_reconciliation(request: Request) -> list[str]:
     """Return each spelling under which the key may be stored. Most keys have only one."""
     key = _checked_key(_only_field(await _read_body(request), "providerIdempotencyKey"))
-    # In a header it lost its leading spaces, and under most servers its trailing ones too.
+    # The stored key came in a header, where servers strip leading spaces, and most strip
+    # trailing ones too.
     return list(dict.fromkeys([key.lstrip(), key.strip()]))
 
 
@@ -63,7 +64,8 @@ async def _read_body(request: Request) -> bytes:
                 if len(body) > MAX_REQUEST_BYTES:
                     raise too_large
     except TimeoutError:
-        raise HTTPException(408) from None  # No DefinedFailure: the same request may work again.
+        # This is not a DefinedFailure, because the same request may work if it is sent again.
+        raise HTTPException(408) from None
     except ClientDisconnect:
         raise DefinedFailure("BODY_CUT_SHORT", 400) from None
     return bytes(body)

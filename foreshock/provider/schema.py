@@ -19,7 +19,7 @@ executions = sa.Table(
     sa.Column("payload", sa.LargeBinary, nullable=False),
     sa.Column("correlation_id", sa.Text, nullable=False),
     sa.Column("accepted_at", sa.Double, nullable=False),
-    # When a finisher may claim it. Set only where asking again is safe: for deposits.
+    # When a finisher may claim it. It is set only for deposits, which are safe to run again.
     sa.Column("finish_at", sa.Double),
     sa.Column("status", sa.Integer),  # Null until it has an outcome, as are the next three.
     sa.Column("response", sa.LargeBinary),
@@ -55,7 +55,7 @@ def _version(database: Database) -> int | None:
 
 
 def _create(database: Database) -> None:
-    # Several processes may start at once. One that fails to set the mode has lost to another.
+    # Several processes may start at once. If setting the mode fails, another one is setting it.
     if database.file:
         with database.transaction() as db, suppress(sa.exc.OperationalError):
             db.exec_driver_sql("PRAGMA journal_mode = WAL")

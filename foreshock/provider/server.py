@@ -10,7 +10,8 @@ HEADERS_TIMEOUT = 10.0  # Seconds from a connection's start, or its last respons
 class TimedProtocol(H11Protocol):
     """Closes a connection whose next request doesn't come in time.
 
-    uvicorn's keep-alive timeout starts only after a response, and any one byte ends it.
+    uvicorn's keep-alive timeout is not enough. It starts only after the first response, and a
+    client can cancel it by sending a single byte.
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -1,9 +1,15 @@
-"""The durable record of each key: first an accepted marker, then an outcome that never changes.
+"""The durable record of each key.
 
-- A marker's transaction holds its key's lock, and commits only if its caller still waits for it.
-  So whoever gets that lock on the primary, and then finds no row, knows that none can commit.
-- `finish_at` is a lease: the execution belongs to whoever set it last, until that time. Every claim
-  changes it, so a write that expects the old value fails if anyone else has had the execution.
+A key's row starts as a *marker*, which says that the key was accepted and has no outcome yet. The
+outcome is added later, and never changes.
+
+The transaction that writes a marker holds a lock on the key, and commits only if the HTTP caller
+is still waiting. So a reader that gets this lock on the primary, and then finds no row, knows that
+no marker is about to commit.
+
+`finish_at` is a *lease*: until that time, the execution belongs to the worker that last set it.
+Every claim changes the value. So a write that expects the old value fails if another worker has
+claimed the execution since.
 """
 
 import hashlib
@@ -37,6 +43,8 @@ _WRITE_NOTHING = executions.update().where(sa.false()).values(status=None)
 
 @attrs.frozen
 class Execution:
+    """One key's row. `outcome` is None until one is stored."""
+
     key: str
     fingerprint: str
     payload: bytes
@@ -44,7 +52,7 @@ class Execution:
     accepted_at: float
     finish_at: float | None
     outcome: Envelope | None = None
-    # For the lease's holder: a time on the monotonic clock that is no later than `finish_at`.
+    # When our lease ends, on this process's monotonic clock. It is never later than `finish_at`.
     held_until: float = math.inf
 
     @property
@@ -82,13 +90,16 @@ class Store:
         self.database.close()
 
     def check(self) -> None:
-        """Raise unless a write would be taken."""
+        """Raise StoreError unless the database takes writes."""
         self._run(_WRITE_NOTHING)
 
     def accept(
         self, key: str, payload: bytes, lease: float | None, caller_gone: threading.Event
     ) -> Execution | None:
-        """Commit the accepted marker. Only the one caller that gets it back may do the work."""
+        """Commit the key's marker and return its execution, or return None if the key is known.
+
+        Only the one caller that gets the execution may do the work.
+        """
         held_until = time.monotonic() + (lease or math.inf)
         marker: dict[str, Any] = {
             "key": key,
@@ -109,7 +120,7 @@ class Store:
         return next(map(_execution, self._run(_FIND, wanted=key)), None)
 
     def find_for_certain(self, key: str) -> Execution | None:
-        """As `find`, but None proves that it was never accepted. Raise StoreError if unsure."""
+        """Read a key. None proves that it was never accepted. Raise StoreError if unsure."""
         if execution := self.find(key):
             return execution
         # Don't wait for the lock, or this read could overtake a marker that also waits for it.
@@ -152,7 +163,10 @@ class Store:
         return [_execution(row, held_until) for row in rows]
 
     def postpone(self, execution: Execution, seconds: float) -> Execution | None:
-        """Keep finishers off for `seconds` from now. None means that another worker has it."""
+        """Make the lease end `seconds` from now, and return the updated execution.
+
+        Return None if the execution has an outcome, or another worker has claimed it.
+        """
         held_until = time.monotonic() + seconds
         rows = self._run(
             _POSTPONE, wanted=execution.key, lease=execution.finish_at, seconds=seconds

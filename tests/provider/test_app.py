@@ -82,7 +82,7 @@ def test_a_refusal_never_says_that_work_failed_which_may_have_been_done(provider
 
 @on_sqlite_only
 def test_a_client_that_is_still_sending_gets_to_read_its_refusal(providers):
-    url = httpx.URL(providers.start(limit("provider.app.LINGER", LONG_WAIT)).url)
+    url = httpx.URL(providers.start(limit("provider.app.DRAIN_SECONDS", LONG_WAIT)).url)
     with closing(http.client.HTTPConnection(url.host, url.port, timeout=20)) as connection:
         connection.request("POST", "/v1/executions", GOOD.ljust(8 * 2**20), HEADERS)
         assert connection.getresponse().status == 413

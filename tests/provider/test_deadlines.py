@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from foreshock.cli.serve import SHUTDOWN_TIMEOUT
-from foreshock.provider.app import LINGER
+from foreshock.provider.app import DRAIN_SECONDS
 from foreshock.provider.requests import BODY_TIMEOUT
 from tests.provider.service import credit, screening
 from tests.support.provider import LONG_WAIT, NEVER, SUCCEEDED, TOKEN, gist, limit, on_sqlite_only
@@ -57,7 +57,7 @@ def drip_until_closed(connection, drop=b" "):
 )
 def test_a_body_that_drips_is_refused_and_cut_off(providers, path, token, status, code):
     provider = providers.start(
-        limit("provider.requests.BODY_TIMEOUT", 0.5), limit("provider.app.LINGER", 0.2)
+        limit("provider.requests.BODY_TIMEOUT", 0.5), limit("provider.app.DRAIN_SECONDS", 0.2)
     )
 
     with stalled(provider, path, token) as connection:
@@ -102,7 +102,7 @@ def test_the_deadline_for_headers_does_not_cut_off_a_slow_execution(providers):
 
 
 def test_a_stalled_body_is_cut_off_before_a_shutdown_gives_up():
-    assert BODY_TIMEOUT + LINGER < SHUTDOWN_TIMEOUT <= 15
+    assert BODY_TIMEOUT + DRAIN_SECONDS < SHUTDOWN_TIMEOUT <= 15
 
 
 @on_sqlite_only

@@ -145,7 +145,7 @@ def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(p
     sql(url, "UPDATE foreshock_executions SET finish_at = finish_at - 1e9")
 
     with screening(lambda ref: credit(ref) if service.refs[1:] else status(401)) as service:
-        provider = providers.serve(service, limit("provider.executor.LONGEST_WAIT", 0.1))
+        provider = providers.serve(service, limit("provider.executor.LONGEST_RERUN_DELAY", 0.1))
         assert provider.await_outcome("unfinished") == SUCCEEDED
 
     replay = provider.execute("credited", deposit_ref="dep_1", amount="1.50")

@@ -43,7 +43,7 @@ _PATIENT_SERVE = [
     "import functools, foreshock.cli.settings as settings",
     f"settings.Client = functools.partial(settings.Client, timeout={LONG_WAIT})",
 ]
-NO_FINISHER = limit("provider.finisher.BATCH", 0)
+NO_FINISHER = limit("provider.finisher.BATCH_SIZE", 0)
 
 
 class Provider:
