@@ -8,6 +8,7 @@ import click
 from .._decision import NextStep
 from ..gate import Case, Gate, State
 from . import gate_output as output
+from . import gate_show
 from .common import printable
 from .gate_command import json_option, with_gate
 
@@ -36,6 +37,8 @@ def requeue(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **who
         output.as_json({"requeued": count})
     elif count:
         click.echo(f"Requeued {count:,} for the next sweep.")
+        if ref is not None and (case := gate.get(ref)) is not None:
+            gate_show.twins_of(case, gate.twins(ref))
     else:
         click.echo("Requeued 0: no hold with that cause can be requeued.")
 
@@ -51,7 +54,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
     _require_one_of(ref, cause)
     if ref is not None:
         case = gate.rescreen(ref, **who)
-        _report(case, _describe_approval(case, gate.approvals), as_json)
+        _report(gate, case, _describe_approval(case, gate.approvals), as_json)
         return
     assert cause is not None
     count = gate.rescreen(cause=cause, **who)
@@ -71,7 +74,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
 def release(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Approve the credit of a deposit that is held for review."""
     case = gate.release(ref, **who)
-    _report(case, _describe_approval(case, gate.approvals), as_json)
+    _report(gate, case, _describe_approval(case, gate.approvals), as_json)
 
 
 @click.command()
@@ -81,7 +84,7 @@ def release(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
 def reject(gate: Gate, ref: str, pool: str, as_json: bool, **who: Any) -> None:
     """Reject a hold for good, and route it."""
     case = gate.reject(ref, pool=pool, **who)
-    _report(case, _describe_approval(case, gate.approvals), as_json)
+    _report(gate, case, _describe_approval(case, gate.approvals), as_json)
 
 
 @click.command()
@@ -89,7 +92,7 @@ def reject(gate: Gate, ref: str, pool: str, as_json: bool, **who: Any) -> None:
 @_operator_options
 def void(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Close a hold that has no money behind it."""
-    _report(gate.void(ref, **who), "VOID.", as_json)
+    _report(gate, gate.void(ref, **who), "VOID.", as_json)
 
 
 @click.command()
@@ -98,7 +101,7 @@ def void(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
 def withdraw(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Cancel the approvals that wait, or a release that isn't confirmed yet."""
     case = gate.withdraw(ref, **who)
-    _report(case, f"withdrawn. It is {case.state}, as {case.cause}.", as_json)
+    _report(gate, case, f"withdrawn. It is {case.state}, as {case.cause}.", as_json)
 
 
 @click.command()
@@ -106,7 +109,7 @@ def withdraw(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
 @_operator_options
 def note(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
     """Add --reason to the history of a case in any state."""
-    _report(gate.note(ref, **who), "noted.", as_json)
+    _report(gate, gate.note(ref, **who), "noted.", as_json)
 
 
 ACTIONS = [requeue, rescreen, release, reject, void, withdraw, note]
@@ -121,11 +124,12 @@ def _waits_for(case: Case, action: str) -> bool:
     return any(approval.action == action for approval in case.approvals)
 
 
-def _report(case: Case, outcome: str, as_json: bool) -> None:
+def _report(gate: Gate, case: Case, outcome: str, as_json: bool) -> None:
     if as_json:
         output.as_json(case)
     else:
         click.echo(printable(f"{case.deposit.deposit_ref}: {outcome}"))
+        gate_show.twins_of(case, gate.twins(case.deposit.deposit_ref))
 
 
 def _describe_approval(case: Case, needed: int) -> str:

@@ -17,15 +17,20 @@ def case(case: Case, twins: list[Case], options: dict[str, Option], history: lis
     table(("CASE", ""), ((name, value) for name, value in _facts(case).items() if value))
     click.echo()
     table(("DEPOSIT", ""), ((name, _text(value)) for name, value in plain(case.deposit).items()))
-    if twins:
-        click.echo()
-        head = "TWIN", "STATE", "CAUSE", "AMOUNT", "IT IS"
-        table(head, (_twin(case.deposit, twin) for twin in twins))
+    twins_of(case, twins)
     if any(option.refusal is None for option in options.values()):
         click.echo()
         table(("ACTION", "ALLOWED"), ((name, _allowed(each)) for name, each in options.items()))
     click.echo()
     table(("TIME", "EVENT", ""), _history(case.deposit, history), "No events yet.")
+
+
+def twins_of(case: Case, twins: list[Case]) -> None:
+    """Print a table of the case's twins, if it has any."""
+    if twins:
+        click.echo()
+        head = "TWIN", "STATE", "CAUSE", "AMOUNT", "IT IS"
+        table(head, (_twin(case.deposit, twin) for twin in twins))
 
 
 def _facts(case: Case) -> dict[str, object]:

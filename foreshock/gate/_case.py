@@ -76,6 +76,8 @@ class Option:
 
 
 def case_of(row: Row) -> Case:
+    # A round that was opened for an undated answer has a date before it has any verdict.
+    screened_at = None if row.was_undated else row.screened_at
     return Case(
         deposit=Deposit.from_json(row.request),
         state=row.state,
@@ -89,7 +91,7 @@ def case_of(row: Row) -> Case:
         release_pending=row.release is not None,
         duplicate_of=row.duplicate_of,
         received_at=utc(row.received_at),
-        screened_at=None if row.screened_at is None else utc(row.screened_at),
+        screened_at=None if screened_at is None else utc(screened_at),
         due_at=None if row.due_at is None else utc(row.due_at),
         version=row.version,
     )

@@ -71,6 +71,12 @@ def positive(name: str, value: float) -> float:
     return value
 
 
+def flag(name: str, value: object) -> None:
+    # An unset setting is often None, which must not turn a safeguard off.
+    if not isinstance(value, bool):
+        raise wrong_type(name, "True or False", value)
+
+
 def levels(value: Iterable[str]) -> tuple[str, ...]:
     names = tuple(value)
     if isinstance(value, str | set | frozenset) or not all(isinstance(n, str) for n in names):

@@ -47,7 +47,7 @@ class Intake:
                 row = attrs.evolve(row, received_at=opened.now)
                 twins = arrivals.add(row)
                 changes.append(deliveries.received(row, twins, opened.now, self.policy, ask=ask))
-            return changes
+            return _twins.with_twins(tx, changes, arrivals.twins_of, opened.now)
 
         try:
             changes = self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
@@ -64,13 +64,14 @@ class Intake:
             row = row or attrs.evolve(unstored, received_at=opened.now)
             if conflict := _conflict(row, deposit):
                 raise conflict
+            twins = _twins.twins(tx, row)
+            locked = tx.locked([twin.row.deposit_ref for twin in twins])
+            twins = [attrs.evolve(twin, row=locked[twin.row.deposit_ref]) for twin in twins]
             if row.hold_kind is HoldKind.ALREADY_POSTED:
-                return [self._entry_adopted(tx, row, deposit, state)]
-            twins = [
-                attrs.evolve(twin, row=get_or_raise(tx, twin.row.deposit_ref, lock=True))
-                for twin in _twins.twins(tx, row)
-            ]
-            return deliveries.adopted(row, state, round, twins, opened.now)
+                changes = [self._entry_adopted(tx, row, deposit, state)]
+            else:
+                changes = deliveries.adopted(row, state, round, twins, opened.now)
+            return _twins.with_twins(tx, changes, {row.deposit_ref: twins}, opened.now)
 
         return self.writer.write(plan, keys=_lock_keys([unstored]), notifies=False)[0].new
 

@@ -32,7 +32,7 @@ from ._writer import CaseWriter, Patience
 class Gate:
     """Credits each deposit once, and resolves each hold. Share one between threads."""
 
-    def __init__(
+    def __init__(  # noqa: PLR0913 - all but two are keywords, and most have a default
         self,
         client: Client,
         store: Store,
@@ -47,6 +47,7 @@ class Gate:
         risk_levels: Iterable[str] = ("low", "medium", "high", "severe"),
         pools: Iterable[str] | None = None,
         former_urls: Iterable[str] = (),
+        require_sender: bool = True,
     ) -> None:
         """Check the configuration. Nothing is read or sent yet.
 
@@ -65,11 +66,18 @@ class Gate:
             _checks.callback("on_change", on_change, "db", "case")
         check_count("approvals", approvals, least=1)
         _checks.positive("max_verdict_age", max_verdict_age)
+        _checks.flag("require_sender", require_sender)
 
         self._store = store
         self._risk_levels = _checks.levels(risk_levels)
         self._pools = None if pools is None else _checks.pools(pools)
-        self._policy = Policy(approvals, lease, max_verdict_age, routes=route is not None)
+        self._policy = Policy(
+            approvals,
+            lease,
+            max_verdict_age,
+            routes=route is not None,
+            require_sender=require_sender,
+        )
         writer = CaseWriter(
             store=store,
             callbacks=Callbacks(
@@ -102,6 +110,10 @@ class Gate:
     @property
     def pools(self) -> tuple[str, ...] | None:
         return self._pools
+
+    @property
+    def require_sender(self) -> bool:
+        return self._policy.require_sender
 
     # Deposits
 

@@ -1,6 +1,7 @@
 """Storing what people do to a case."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import attrs
@@ -13,7 +14,7 @@ from ._reports import OPEN_STEPS, PAGE, get_or_raise, locked_row
 from ._row import HoldKind, Row, State
 from ._rules import actions
 from ._rules.actions import Action, Request
-from ._rules.steps import Change, Policy
+from ._rules.steps import Change, Policy, Twin
 from ._transaction import Opened, Selection, Transaction
 from ._writer import CaseWriter
 
@@ -27,7 +28,7 @@ class Operators:
 
     def act(self, ref: str, action: Action, request: Request, version: int | None) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
-            return actions.acted(row, action, request, _twins.twins(tx, row), now, self.policy)
+            return self._acted(tx, row, action, request, _twins.twins(tx, row), now)
 
         change = self._apply(action, ref, version, rule)
         was_stopped = change.new.hold_kind in (HoldKind.ALREADY_POSTED, HoldKind.IN_DOUBT)
@@ -35,6 +36,18 @@ class Operators:
             reason = f"nothing was credited, and it now waits as {change.new.cause}"
             raise Refused(action.value, ref, reason)
         return change.new
+
+    def _acted(
+        self,
+        tx: Transaction,
+        row: Row,
+        action: Action,
+        request: Request,
+        twins: list[Twin],
+        now: float,
+    ) -> Change:
+        change = actions.acted(row, action, request, twins, now, self.policy)
+        return _twins.with_twins(tx, [change], {row.deposit_ref: twins}, now)[0]
 
     def withdraw(self, ref: str, request: Request, version: int | None) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
@@ -64,35 +77,28 @@ class Operators:
         return self.writer.write(plan, ref=ref, keys=keys, books=books, raises=True)[0]
 
     def requeue_all(self, request: Request) -> int:
+        """Requeue each hold with the request's cause, a page to a transaction. Return how many."""
         steps = tuple(step for step in OPEN_STEPS if step is not NextStep.REVIEW)
         selection = Selection(next_steps=steps, cause=request.cause)
+        holds = _reports.open_cases(self.writer.store, selection)
         count = 0
-        after: Row | None = None
-        while True:
-            plan = functools.partial(self._requeue_page, selection, after, request)
-            changes = self.writer.write(plan, notifies=False)
-            if not changes:
-                return count
-            count += sum(1 for change in changes if change.events)
-            after = changes[-1].old
+        while page := list(itertools.islice(holds, PAGE)):
+            plan = functools.partial(self._requeue_page, page, request)
+            keys = tuple(key for row in page for key in _twins.transfer_lock(row))
+            count += len(self.writer.write(plan, keys=keys, notifies=False))
+        return count
 
     def _requeue_page(
-        self,
-        selection: Selection,
-        after: Row | None,
-        request: Request,
-        tx: Transaction,
-        opened: Opened,
+        self, page: list[Row], request: Request, tx: Transaction, opened: Opened
     ) -> list[Change]:
         return [
-            Change(row, row)
-            if actions.refusal(row, Action.REQUEUE, [])
-            else actions.acted(row, Action.REQUEUE, request, [], opened.now, self.policy)
-            for row in tx.open_cases(selection, after, PAGE, lock=True)
+            actions.acted(row, Action.REQUEUE, request, [], opened.now, self.policy)
+            for row in tx.locked([each.deposit_ref for each in page]).values()
+            if row.cause == request.cause and not actions.refusal(row, Action.REQUEUE, [])
         ]
 
     def rescreen_all(self, request: Request) -> int:
-        """Each hold has a transaction of its own, since each needs its transfer's lock."""
+        """Approve each hold with the request's cause, one to a transaction. Return how many."""
         selection = Selection(next_steps=(NextStep.REVIEW, NextStep.ALERT), cause=request.cause)
         count = 0
         for row in _reports.open_cases(self.writer.store, selection):
@@ -110,4 +116,4 @@ class Operators:
         still_waits = row.state is State.HELD and row.cause == request.cause
         if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
             return []
-        return [actions.acted(row, Action.RESCREEN, request, twins, opened.now, self.policy)]
+        return [self._acted(tx, row, Action.RESCREEN, request, twins, opened.now)]

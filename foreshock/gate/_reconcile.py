@@ -12,9 +12,9 @@ from . import _transfers
 from ._callbacks import Amount, exact
 from ._case import Event
 from ._row import Transfer
-from ._transfers import Likeness
 
 Posting = tuple[str, Amount]
+_Names = tuple[str, ...]  # Of some of a transfer's keys.
 
 
 class Finding(NamedTuple):
@@ -51,26 +51,28 @@ def reconcile(
         if ref in credits and credits[ref].amount not in (None, booked) and ref not in wrong:
             wrong.add(ref)
             yield Finding(ref, "WRONG_AMOUNT")
-    for ref, same in _same_transfers(credits, rejected):
+    in_the_books = _SameTransfers(each for ref, each in credits.items() if ref in posted)
+    rejections = _SameTransfers(rejected.values())
+    for ref, credit in credits.items():
         # Of two credits for one transfer, the books may have reversed either.
-        in_the_books = [each for each in same if each in credits and each in posted]
-        if not in_the_books:
+        first = in_the_books.first(credit)
+        if first is None:
             yield Finding(ref, "NOT_POSTED")
-        if ref in in_the_books[1:] and posted[ref] == 1:
+        if first is not credit and posted.get(ref) == 1:
             yield Finding(ref, "POSTED_TWICE")
-        if any(each in rejected for each in same):
+        if rejections.first(credit) is not None:
             yield Finding(ref, "REJECTED_AFTER_CREDIT")
 
 
 def _read(events: Iterable[Event]) -> tuple[dict[str, _Request], dict[str, _Request]]:
-    """Return by ref each credit that the events justify, and each REJECT of the service."""
+    """Return by ref each credit that the events justify, and each REJECT or adopted rejection."""
     credits = {}
     rejected = {}
     for event in events:
         word = event.record.get("verdict") or event.record.get("state")
         if (event.kind, word) in (("decision", "CREDIT"), ("release", None), ("adopt", "CREDITED")):
             credits[event.deposit_ref] = _request_of(event)
-        elif word == "REJECT":
+        elif word == "REJECT" or (event.kind, word) == ("adopt", "REJECTED"):
             rejected[event.deposit_ref] = _request_of(event)
     return credits, rejected
 
@@ -83,21 +85,39 @@ def _request_of(event: Event) -> _Request:
     return _Request(deposit.amount, place, _transfers.transfer_of(deposit))
 
 
-def _same_transfers(
-    credits: dict[str, _Request], rejected: dict[str, _Request]
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield each credited ref, with all the refs of its transfer in the order of their credits."""
-    requests = credits | rejected
-    by_place = defaultdict(list)
-    for ref, request in requests.items():
-        by_place[request.place].append(ref)
-    for ref, credit in credits.items():
-        same = [
-            other
-            for other in by_place[credit.place]
-            if _transfers.likeness(credit.transfer, requests[other].transfer) is Likeness.SAME
-        ]
-        yield ref, same
+class _SameTransfers:
+    """Finds the first of some requests that is the same transfer, without comparing each pair.
+
+    Two requests are compared only by the keys that both give. So the requests are grouped by the
+    keys that they give, and each group is searched by the values of the keys that count.
+    """
+
+    def __init__(self, requests: Iterable[_Request]) -> None:
+        self._requests = list(requests)
+        self._groups: dict[_Names, list[int]] = defaultdict(list)
+        self._tables: dict[tuple[_Names, _Names], dict[object, int]] = {}
+        for number, request in enumerate(self._requests):
+            self._groups[_transfers.given_keys(request.transfer)].append(number)
+
+    def first(self, request: _Request) -> _Request | None:
+        numbers = []
+        for given in self._groups:
+            names = _transfers.keys_that_must_match(request.transfer, given)
+            number = self._table(given, names).get(_values(request, names))
+            if number is not None:
+                numbers.append(number)
+        return self._requests[min(numbers)] if numbers else None
+
+    def _table(self, given: _Names, names: _Names) -> dict[object, int]:
+        """Map the values of `names` to the first request in a group that has them."""
+        if (given, names) not in self._tables:
+            last_first = reversed(self._groups[given])
+            self._tables[given, names] = {_values(self._requests[n], names): n for n in last_first}
+        return self._tables[given, names]
+
+
+def _values(request: _Request, names: _Names) -> object:
+    return request.place, *(getattr(request.transfer, name) for name in names)
 
 
 def _amount_of_a_posting(amount: object) -> Decimal | None:

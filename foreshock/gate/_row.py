@@ -17,7 +17,11 @@ class State(StrEnum):
 
 
 class HoldKind(StrEnum):
-    """What a case waits as. The rules go by this, and `cause` is only for display."""
+    """What a case waits as. This decides which actions the case allows.
+
+    `cause` says why it waits. People read it, and a bulk action selects its holds by it, or is
+    refused for it. No other rule reads `cause`.
+    """
 
     DUE = "DUE"  # Due for the service, or an alert.
     STORED_FAULT = "STORED_FAULT"  # The service will replay a fault while the round lasts.
@@ -69,11 +73,13 @@ class Row(Transfer):
     next_step: NextStep | None = None  # While it has one, the case is *open*.
     cause: str | None = None
     due_at: float | None = None
-    failing_since: float | None = None
+    failing_since: float | None = None  # When the tries that keep failing began.
 
     round: int = 0
     answer: Answer = Answer.UNASKED
-    screened_at: float | None = None  # When this round's verdict was got fresh, if by this case.
+    # The earliest that this round's verdict can date from, or None if that is unknown. It is the
+    # time of the request that got it fresh, or the start of a round opened for an undated answer.
+    screened_at: float | None = None
     was_undated: bool = False  # Since the last recent verdict, one was undated or too old.
     review_key: str | None = None  # A digest of the last review that people were shown.
     risk_level: str | None = None

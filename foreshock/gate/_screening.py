@@ -9,6 +9,7 @@ from .._backoff import LONGEST_RETRY_AFTER
 from .._client import Client
 from .._decision import Decision, Verdict
 from .._deposit import Deposit
+from . import _twins
 from ._reports import locked_row
 from ._row import HoldKind, Row, State
 from ._rules import answers, bookings
@@ -27,7 +28,7 @@ class Screener:
     def begin_sweep(self) -> float:
         """Return the time, having made due whatever a clock that stepped has stranded."""
         with self.writer.transaction() as (tx, opened):
-            # The second is for a wait that another worker has set since the clock was read.
+            # Add one second, since another worker may have set a wait after we read the clock.
             tx.make_due(opened.now + max(LONGEST_RETRY_AFTER, self.policy.lease) + 1, opened.now)
         return opened.now
 
@@ -75,13 +76,19 @@ class Screener:
         # A wrapper around the client may show no URL until now.
         self.writer.service.require(decision.service)
 
+        # Of all results, only a REJECT changes the case's twins, and so needs their shared lock.
+        is_reject = decision.verdict is Verdict.REJECT
+        keys = _twins.transfer_lock(claim.row) if is_reject else ()
+
         def plan(tx: Transaction, opened: Opened) -> list[Change]:
             row = locked_row(opened, ref)
-            return [answers.decided(row, claim, decision, opened.now, self.policy)]
+            change = answers.decided(row, claim, decision, opened.now, self.policy)
+            twins = _twins.twins(tx, row) if is_reject else []
+            return _twins.with_twins(tx, [change], {ref: twins}, opened.now)
 
         books = answers.lets_through(claim.row, decision)
-        (change,) = self.writer.write(plan, ref=ref, books=books, patience=patience)
-        if decision.verdict is Verdict.REJECT and change.new.state is not State.REJECTED:
+        (change,) = self.writer.write(plan, ref=ref, keys=keys, books=books, patience=patience)
+        if is_reject and change.new.state is not State.REJECTED:
             log(logging.ERROR, ref, "The service rejected %r, but it is %s.", change.new.state)
         return attrs.evolve(change, new=self.route_if_pending(change.new, patience))
 

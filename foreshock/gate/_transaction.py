@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -24,7 +24,8 @@ _UPDATED = [name for name in _NAMES if name not in _FIXED]
 _FLAGS = [field.name for field in attrs.fields(Row) if field.type is bool]
 
 _RAREST_FIRST = ("tx_key", "customer_key", "from_key")
-_ROWS_PER_INSERT = 999 // len(_INSERTED)  # Older SQLite takes 999 values in a statement.
+_MOST_VALUES = 999  # Older SQLite takes no more in one statement.
+_ROWS_PER_INSERT = _MOST_VALUES // len(_INSERTED)
 
 # Unquoted, since SQLite reads a quoted name as a string where an old table lacks that column.
 _COLUMNS = ", ".join(_NAMES)
@@ -167,6 +168,8 @@ class Transaction:
 
     def write(self, changes: Sequence[Change]) -> None:
         """Store changes to rows that are new or locked. The events come last, with their time."""
+        # The twins' changes come second, since each starts from the latest version of its row.
+        changes = [*changes, *(each for change in changes for each in change.twins)]
         changed = [change.new for change in changes if change.new != change.old]
         inserts = [_inserted_values(row) for row in changed if not row.id]
         updates = [(*_updated_values(row), row.id) for row in changed if row.id]
@@ -250,6 +253,16 @@ class Transaction:
         sql = f"{self._select} WHERE deposit_ref = ?{self._for_update if lock else ''}"
         return next(map(_row, self._run(sql, [ref])), None)
 
+    def locked(self, refs: Collection[str]) -> dict[str, Row]:
+        """Lock and read several cases. To avoid a deadlock, hold their transfers' locks first."""
+        rows: list[Row] = []
+        ordered = sorted(refs)
+        for start in range(0, len(ordered), _MOST_VALUES):
+            some = ordered[start : start + _MOST_VALUES]
+            sql = f"{self._select} WHERE deposit_ref IN ({_marks(some)}) "
+            rows += map(_row, self._run(f"{sql} ORDER BY deposit_ref{self._for_update}", some))
+        return {row.deposit_ref: row for row in rows}
+
     def has_another(self, tx_keys: Sequence[str], ref: str) -> bool:
         """Say whether any case but `ref` has one of these hashes."""
         # The order keeps PostgreSQL from reading the table in the hope of an early match.
@@ -295,9 +308,7 @@ class Transaction:
         run = self.session.run if key == "tx_key" else self.session.run_unsorted
         return [_row(each) for each in run(sql, values)]
 
-    def open_cases(
-        self, selection: Selection, after: Row | None, limit: int, *, lock: bool = False
-    ) -> list[Row]:
+    def open_cases(self, selection: Selection, after: Row | None, limit: int) -> list[Row]:
         """Read the page of open cases that follows `after`, by `(received_at, id)`."""
         # Several steps are hidden from SQLite's planner, which would use their index and then sort.
         step = "next_step" if len(selection.next_steps) == 1 else "next_step || ''"
@@ -316,7 +327,7 @@ class Transaction:
             conditions.append("(received_at, id) > (?, ?)")
             values += [after.received_at, after.id]
         sql = f"{self._select} WHERE {' AND '.join(conditions)} ORDER BY received_at, id "
-        sql += f"LIMIT {limit}{self._for_update if lock else ''}"
+        sql += f"LIMIT {limit}"
         with _naming_the_encoding():
             return [_row(each) for each in self.session.run_unsorted(sql, values)]
 

@@ -1,6 +1,7 @@
 """When two refs name one transfer. Keys are stored, so how one is made may never change.
 
-Labels (`network`, `asset`) and indexes differ between feeds. Hashes, recipients and amounts don't.
+Two feeds give one transfer the same hash. They may differ in its labels (`network`, `asset`) and
+its index, in how they spell its recipient, and in how they round its amount.
 """
 
 import base64
@@ -104,17 +105,19 @@ def likeness(a: Transfer, b: Transfer) -> Likeness:
         recipients_agree = a.to_key == b.to_key
     else:
         recipients_agree = _agree(a.customer_key, b.customer_key)
-    payments_agree = recipients_agree and _agree(a.amount_key, b.amount_key)
+    amounts_agree = _agree(a.amount_key, b.amount_key)
+    payments_agree = recipients_agree and amounts_agree
+    same_customer = bool(a.customer_key) and a.customer_key == b.customer_key
 
     if payments_agree and same_index:
         return Likeness.SAME
     if payments_agree and labels_agree and indexes_given == 0:
         return Likeness.SAME
-    if payments_agree:
+    if payments_agree or same_index:
         return Likeness.PERHAPS
-    if labels_agree and same_index:
-        return Likeness.PERHAPS
-    if labels_agree and recipients_agree and indexes_given < 2:
+    # With no index to tell them apart, two addresses of one customer may be two spellings of one.
+    may_be_one_recipient = indexes_given < 2 and (recipients_agree or same_customer)
+    if may_be_one_recipient and (amounts_agree or labels_agree):
         return Likeness.PERHAPS
     return Likeness.DISTINCT
 
@@ -124,8 +127,23 @@ def _agree(ours: str, theirs: str) -> bool:
     return ours == theirs or not ours or not theirs
 
 
+def given_keys(transfer: Transfer) -> tuple[str, ...]:
+    """Name the keys that `likeness` compares and that this transfer has."""
+    names = ("to_key", "customer_key", "amount_key", "network_key", "asset_key")
+    return tuple(name for name in names if getattr(transfer, name))
+
+
+def keys_that_must_match(ours: Transfer, given_by_theirs: tuple[str, ...]) -> tuple[str, ...]:
+    """Restate SAME for a look-up among transfers that have our hash, and our index or none."""
+    both_give = [name for name in given_keys(ours) if name in given_by_theirs]
+    ignored = {"customer_key"} if "to_key" in both_give else set()
+    if ours.transfer_index is not None:
+        ignored |= {"network_key", "asset_key"}
+    return tuple(name for name in both_give if name not in ignored)
+
+
 def probes(transfer: Transfer) -> list[Probe]:
-    """Restate `likeness` for the indexes: just the twins meet one of these conditions."""
+    """Restate `likeness` as look-ups by index. Each twin meets one, and no other transfer does."""
     amount = _agreeing("amount_key", transfer.amount_key)
     labels = _agreeing("network_key", transfer.network_key)
     labels |= _agreeing("asset_key", transfer.asset_key)
@@ -135,10 +153,15 @@ def probes(transfer: Transfer) -> list[Probe]:
         recipients = [{"to_key": (transfer.to_key,)}, {"to_key": ("",), **customer}]
 
     found = [recipient | amount for recipient in recipients]
-    if transfer.transfer_index is None:
-        return found + [recipient | labels for recipient in recipients]
-    found.append({"transfer_index": (transfer.transfer_index,), **labels})
-    return found + [{"transfer_index": (None,), **recipient, **labels} for recipient in recipients]
+    index_is_missing: Probe = {}
+    if transfer.transfer_index is not None:
+        found.append({"transfer_index": (transfer.transfer_index,)})
+        index_is_missing = {"transfer_index": (None,)}
+    found += [index_is_missing | recipient | labels for recipient in recipients]
+    if transfer.to_key and transfer.customer_key:
+        same_customer = index_is_missing | {"customer_key": (transfer.customer_key,)}
+        found += [same_customer | amount, same_customer | labels]
+    return found
 
 
 def _agreeing(column: str, key: str) -> Probe:

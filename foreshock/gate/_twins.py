@@ -1,15 +1,21 @@
-"""Looking up a case's twins, at a cost that doesn't grow with the transfers in its transaction."""
+"""Finding a case's twins, and writing its changes to them.
+
+Neither costs more when the blockchain transaction has many other transfers.
+"""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
 
 from . import _transfers
 from ._row import Row
-from ._rules.steps import Twin
+from ._rules.steps import Change, Twin
+from ._rules.twins import MOST_TWINS_OF_AN_ARRIVAL, to_tell, told
 from ._transaction import Transaction
 from ._transfers import Likeness, Probe
 
-FEW = 8  # Up to so many cases of one hash are simply read. Beyond that, the indexes choose.
+FEW = 8  # Up to so many cases of one hash are all read. Beyond that, we look twins up by index.
 
 
 def hash_keys(row: Row) -> tuple[str, ...]:
@@ -20,7 +26,8 @@ def hash_keys(row: Row) -> tuple[str, ...]:
 def transfer_lock(row: Row) -> tuple[str, ...]:
     """Return the one key, if any, that a case and all its twins lock.
 
-    Two twins must not both come to stand because each misses the other, or sees it in doubt.
+    Twins are changed one at a time under it. Otherwise two could each be let through because
+    neither saw the other, and two writes that lock each other's cases would deadlock.
     """
     return hash_keys(row)[:1]
 
@@ -32,6 +39,25 @@ def twins(tx: Transaction, row: Row) -> list[Twin]:
     if not keys or not tx.has_another(keys, row.deposit_ref):
         return []
     return _among(_by_age(tx.matching(_probes(row, keys), None)), row)
+
+
+def with_twins(
+    tx: Transaction, changes: Sequence[Change], twins_of: Mapping[str, Sequence[Twin]], now: float
+) -> list[Change]:
+    """Add to each change what it does to its twins, and lock those.
+
+    `twins_of` has the twins of each changed ref. The caller must hold their transfers' locks.
+    """
+    refs_to_tell = [to_tell(each, twins_of.get(each.new.deposit_ref, ())) for each in changes]
+    # A twin may be changed twice in one write, and the second change must build on the first.
+    latest = {each.new.deposit_ref: each.new for each in changes if each.new != each.old}
+    latest |= tx.locked({ref for refs in refs_to_tell for ref in refs if ref not in latest})
+    completed = []
+    for change, refs in zip(changes, refs_to_tell, strict=True):
+        theirs = tuple(told(latest[ref], change, now) for ref in refs)
+        latest |= {each.new.deposit_ref: each.new for each in theirs}
+        completed.append(attrs.evolve(change, twins=theirs))
+    return completed
 
 
 class Arrivals:
@@ -48,19 +74,21 @@ class Arrivals:
         self._is_complete = len(found) < limit
         self._stored = {row.deposit_ref: row for row in _by_age(found)}
         self._new: list[Row] = []
+        self.twins_of: dict[str, list[Twin]] = {}
 
     def stored(self, ref: str) -> Row | None:
         return self._stored.get(ref)
 
     def add(self, row: Row) -> list[Twin]:
-        """Count a new case in, and return some of its twins if it has any."""
+        """Count a new case in, and return its twins. If it has very many, some are left out."""
         keys = self._keys[row.deposit_ref]
         stored = list(self._stored.values())
         if keys and not self._is_complete:
-            stored = _by_age(self._tx.matching(_probes(row, keys), FEW))
+            stored = _by_age(self._tx.matching(_probes(row, keys), MOST_TWINS_OF_AN_ARRIVAL + 1))
         sharing = [other for other in (*stored, *self._new) if other.tx_key in keys]
         self._new.append(row)
-        return _among(sharing, row)
+        self.twins_of[row.deposit_ref] = _among(sharing, row)
+        return self.twins_of[row.deposit_ref]
 
 
 def _probes(row: Row, keys: tuple[str, ...]) -> list[Probe]:

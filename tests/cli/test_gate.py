@@ -46,6 +46,21 @@ def cells(result):
     return [line.split() for line in result.stdout.splitlines()[1:]]
 
 
+@pytest.mark.parametrize(
+    "command", ["requeue", "rescreen", "release", "reject --pool p", "void", "withdraw", "note"]
+)
+def test_each_command_that_acts_on_a_case_prints_its_twins(ledger, command):
+    ledger.service.answer = 503 if command == "requeue" else REVIEW
+    for ref, amount in (("wrong", "250000"), ("corrected", "250")):
+        ledger.gate.handle(deposit(ref, tx_hash="0xab", asset="USDC", amount=amount))
+    if command == "withdraw":
+        run("release", "wrong", *BOB)
+
+    printed = " ".join(run(*command.split(), "wrong", *ANN).stdout.split())
+
+    assert printed.endswith("corrected HELD DUPLICATE_TRANSFER 250 USDC perhaps the same transfer")
+
+
 def test_status_counts_holds_and_serves_a_monitor(ledger):
     ledger.books.pass_time(7300)
 

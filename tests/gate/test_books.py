@@ -24,11 +24,11 @@ from tests.gate.service import (
 
 # A ref's first letter names its transfer.
 DEPOSITS = [
-    Deposit("a1", amount="1.5", **TRANSFER),
-    Deposit("a2", amount="1.50", **TRANSFER | {"network": "eth-mainnet"}),
-    Deposit("a3", amount="1.5", **TRANSFER | {"tx_hash": "AB12"}),
-    Deposit("b1", amount="7", **TRANSFER | {"transfer_index": 1}),
-    Deposit("c1", amount="0.000000000000000001"),
+    Deposit("a1", from_address="0xab", amount="1.5", **TRANSFER),
+    Deposit("a2", from_address="0xab", amount="1.50", **TRANSFER | {"network": "eth-mainnet"}),
+    Deposit("a3", from_address="0xab", amount="1.5", **TRANSFER | {"tx_hash": "AB12"}),
+    Deposit("b1", from_address="0xab", amount="7", **TRANSFER | {"transfer_index": 1}),
+    Deposit("c1", from_address="0xab", amount="0.000000000000000001"),
 ]
 ANSWERS = [CREDIT, REVIEW, REVIEW, REJECT, DEGRADED, LOST, REJECT | {"lost": True}, 503, 401]
 STEPS = ["deliver", "sweep", "wait", "requeue", "rescreen", "release", "reject", "void"]

@@ -28,8 +28,8 @@ together()
 books.store.create_tables()
 together()
 for number in range(15):
-    gate.handle(Deposit(f"same{number}"))
-    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
+    gate.handle(Deposit(f"same{number}", from_address="0xab"))
+    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number), from_address="0xab"))
 together()
 print(gate.sweep(per_second=100, seconds=300))
 """

@@ -7,10 +7,13 @@ import itertools
 import pytest
 
 from foreshock import Deposit
+from foreshock.gate._migrations import schema2
 from foreshock.gate._row import Transfer
 from foreshock.gate._transfers import (
     Likeness,
     address_key,
+    given_keys,
+    keys_that_must_match,
     likeness,
     probes,
     text_key,
@@ -34,6 +37,7 @@ FIELDS = {
     "transfer_index": 0,
 }
 NO_INDEX = {"transfer_index": None}
+NO_CUSTOMER = {"customer_ref": None}
 
 
 def transfer(**fields):
@@ -109,10 +113,14 @@ def test_any_other_hash_has_one_spelling(text):
         ({}, {"to_address": None, "customer_ref": "bob"}, PERHAPS),
         ({}, NO_INDEX | {"amount": "251"}, PERHAPS),
         (NO_INDEX, NO_INDEX | {"amount": "251"}, PERHAPS),
-        ({}, {"amount": "251", "asset": "DAI"}, DISTINCT),
+        ({}, {"amount": "251", "asset": "DAI"}, PERHAPS),
+        ({}, NO_INDEX | {"to_address": "0xdecaf", "amount": "251"}, PERHAPS),
+        (NO_INDEX, NO_INDEX | {"to_address": "0xdecaf", "asset": "DAI"}, PERHAPS),
+        ({}, NO_INDEX | {"to_address": "0xdecaf", "amount": "251", "asset": "DAI"}, DISTINCT),
+        (NO_CUSTOMER, NO_INDEX | NO_CUSTOMER | {"to_address": "0xdecaf"}, DISTINCT),
         ({}, {"amount": "251", "transfer_index": 1}, DISTINCT),
         ({}, {"to_address": "0xdecaf", "transfer_index": 1}, DISTINCT),
-        (NO_INDEX, NO_INDEX | {"to_address": "0xdecaf"}, DISTINCT),
+        (NO_INDEX, NO_INDEX | {"to_address": "0xdecaf", "customer_ref": "bob"}, DISTINCT),
         (NO_INDEX, NO_INDEX | {"amount": "251", "asset": "DAI"}, DISTINCT),
     ],
     ids=str,
@@ -135,11 +143,57 @@ def meets(other, probe):
     return all(getattr(other, column) in values for column, values in probe.items())
 
 
+# Each of our fields is missing or given, and each of theirs is missing, equal or different.
+OURS = every_transfer((None, 0), ("", "ours"))
+THEIRS = every_transfer((None, 0, 1), ("", "ours", "theirs"))
+
+
+def likeness_in_0_3(a, b):
+    """The table that foreshock 0.3.0 documented. The first row that fits decides."""
+
+    def differ(*names):
+        return any(len({getattr(a, name), getattr(b, name)} - {""}) == 2 for name in names)
+
+    recipient = "to_key" if a.to_key and b.to_key else "customer_key"
+    labels = "network_key", "asset_key"
+    indexes = a.transfer_index, b.transfer_index
+    same_index = None not in indexes and len(set(indexes)) == 1
+    rows = [
+        (same_index and not differ(recipient, "amount_key"), SAME),
+        (indexes == (None, None) and not differ(*labels, recipient, "amount_key"), SAME),
+        (not differ(recipient, "amount_key"), PERHAPS),
+        (not differ(*labels) and same_index, PERHAPS),
+        (not differ(*labels, recipient) and None in indexes, PERHAPS),
+    ]
+    return next((result for fits, result in rows if fits), DISTINCT)
+
+
+def test_twins_of_0_3_are_twins_still_and_new_twins_are_only_perhaps_the_same():
+    changes = {
+        (likeness_in_0_3(*pair), likeness(*pair)) for pair in itertools.product(OURS, THEIRS)
+    }
+
+    assert changes == {(SAME, SAME), (PERHAPS, PERHAPS), (DISTINCT, PERHAPS), (DISTINCT, DISTINCT)}
+
+
+def test_the_migration_to_schema_2_still_finds_just_the_twins_of_0_3():
+    for ours in OURS:
+        conditions = schema2._probes(ours)
+        for other in THEIRS:
+            is_found = any(meets(other, probe) for probe in conditions)
+            assert is_found == (likeness_in_0_3(ours, other) is not DISTINCT), (ours, other)
+
+
+def test_the_keys_that_must_match_are_equal_just_for_the_same_transfer():
+    for ours, other in itertools.product(OURS, THEIRS):
+        names = ("transfer_index", *keys_that_must_match(ours, given_keys(other)))
+        do_match = all(getattr(ours, name) == getattr(other, name) for name in names)
+        assert do_match == (likeness(ours, other) is SAME), (ours, other)
+
+
 def test_the_probes_find_exactly_the_transfers_that_are_not_distinct():
-    # Each of our fields is missing or given, and each of theirs is missing, equal or different.
-    others = every_transfer((None, 0, 1), ("", "ours", "theirs"))
-    for ours in every_transfer((None, 0), ("", "ours")):
+    for ours in OURS:
         conditions = probes(ours)
-        for other in others:
+        for other in THEIRS:
             is_found = any(meets(other, probe) for probe in conditions)
             assert is_found == (likeness(ours, other) is not DISTINCT), (ours, other)

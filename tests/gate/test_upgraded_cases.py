@@ -161,7 +161,10 @@ def test_only_a_case_that_never_waited_gets_a_first_notice(books, make_gate, ser
     assert (gate.sweep(early=True), heard) == (2, ["worker_died"])
 
 
-def test_every_case_can_be_worked_to_its_end_with_each_transfer_booked_once(books, gate, service):
+def test_every_case_can_be_worked_to_its_end_with_each_transfer_booked_once(
+    books, make_gate, service
+):
+    gate = make_gate(require_sender=False)  # The fixture's deposits name none.
     books.migrate()
     credited_before = set(books.credited)
     for ref, round in UNREAD_REJECTS.items():
@@ -171,7 +174,7 @@ def test_every_case_can_be_worked_to_its_end_with_each_transfer_booked_once(book
     service.answers["review_half_released"] = REVIEW
 
     gate.sweep(per_second=1000, early=True)
-    for ref in ("review", "credit_with_caveat", "late_same_review", "original"):
+    for ref in ("review", "credit_with_caveat", "late_same_review"):
         assert by_two(gate.release, ref).release_pending
     gate.release("review_half_released", **BOB)
     gate.requeue("http_400", **ANN)
@@ -186,6 +189,8 @@ def test_every_case_can_be_worked_to_its_end_with_each_transfer_booked_once(book
         assert gate.options(ref)["rescreen"].refusal
     for case in list(gate.holds(cause="DUPLICATE_TRANSFER")):
         gate.void(case.deposit.deposit_ref, **ANN)
+    # Only now, because voiding its twin would have sent the release back to people.
+    assert by_two(gate.release, "original").release_pending
     gate.sweep(per_second=1000, early=True)
 
     assert (list(gate.holds()), gate.sweep(early=True)) == ([], 0)

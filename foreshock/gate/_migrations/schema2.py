@@ -16,6 +16,7 @@ from .. import _transfers
 from .._row import Transfer
 from .._rules import upgrade
 from .._rules.upgrade import Entry, OldCase, OtherCase, Standing
+from .._transfers import Probe
 from .drivers import Driver, Rows
 
 CASES = "foreshock_gate_cases"
@@ -142,7 +143,7 @@ def _same_or_perhaps(
     """Read a transfer's case and its twins, by id."""
     select = f"SELECT id, deposit_ref, {', '.join(_STANDING)} FROM {driver.table(CASES)}"
     found = {}
-    for probe in _transfers.probes(transfer):
+    for probe in _probes(transfer):
         conditions = []
         values: list[object] = []
         for column, allowed in {"tx_key": spellings, **probe}.items():
@@ -154,6 +155,24 @@ def _same_or_perhaps(
         for id, ref, *standing in driver.run(f"{select} WHERE {' AND '.join(conditions)}", values):
             found[id] = ref, Standing(**dict(zip(_STANDING, standing, strict=True)))
     return found
+
+
+def _probes(transfer: Transfer) -> list[Probe]:
+    """Find twins as foreshock 0.3 did. Later releases find more, and must not change this."""
+
+    def agreeing(*columns: str) -> Probe:
+        return {name: (key, "") for name in columns if (key := getattr(transfer, name))}
+
+    labels = agreeing("network_key", "asset_key")
+    recipients = [agreeing("customer_key")]
+    if transfer.to_key:
+        recipients = [{"to_key": (transfer.to_key,)}, {"to_key": ("",), **recipients[0]}]
+
+    found = [recipient | agreeing("amount_key") for recipient in recipients]
+    if transfer.transfer_index is None:
+        return found + [recipient | labels for recipient in recipients]
+    found.append({"transfer_index": (transfer.transfer_index,), **labels})
+    return found + [{"transfer_index": (None,), **recipient, **labels} for recipient in recipients]
 
 
 def _pages(driver: Driver, columns: Sequence[str], condition: str, size: int) -> Iterator[Rows]:

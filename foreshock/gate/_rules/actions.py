@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, StrEnum, auto
 from typing import Any, assert_never
 
@@ -57,7 +57,7 @@ ALLOWED: dict[HoldKind | None, dict[Action, People]] = {
     None: {},
 }
 
-# Each of these holds needs a judgement of its own.
+# A bulk rescreen refuses these causes, because someone must look at each such hold.
 NEVER_RESCREENED_IN_BULK = ("RISK", "DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED", "WITHDRAWN")
 
 _NOTHING_WAITS = "no approval and no release is waiting"
@@ -84,7 +84,8 @@ def acted(
     waiting = steps.approvals_of(row)
     # Approvals of another action, or of another pool, are cancelled.
     names = [name for was, name, pool in waiting if (was, pool) == (action, request.pool)]
-    if reason := refusal(row, action, twins) or _repeats(request.operator, names):
+    unreadable = _unreadable(row, twins, now, policy)
+    if reason := refusal(row, action, twins, unreadable) or _repeats(request.operator, names):
         raise Refused(action.value, row.deposit_ref, reason)
     cancelled = [] if names else steps.cancellation(waiting)
     names.append(request.operator)
@@ -181,11 +182,12 @@ def options(
     row: Row, twins: Sequence[Twin], operator: str | None, now: float, policy: Policy
 ) -> dict[str, Option]:
     waiting = steps.approvals_of(row)
+    unreadable = _unreadable(row, twins, now, policy)
     found = {}
     for action in Action:
         names = [name for was, name, _ in waiting if was == action]
         found[action.value] = Option(
-            refusal=refusal(row, action, twins) or _repeats(operator, names),
+            refusal=refusal(row, action, twins, unreadable) or _repeats(operator, names),
             people=_people(row, action, policy),
             confirms=action is Action.RELEASE and not steps.is_recent(row, now, policy),
         )
@@ -194,20 +196,43 @@ def options(
     return found
 
 
-def refusal(row: Row, action: Action, twins: Sequence[Twin]) -> str | None:
-    if action not in ALLOWED[row.hold_kind]:
+def refusal(
+    row: Row, action: Action, twins: Sequence[Twin], unreadable: Collection[Row] = ()
+) -> str | None:
+    """Say why an action isn't allowed, or return None if it is.
+
+    An unread round blocks a rescreen, unless its case is among `unreadable`. A bulk action names
+    none, because only people who have looked at a case may pass such a round.
+    """
+    if action not in _allowed(row, twins, unreadable):
         return _why_not_in_the_table(row, action)
     if action is Action.RESCREEN and row.answer is Answer.REJECT:
         return "the service has rejected it, so it is never screened again"
-    if action is Action.RESCREEN and steps.is_unread(row):
+    if action is Action.RESCREEN and steps.is_unread(row) and row not in unreadable:
         return "the service may have stored a verdict for this round: a sweep must read it first"
     for twin in twins:
-        if objection := _objection(row, action, twin):
+        if objection := _objection(row, action, twin, unreadable):
             return objection
     return None
 
 
-def _objection(row: Row, action: Action, twin: Twin) -> str | None:
+def _unreadable(row: Row, twins: Sequence[Twin], now: float, policy: Policy) -> set[Row]:
+    cases = [row, *(twin.row for twin in twins)]
+    return {case for case in cases if steps.is_unreadable(case, now, policy)}
+
+
+def _allowed(row: Row, twins: Sequence[Twin], unreadable: Collection[Row]) -> set[Action]:
+    allowed = set(ALLOWED[row.hold_kind])
+    if row in unreadable:
+        allowed.add(Action.RESCREEN)
+    is_held_by_an_entry = row.hold_kind is HoldKind.ALREADY_POSTED and row.state is State.HELD
+    if is_held_by_an_entry and not all(steps.stands(twin.row) for twin in twins):
+        # If the entry is under that twin's ref, only the twin can adopt it, once this is void.
+        allowed.add(Action.VOID)
+    return allowed
+
+
+def _objection(row: Row, action: Action, twin: Twin, unreadable: Collection[Row]) -> str | None:
     ref = twin.row.deposit_ref
     lets_through = action in (Action.RESCREEN, Action.RELEASE)
     if twin.is_same and lets_through and _was_rejected(twin.row):
@@ -217,7 +242,7 @@ def _objection(row: Row, action: Action, twin: Twin) -> str | None:
             return f"the same transfer is still held as {ref!r}: resolve that first"
         if steps.stands(twin.row):
             return f"the same transfer is {twin.row.state} as {ref!r}"
-    if action is Action.RESCREEN and steps.is_unread(twin.row):
+    if action is Action.RESCREEN and steps.is_unread(twin.row) and twin.row not in unreadable:
         return f"the service may have stored a verdict for its twin {ref!r}: a sweep must read it"
     return None
 
@@ -237,7 +262,9 @@ def _why_not_in_the_table(row: Row, action: Action) -> str:
         return "it waits for people, and no answer from the service can change that"
     if action is Action.RELEASE:
         return "only a deposit that the service screened in full, and held for review, is released"
-    return "the service may have stored a verdict for this round: requeue it to find out"
+    if steps.is_unread(row):
+        return "the service may have stored a verdict for this round: requeue it to find out"
+    return "it needs no new round: a sweep asks again in this one when it is due, or requeued"
 
 
 def _people(row: Row, action: Action, policy: Policy) -> int:

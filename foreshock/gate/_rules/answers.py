@@ -14,6 +14,8 @@ from .steps import AFTER_A_FAULT, Change, Policy
 _LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
 _LONGEST_LEVEL = 100
 _REQUEST_REFUSED = (400, 413, 422)  # The same bytes can never get a verdict, so this is the answer.
+# No review by the service has this key, so none can confirm the release of such a hold.
+_NO_SENDER_KEY = text_key("NO_SENDER")
 
 
 @attrs.frozen
@@ -57,7 +59,7 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
         return _only_kept(row, new, decision, now, policy)
 
     new = _dated(new, claim, decision)
-    is_recent = steps.is_recent(new, now, policy)
+    is_recent = _is_verdict(decision) and steps.is_recent(new, now, policy)
     if is_recent:  # Not for every fresh answer: each one may be old by the time that it comes.
         new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
@@ -67,6 +69,11 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
         change = steps.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
         return attrs.evolve(change, ask_again=not new.was_undated)
     new = attrs.evolve(new, cause=None, risk_level=_level(decision))
+    if policy.require_sender and not row.from_key and row.release is None:
+        # A service that wasn't told the sender may have screened nobody.
+        new = attrs.evolve(new, review_key=_NO_SENDER_KEY)
+        new = steps.set_aside(new, HoldKind.REVIEW, "NO_SENDER", now)
+        return steps.moved(row, new, ("unposted_decision", audit))
     events = [("decision", audit)]
     if row.release is not None and decision.next_step is NextStep.REVIEW:
         new = attrs.evolve(new, cause=_cause(decision))
@@ -127,11 +134,17 @@ def _what_is_known(row: Row, claim: Claim, decision: Decision) -> Answer:
 
 
 def _dated(row: Row, claim: Claim, decision: Decision) -> Row:
-    """Date a fresh verdict. A replay tells nothing: someone else may have asked long ago."""
-    if not _is_verdict(decision) or decision.replayed or claim.row.round != row.round:
+    """Date a fresh verdict from its request. A replay keeps the date that its round has, if any."""
+    if decision.replayed:
+        # A replay to our very first request is someone else's answer, and may be of any age.
+        is_first_request = claim.before.answer is Answer.UNASKED and decision.attempts == 1
+        return attrs.evolve(row, screened_at=None) if is_first_request else row
+    if not _is_verdict(decision):
         return row
-    # Later verdicts of the round come to a `credit` that keeps failing, whose wait must grow.
-    failing_since = None if row.screened_at is None else row.failing_since
+    # A round's first verdict ends an outage. A later one means that `credit` keeps failing, and
+    # then the wait between tries must go on growing.
+    is_first_verdict = row.screened_at is None or row.was_undated
+    failing_since = None if is_first_verdict else row.failing_since
     return attrs.evolve(row, screened_at=claim.at, failing_since=failing_since)
 
 
@@ -156,7 +169,7 @@ def _answered(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
         return steps.retried(row, _usual_wait(row, decision, policy), now)
     if row.answer is Answer.READ and decision.status_code not in _REQUEST_REFUSED:
         row = attrs.evolve(row, hold_kind=HoldKind.STORED_FAULT)
-    return attrs.evolve(row, due_at=None)
+    return attrs.evolve(row, due_at=None, failing_since=None)
 
 
 def _for_review(row: Row, kind: HoldKind, decision: Decision, now: float) -> Row:
@@ -165,8 +178,13 @@ def _for_review(row: Row, kind: HoldKind, decision: Decision, now: float) -> Row
 
 
 def _asked_afresh(row: Row, now: float) -> Row:
-    """Leave an undated or old answer: at once the first time, and then with growing waits."""
-    new = attrs.evolve(steps.undecided(steps.next_round(row), now), was_undated=True)
+    """Leave an undated or old answer: at once the first time, and then with growing waits.
+
+    The new round is dated from now. If each screening outlasts the timeout, its verdict only ever
+    comes as a replay, and without this date no round could be credited.
+    """
+    new = steps.undecided(steps.next_round(row), now)
+    new = attrs.evolve(new, was_undated=True, screened_at=now)
     if not row.was_undated:
         return new
     wait = default_retry_after(NextStep.REDECIDE, row.round, ())
@@ -198,8 +216,6 @@ def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Polic
 def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
     """Apply a result that another claim or a person has overtaken. It never counts as read."""
     new = _noted(row, decision)
-    if row.screened_at is None:
-        new = _dated(new, claim, decision)
     event = "late_decision", decision.to_dict()
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
         return steps.moved(row, _answered(new, decision, now, policy), event)

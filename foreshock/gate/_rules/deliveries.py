@@ -58,7 +58,7 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
     if state is State.HELD:
         # The earlier ledger may have asked in this round, and lost the answer.
         answer = Answer.REJECT if row.answer is Answer.REJECT else Answer.UNREAD
-        new = attrs.evolve(new, answer=answer, screened_at=None)
+        new = attrs.evolve(new, answer=answer, screened_at=None, failing_since=None)
         if twins:
             new, duplicate = steps.as_duplicate(new, twins[0].row, now)
             return [steps.moved(row, new, event, duplicate)]

@@ -22,6 +22,7 @@ class Policy:
     lease: float
     max_verdict_age: float
     routes: bool  # Whether there is a `route` callback.
+    require_sender: bool = True
 
 
 @attrs.frozen
@@ -48,6 +49,7 @@ class Change:
     events: tuple[Entry, ...] = ()
     booking: Booking | None = None
     ask_again: bool = False  # The worker should ask in the new round without waiting for a sweep.
+    twins: tuple["Change", ...] = ()  # What this does to the case's twins. They get no notice.
 
 
 # Questions about a case
@@ -67,6 +69,18 @@ def is_unread(row: Row) -> bool:
     """Say whether a REJECT that still matters may lie unread at the service."""
     is_final = row.state in (State.CREDITED, State.REJECTED)
     return row.answer in (Answer.UNREAD, Answer.ONE_409) and not is_final
+
+
+def is_unreadable(row: Row, now: float, policy: Policy) -> bool:
+    """Say whether the gate has tried to read this round for longer than `max_verdict_age`."""
+    if not is_unread(row) or row.failing_since is None or row.due_at is None:
+        return False
+    # While a case is overdue no sweeper is asking about it, so that time doesn't count.
+    return min(now, row.due_at) - row.failing_since > policy.max_verdict_age
+
+
+def is_first_reject(old: Row, new: Row) -> bool:
+    return new.answer is Answer.REJECT and old.answer is not Answer.REJECT
 
 
 def is_recent(row: Row, now: float, policy: Policy) -> bool:
@@ -107,7 +121,7 @@ def undecided(row: Row, now: float) -> Row:
 
 
 def next_round(row: Row) -> Row:
-    """Leave a round. No other function does, and each caller has seen that it isn't unread."""
+    """Leave a round. Only this does, and each caller has checked that the round may be left."""
     return attrs.evolve(
         row, round=row.round + 1, answer=Answer.UNASKED, screened_at=None, failing_since=None
     )
@@ -138,7 +152,10 @@ def due_only_if_unread(row: Row, now: float) -> Row:
     """Keep a case due until its answer has been read, even if it is void or waits for people."""
     if not is_unread(row):
         return attrs.evolve(row, due_at=None, failing_since=None)
-    return attrs.evolve(row, due_at=now if row.due_at is None else row.due_at)
+    if row.due_at is None:
+        # Nobody has been asking, so an earlier failure says nothing about how long this one lasts.
+        return attrs.evolve(row, due_at=now, failing_since=None)
+    return row
 
 
 def rejected(row: Row, pool: str | None, now: float, policy: Policy) -> Row:
@@ -193,8 +210,7 @@ def revised(old: Row, new: Row, *events: Entry) -> Change:
     """Finish a change. Approvals were given for the case as it was, so they end with it."""
     if new.release is not None and not waits_for_service(new):
         new = attrs.evolve(new, release=None)
-    first_reject = new.answer is Answer.REJECT and old.answer is not Answer.REJECT
-    if _seen_by_people(new) == _seen_by_people(old) and not first_reject:
+    if _seen_by_people(new) == _seen_by_people(old) and not is_first_reject(old, new):
         return Change(old, new, events)
     new = attrs.evolve(new, approvals="[]", version=old.version + 1)
     lost = approvals_of(old) + (releasers_of(old) if new.release is None else [])

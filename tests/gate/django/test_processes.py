@@ -26,8 +26,8 @@ def together():
 
 together()
 for number in range(15):
-    gate.handle(Deposit(f"same{number}"))
-    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number)))
+    gate.handle(Deposit(f"same{number}", from_address="0xab"))
+    gate.handle(Deposit(f"twin{number}:{sys.argv[1]}", tx_hash=str(number), from_address="0xab"))
 together()
 print(gate.sweep(per_second=100, seconds=300), len(list(gate.holds(next_step="REVIEW"))))
 """

@@ -17,7 +17,7 @@ from foreshock.gate._rules.steps import Policy, Twin
 NOW, LEASE, DAY = 1_000_000.0, 90, 86400
 POLICY = Policy(approvals=2, lease=LEASE, max_verdict_age=DAY, routes=True)
 
-UNSTORED = Row(deposit_ref="a", request="the request", received_at=NOW)
+UNSTORED = Row(deposit_ref="a", request="the request", received_at=NOW, from_key="a sender")
 _HELD = evolve(UNSTORED, id=1, version=3, fencing_token=7, round=2, was_held=True)
 
 # What sets each kind of case apart, so that a test can say what a case becomes.
@@ -61,6 +61,9 @@ ALREADY_POSTED = evolve(
 UNROUTED = evolve(_READ, **AS_UNROUTED, pool="returns")
 CREDITED = evolve(_READ, **AS_CREDITED)
 REJECTED = evolve(_READ, **AS_REJECTED)
+
+# Its requests have failed for just over a day, and a sweep is still asking.
+UNREADABLE = {"answer": Answer.UNREAD, "failing_since": NOW - DAY - 1, "due_at": NOW + 60}
 
 RELEASE = {"operator": "bob", "approvers": ["ann", "bob"]}
 RELEASE_WAITS = evolve(DUE, review_key=REVIEW.review_key, release=json.dumps(RELEASE))

@@ -29,6 +29,7 @@ from .rows import (
     REVIEW,
     STOPPED,
     STORED_FAULT,
+    UNREADABLE,
     UNROUTED,
     VOID,
     approved,
@@ -134,6 +135,11 @@ def test_a_person_counts_once_however_their_name_is_spelled(operator):
             "the service may have stored a verdict for this round: requeue it to find out",
         ),
         (
+            evolve(DUE, answer=Answer.UNASKED),
+            "rescreen",
+            "it needs no new round: a sweep asks again in this one when it is due, or requeued",
+        ),
+        (
             evolve(VOID, answer=Answer.REJECT),
             "rescreen",
             "the service has rejected it, so it is never screened again",
@@ -178,6 +184,43 @@ def test_a_refusal_says_why(row, action, reason):
 )
 def test_a_twin_can_stand_in_the_way(row, action, twin, reason):
     assert options(row, [perhaps(VOID, "c"), twin])[action].refusal == reason
+
+
+@pytest.mark.parametrize(
+    ("row", "twins"),
+    [
+        (evolve(DUE, **UNREADABLE), []),
+        (evolve(STOPPED, **UNREADABLE), []),
+        (STOPPED, [same(VOID, **UNREADABLE)]),
+    ],
+)
+def test_an_unreadable_round_is_passed_by_two_people_but_not_in_bulk(row, twins):
+    assert options(row, twins)["rescreen"] == Option(refusal=None, people=2)
+    assert bob("rescreen", approved(row, "rescreen", "ann"), twins=twins).new.round == 3
+    assert actions.is_skipped_in_bulk(row, "bob", twins)
+
+
+def test_one_unreadable_round_excuses_no_other():
+    unreadable = same(VOID, **UNREADABLE)
+
+    assert (
+        "this round"
+        in options(evolve(VOID, answer=Answer.UNREAD), [unreadable])["rescreen"].refusal
+    )
+    assert "twin 'c'" in options(VOID, [unreadable, perhaps(DUE, "c")])["rescreen"].refusal
+
+
+@pytest.mark.parametrize(
+    ("row", "twins", "is_allowed"),
+    [
+        (ALREADY_POSTED, [same(CREDITED, "c"), same(VOID)], True),
+        (ALREADY_POSTED, [perhaps(DUPLICATE)], True),
+        (ALREADY_POSTED, [perhaps(REVIEW)], False),
+        (evolve(ALREADY_POSTED, state=State.REJECTED), [same(VOID)], False),
+    ],
+)
+def test_a_hold_whose_entry_may_be_its_twins_can_be_voided(row, twins, is_allowed):
+    assert (options(row, twins)["void"].refusal is None) is is_allowed
 
 
 def test_an_action_is_refused_for_the_same_twins_as_its_option():

@@ -119,13 +119,19 @@ def test_a_sweep_stops_for_what_every_deposit_would_meet(decision, was_not_sent,
 
 
 def test_a_fresh_credit_is_booked_and_dated_from_its_request():
-    row = evolve(DUE, was_undated=True, failing_since=NOW - 50)
+    row = evolve(DUE, was_undated=True, screened_at=NOW - 60, failing_since=NOW - 50)
 
     change = decided(row, CREDIT)
 
     unbooked = evolve(DUE, **READ, cause=None, risk_level="low")
     booking = Booking("credit", unbooked, event("unposted_decision", CREDIT))
     assert change == Change(row, moved(unbooked, **AS_CREDITED), event("decision", CREDIT), booking)
+
+
+def test_the_first_verdict_of_a_round_ends_its_outage():
+    assert (
+        decided(evolve(DUE, failing_since=NOW - 50), CREDIT).booking.unbooked.failing_since is None
+    )
 
 
 def test_a_credit_that_keeps_failing_keeps_its_count():
@@ -147,7 +153,7 @@ UNDATED_AND_OLD = [(evolve(CREDIT, replayed=True), SENT), (CREDIT, NOW - DAY - 1
 
 @pytest.mark.parametrize(("decision", "sent"), UNDATED_AND_OLD)
 def test_an_undated_or_old_credit_is_asked_for_again_at_once(decision, sent):
-    new = moved(NEW, **AS_UNDECIDED, **NEXT_ROUND, was_undated=True)
+    new = moved(NEW, **AS_UNDECIDED, **NEXT_ROUND | {"screened_at": NOW}, was_undated=True)
 
     change = decided(NEW, decision, sent)
 
@@ -162,6 +168,47 @@ def test_a_second_such_credit_waits_as_a_degraded_answer_does(decision, sent):
     assert (new.next_step, new.cause, new.round, new.was_held) == ("REDECIDE", "UNDATED", 3, True)
     assert 120 <= new.due_at - NOW <= 144
     assert not change.ask_again
+
+
+REOPENED = evolve(DUE, was_undated=True, screened_at=NOW - 50)
+
+
+@pytest.mark.parametrize(
+    ("before", "attempts", "date"),
+    [(Answer.UNASKED, 1, None), (Answer.UNASKED, 2, NOW - 50), (Answer.UNREAD, 1, NOW - 50)],
+)
+def test_a_replay_dates_from_its_rounds_opening_unless_it_meets_the_first_request(
+    before, attempts, date
+):
+    claim = Claim(REOPENED, evolve(REOPENED, answer=before), SENT)
+    replay = evolve(HOLD, replayed=True, attempts=attempts)
+
+    new = answers.decided(REOPENED, claim, replay, NOW, POLICY).new
+
+    assert (new.screened_at, new.was_undated) == (date, date is None)
+
+
+def test_a_fault_in_a_reopened_round_is_no_recent_verdict():
+    new = decided(REOPENED, OUTAGE).new
+
+    assert (new.screened_at, new.was_undated) == (NOW - 50, True)
+
+
+def test_a_credit_with_no_sender_waits_as_a_review_of_its_own():
+    row = evolve(NEW, from_key="")
+
+    held = moved(row, **AS_REVIEW, **READ, cause="NO_SENDER", risk_level="low", due_at=None)
+    # The key is stored, so it may never change.
+    new = evolve(held, was_held=True, review_key="d41aadcc81192e56b0feb5f7")
+    assert decided(row, CREDIT) == Change(row, new, event("unposted_decision", CREDIT))
+
+
+@pytest.mark.parametrize(("row", "require_sender"), [(RELEASE_WAITS, True), (DUE, False)])
+def test_no_sender_is_needed_after_a_release_or_if_the_gate_requires_none(row, require_sender):
+    row = evolve(row, from_key="")
+    policy = evolve(POLICY, require_sender=require_sender)
+
+    assert answers.decided(row, Claim(row, row, SENT), CREDIT, NOW, policy).new.state == "CREDITED"
 
 
 def test_a_reject_waits_for_its_routing():
@@ -262,6 +309,12 @@ def test_what_a_fault_tells_of_the_round_and_when_it_is_tried_again(
     assert new.cause == f"HTTP_{decision.status_code}"
 
 
+def test_a_hold_that_is_no_longer_asked_about_is_no_longer_failing():
+    new = decided(evolve(DUE, failing_since=NOW - 50), fault(403)).new
+
+    assert (new.due_at, new.failing_since) == (None, None)
+
+
 def test_only_a_second_409_is_the_answer():
     new = decided(evolve(DUE, answer=Answer.ONE_409), fault(409)).new
 
@@ -299,15 +352,9 @@ def test_a_reject_rejects_a_stopped_hold():
 # Late results
 
 
-def test_a_late_credit_only_dates_the_round():
-    new = evolve(DUE, screened_at=SENT)
-
-    assert late(DUE, CREDIT) == Change(DUE, new, event("late_decision", CREDIT))
-
-
-@pytest.mark.parametrize("row", [evolve(DUE, round=3), evolve(DUE, screened_at=NOW - 50)])
-def test_a_late_result_dates_no_other_round_and_changes_no_date(row):
-    assert late(row, CREDIT).new == row
+@pytest.mark.parametrize("row", [DUE, evolve(DUE, screened_at=NOW - 50)])
+def test_a_late_credit_is_only_recorded(row):
+    assert late(row, CREDIT) == Change(row, row, event("late_decision", CREDIT))
 
 
 def test_a_late_reject_rejects_a_hold():

@@ -128,11 +128,12 @@ def test_an_adoption_can_be_repeated(row, round):
     ("answer", "known"), [(Answer.READ, Answer.UNREAD), (Answer.REJECT, Answer.REJECT)]
 )
 def test_a_later_round_is_unread_and_undated_but_a_reject_is_never_forgotten(answer, known):
-    row = evolve(ADOPTED, answer=answer, screened_at=NOW)
+    row = evolve(ADOPTED, answer=answer, screened_at=NOW, due_at=NOW, failing_since=NOW - 50)
 
     (change,) = deliveries.adopted(row, State.HELD, 3, [], NOW)
 
     assert (change.new.round, change.new.answer, change.new.screened_at) == (3, known, None)
+    assert change.new.failing_since is None
 
 
 @pytest.mark.parametrize("cause", ["CONFLICT", "REDELIVERED"])

@@ -17,6 +17,7 @@ from .rows import (
     RELEASE_WAITS,
     REVIEW,
     STORED_FAULT,
+    UNREADABLE,
     VOID,
     approved,
     cancelled,
@@ -52,14 +53,35 @@ def test_a_wait_grows_to_a_tenth_of_the_time_spent_failing(failing_for, wait):
 
 @pytest.mark.parametrize(
     ("answer", "due_at", "expected"),
-    [(Answer.UNREAD, None, NOW), (Answer.UNREAD, NOW + 5, NOW + 5), (Answer.READ, NOW, None)],
+    [
+        (Answer.UNREAD, None, (NOW, None)),
+        (Answer.UNREAD, NOW + 5, (NOW + 5, NOW - 50)),
+        (Answer.READ, NOW, (None, None)),
+    ],
 )
 def test_a_void_case_is_due_only_until_its_answer_is_read(answer, due_at, expected):
     row = evolve(VOID, answer=answer, due_at=due_at, failing_since=NOW - 50)
 
     new = steps.due_only_if_unread(row, NOW)
 
-    assert (new.due_at, new.failing_since) == (expected, expected and NOW - 50)
+    assert (new.due_at, new.failing_since) == expected
+
+
+@pytest.mark.parametrize(
+    ("differs", "expected"),
+    [
+        ({}, True),
+        ({"due_at": NOW}, True),
+        ({"failing_since": NOW - DAY}, False),
+        ({"due_at": NOW - 1}, False),
+        ({"due_at": None}, False),
+        ({"failing_since": None}, False),
+        ({"answer": Answer.READ}, False),
+    ],
+    ids=str,
+)
+def test_a_round_is_unreadable_after_a_day_of_trying(differs, expected):
+    assert steps.is_unreadable(evolve(VOID, **UNREADABLE | differs), NOW, POLICY) is expected
 
 
 def test_with_no_route_a_rejection_is_finished_at_once():

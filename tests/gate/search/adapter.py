@@ -13,6 +13,7 @@ import attrs
 from foreshock.gate import Refused, _transfers
 from foreshock.gate._row import Answer, HoldKind, Row, State
 from foreshock.gate._rules import actions, answers, bookings, deliveries, steps
+from foreshock.gate._rules import twins as twin_rules
 from foreshock.gate._rules.steps import Change
 from foreshock.gate._transfers import Likeness
 
@@ -51,6 +52,7 @@ class _Request(NamedTuple):
     ref: int
     review_key: str | None
     before: Row | None  # Only a request that wasn't sent needs the row as it was.
+    is_first: bool  # No request was sent in this round before it.
     at: float = NOW
     is_late: bool = False
     rounds_ago: int = 0
@@ -78,7 +80,9 @@ class _Numbered(list):
 class Gate:
     """A step returns None if it is refused. `entries` says which refs are in the books."""
 
-    def __init__(self, deposits, routes):
+    def __init__(self, deposits, routes, times_faults=False):
+        """`times_faults` keeps how long a round has been failing, which costs many states."""
+        self._times_faults = times_faults
         self._policy = steps.Policy(approvals=2, lease=LEASE, max_verdict_age=86400, routes=routes)
         self._unstored = [_unstored(deposit) for deposit in deposits]
         self._refs = {deposit.deposit_ref: ref for ref, deposit in enumerate(deposits)}
@@ -86,7 +90,7 @@ class Gate:
         self._rows = _Numbered()
         self.empty = self._states.number(_State((None,) * len(deposits)))
         public = [name for name in vars(Gate) if not name.startswith("_")]
-        for name in (*public, "_stored", "_case", "_twins", "_claimed", "_decided"):
+        for name in (*public, "_stored", "_redated", "_case", "_twins", "_claimed", "_decided"):
             setattr(self, name, functools.cache(getattr(self, name)))
 
     def cases(self, gate):
@@ -138,15 +142,15 @@ class Gate:
         row = self._row(gate, request.ref)
         return self._commit(gate, [answers.unclaimed(row, _claim(row, request))])
 
-    def record(self, gate, says, replayed, entries, fails):
+    def record(self, gate, says, replayed, retried, entries, fails):
         rows, request, _ = self._states[gate]
-        change = self._decided(rows[request.ref], request, says, replayed)
+        change = self._decided(rows[request.ref], request, says, replayed, retried)
         return self._with_money(gate, change, entries, fails)
 
-    def _decided(self, number, request, says, replayed):
+    def _decided(self, number, request, says, replayed, retried):
         row = self._rows[number]
         claim = _claim(row, request)
-        result = decision(says, replayed, claim.row.round)
+        result = decision(says, replayed, claim.row.round, retried)
         return answers.decided(row, claim, result, NOW, self._policy)
 
     def route(self, gate, ref, entries, fails):
@@ -198,7 +202,7 @@ class Gate:
     def _commit(self, gate, changes, *, asks=False, books=None):
         rows, _, slow = self._states[gate]
         rows = list(rows)
-        for change in changes:
+        for change in self._with_twins(gate, changes):
             ref = self._refs[change.new.deposit_ref]
             rows[ref] = self._stored(change.new)
             if slow and slow.ref == ref:
@@ -208,10 +212,20 @@ class Gate:
                 )
         own = changes[0]
         ref = self._refs[own.new.deposit_ref]
-        request = _Request(ref, own.new.review_key, own.old) if asks else None
+        is_first = own.old.answer is Answer.UNASKED
+        request = _Request(ref, own.new.review_key, own.old, is_first) if asks else None
         events = frozenset(kind for kind, _ in own.events)
         after = self._states.number(_State(tuple(rows), request, slow))
         return Result(after, events, books, asks, own.new.round != ROUND, own.ask_again)
+
+    def _with_twins(self, gate, changes):
+        own = changes[0]
+        if twin_rules.news_of(own) is None:
+            return changes
+        changed = {change.new.deposit_ref: change.new for change in changes}
+        refs = twin_rules.to_tell(own, self._twins(gate, self._refs[own.new.deposit_ref]))
+        rows = [changed.get(ref) or self._row(gate, self._refs[ref]) for ref in refs]
+        return [*changes, *(twin_rules.told(row, own, NOW) for row in rows)]
 
     # Time, and requests under way
 
@@ -222,9 +236,13 @@ class Gate:
         return self._states.number(_State(rows, slow=slow and slow._replace(at=then)))
 
     def _redated(self, number, then):
-        if number is None or self._rows[number].screened_at is None:
-            return number
-        return self._stored(attrs.evolve(self._rows[number], screened_at=then))
+        if number is None:
+            return None
+        row = self._rows[number]
+        times = {"screened_at": row.screened_at and then}
+        if row.failing_since is not None:
+            times |= {"failing_since": then, "due_at": row.due_at and then}
+        return self._stored(attrs.evolve(row, **times))
 
     def delay(self, gate):
         rows, request, _ = self._states[gate]
@@ -240,6 +258,8 @@ class Gate:
     # In place of the database
 
     def _stored(self, row):
+        if not self._times_faults:
+            row = attrs.evolve(row, failing_since=None)
         return self._rows.number(_normal(row))
 
     def _row(self, gate, ref):
@@ -289,7 +309,8 @@ def _claim(row, request):
         round=ROUND - request.rounds_ago,
         review_key=request.review_key,
     )
-    return answers.Claim(claimed, request.before, request.at)
+    answer = Answer.UNASKED if request.is_first else Answer.UNREAD
+    return answers.Claim(claimed, request.before or attrs.evolve(row, answer=answer), request.at)
 
 
 def _normal(row):
@@ -302,8 +323,7 @@ def _normal(row):
         fencing_token=TOKEN,
         round=ROUND,
         cause=row.cause if row.cause in actions.NEVER_RESCREENED_IN_BULK else None,
-        due_at=row.due_at and (NOW + LEASE if row.due_at >= NOW + LEASE else NOW),
-        failing_since=None,
+        due_at=row.due_at and max(at for at in (LONG_AGO, NOW, NOW + LEASE) if at <= row.due_at),
         reviewed_at=None,
         was_held=True,
         risk_level=None,

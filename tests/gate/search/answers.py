@@ -27,12 +27,15 @@ _BODIES = {
 }
 COMPLETE_REVIEWS = frozenset({REVIEW, GRAVER, OTHER_CODE})
 REVIEWS = COMPLETE_REVIEWS | {NO_VERDICT, HALF_SCREENED}
+SCREENINGS = frozenset(_BODIES)
 
 
 @functools.cache
-def decision(answer, replayed, round):
+def decision(answer, replayed, round, retried=False):
     first = _first_round(answer, replayed)
-    return attrs.evolve(first, round=round, next_round=round + first.next_round)
+    return attrs.evolve(
+        first, round=round, next_round=round + first.next_round, attempts=first.attempts + retried
+    )
 
 
 @functools.cache

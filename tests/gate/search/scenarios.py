@@ -12,6 +12,7 @@ from .answers import (
     CREDIT,
     DEGRADED,
     FORBIDDEN,
+    GATEWAY_TIMEOUT,
     GRAVER,
     HALF_SCREENED,
     KEY_IN_USE,
@@ -46,6 +47,7 @@ class Scenario:
     answers: tuple
     events: frozenset
     refusals: tuple = ()
+    endless_fault: str | None = None  # What every request about the first ref gets.
     actions: tuple = USUAL_ACTIONS
     routes: bool = True
     same: frozenset = frozenset()
@@ -64,6 +66,7 @@ def _ref(name, transfer=1, **fields):
         "network": "ethereum",
         "asset": "USDC",
         "amount": "250",
+        "from_address": "0xfeedc0de",
         "to_address": "0xc0ffee",
         "tx_hash": "ab" * 32,
         "transfer_index": 0,
@@ -84,9 +87,18 @@ def _scenario(feed, answers, events="", **more):
 
 
 ALONE = {"refs": (_ref("a"),)}
+NO_SENDER = {"refs": (_ref("a", from_address=None),)}
 SAME = {"refs": (_ref("a"), _ref("b")), "same": _pairs((0, 1))}
 RELABELLED = {"refs": (_ref("a"), _ref("b", network="eth-mainnet")), "same": _pairs((0, 1))}
 REINDEXED = {"refs": (_ref("a"), _ref("b", transfer_index=37)), "perhaps": _pairs((0, 1))}
+RESPELLED = {
+    "refs": (
+        _ref("a", customer_ref="ann", to_address="TR7NHqje", transfer_index=None),
+        _ref("b", customer_ref="ann"),
+    ),
+    "perhaps": _pairs((0, 1)),
+}
+ROUNDED = {"refs": (_ref("a"), _ref("b", network="eth", amount="249")), "perhaps": _pairs((0, 1))}
 PAID_TWICE = {"refs": (_ref("a"), _ref("b", 2, transfer_index=1)), "perhaps": _pairs((0, 1))}
 TWO_CUSTOMERS = {
     "refs": (
@@ -109,6 +121,7 @@ REFUSALS = (BAD_KEY, BAD_REQUEST, FORBIDDEN)
 
 EVERY_ACTION = (*USUAL_ACTIONS, ("withdraw", None), ("reject", "fees"))
 IN_BULK = (*USUAL_ACTIONS, ("bulk rescreen", None))
+NO_REJECTION = tuple(each for each in USUAL_ACTIONS if each != ("reject", "ops"))
 WITH_NOTES = (*IN_BULK, ("withdraw", None), ("note", None))
 
 QUICK = {
@@ -139,6 +152,21 @@ QUICK = {
     "two equal payments": _scenario(PAID_TWICE, FINAL_VERDICTS, "BY_HAND"),
     "two customers": _scenario(TWO_CUSTOMERS, VERDICTS),
     "one transfer three times": _scenario(THRICE, FINAL_VERDICTS, refusals=(BAD_REQUEST,)),
+    "another spelling of the recipient": _scenario(RESPELLED, FINAL_VERDICTS),
+    "another label and a rounded amount": _scenario(ROUNDED, FINAL_VERDICTS),
+    "a twin changes between two approvals": _scenario(
+        REINDEXED, (CREDIT,), "PAUSE", refusals=(BAD_REQUEST,)
+    ),
+    "a twin changes while a release waits": _scenario(SAME, (CREDIT, REVIEW), "CLOCK"),
+    "a firewall refuses one deposit": _scenario(
+        SAME, (CREDIT,), "LONG_FAULT", endless_fault=FORBIDDEN, actions=NO_REJECTION
+    ),
+    "one answer never comes": _scenario(
+        SAME, (CREDIT,), "LONG_FAULT", endless_fault=GATEWAY_TIMEOUT, actions=NO_REJECTION
+    ),
+    "screenings are always slow": _scenario(ALONE, VERDICTS, "ALWAYS_SLOW STRANGER CLOCK"),
+    "a slow request and a stranger": _scenario(ALONE, (CREDIT, REVIEW), "SLOW STRANGER"),
+    "no sender": _scenario(NO_SENDER, VERDICTS, "CLOCK STRANGER CALLBACK_FAILS", actions=IN_BULK),
 }
 
 WIDE = {
@@ -161,6 +189,10 @@ WIDE = {
         actions=(*USUAL_ACTIONS, ("withdraw", None)),
     ),
     "slow answers and hand postings": _scenario(ALONE, VERDICTS, "SLOW BY_HAND ADOPT CONFLICT"),
+    "a long outage": _scenario(ALONE, VERDICTS, "LOST LONG_FAULT ADOPT", actions=IN_BULK),
+    "twins in a long outage": _scenario(SAME, FINAL_VERDICTS, "LOST LONG_FAULT"),
+    "no sender, and slow answers": _scenario(NO_SENDER, VERDICTS, "SLOW CLOCK"),
+    "another index, between two approvals": _scenario(REINDEXED, VERDICTS, "PAUSE CLOCK"),
     "twins in review": _scenario(SAME, VERDICTS, "LOST REDELIVERY CONFLICT"),
     "twins between two approvals": _scenario(SAME, FINAL_VERDICTS, "LOST CONFLICT PAUSE"),
     "twins and slow reviews": _scenario(SAME, VERDICTS, "SLOW"),

@@ -115,7 +115,7 @@ class Both:
         replayed = self.dice.random() < 0.3
         result = decision(says, replayed, claim.row.round)
         self.real._screener.record(claim, result, Patience())
-        arguments = self.state, says, replayed, tuple(self.entries)
+        arguments = self.state, says, replayed, False, tuple(self.entries)
         result = self.adapter.record(*arguments, False)
         if result.books and self.fails:
             result = self.adapter.record(*arguments, True)

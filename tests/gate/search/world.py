@@ -10,7 +10,7 @@ from typing import NamedTuple
 from . import answers, truth
 from .adapter import Gate
 from .answers import CREDIT, GATEWAY_TIMEOUT, KEY_IN_USE, REJECT, REVIEW
-from .truth import NOTHING, Answer, Truth, Violation
+from .truth import NOTHING, Answer, Failing, Rejection, Reopened, Truth, Violation
 
 
 class Event(enum.Enum):
@@ -20,7 +20,9 @@ class Event(enum.Enum):
     RUNNING = "the service is still at work on the first request"
     STRANGER = "someone else asked first, months ago"
     SLOW = "a result comes after anything else has happened"
+    ALWAYS_SLOW = "each fresh screening outlasts the timeout, so only a replay brings its answer"
     CLOCK = "months pass"
+    LONG_FAULT = "months pass while a round keeps failing"
     CLOCK_SET_BACK = "months pass, and the clock is set back by more"
     CALLBACK_FAILS = "credit or route raises"
     BY_HAND = "someone posts an entry by hand"
@@ -63,7 +65,8 @@ class World:
 
     def __init__(self, scenario):
         self.scenario, self.events = scenario, scenario.events
-        self.gate = Gate([ref.deposit for ref in scenario.refs], scenario.routes)
+        deposits = [ref.deposit for ref in scenario.refs]
+        self.gate = Gate(deposits, scenario.routes, Event.LONG_FAULT in self.events)
         self.refs = range(len(scenario.refs))
         self.start = State(self.gate.empty, (Truth(),) * len(self.refs))
 
@@ -92,8 +95,10 @@ class World:
             yield from self._actions(state, ref, case)
         if state.slow:
             yield from self._slow_results(state)
-        if Event.CLOCK in self.events:
-            yield (None, "months pass"), FAULT, self._later(state, False)
+        if self.events & {Event.CLOCK, Event.LONG_FAULT}:
+            # To wait is a way on only where nothing else ends a fault.
+            kind = WAY_ON if self.scenario.endless_fault else FAULT
+            yield (None, "months pass"), kind, self._later(state, False)
         if Event.CLOCK_SET_BACK in self.events:
             yield (None, Event.CLOCK_SET_BACK.value), FAULT, self._later(state, True)
 
@@ -149,17 +154,21 @@ class World:
 
     def _requests(self, state, ref, why):
         """The gate has claimed the case, and sends its request."""
-        own = state.truths[ref]
+        own = truth.after_sending(state.truths[ref])
         may_be_slow = Event.SLOW in self.events and not state.slow
         if may_be_slow and own.stored is None:
-            slowed = state._replace(gate=self.gate.delay(state.gate), slow=Slow(ref, None))
+            truths = _with(state.truths, ref, own)
+            slowed = State(self.gate.delay(state.gate), truths, Slow(ref, None), state.told_apart)
             yield (ref, why, "and the service is slow"), FAULT, slowed
         if Event.UNSENT in self.events:
             label = ref, why, "but not sent, and gets", answers.BACKING_OFF
             yield from self._results(state, ref, label, FAULT, Answer(answers.BACKING_OFF))
-        for how, kind, stored, answer in self._answers(own.stored):
-            refused = own.refused or (stored is not None and stored.says == REJECT)
-            asked = own._replace(stored=stored, refused=refused)
+        never_works = ref == 0 and self.scenario.endless_fault
+        outcomes = self._endless_faults(own.stored) if never_works else self._answers(own.stored)
+        for how, kind, stored, answer in outcomes:
+            asked = own._replace(stored=stored)
+            if stored and stored.says == REJECT and not (own.stored and own.refused):
+                asked = truth.with_unread_reject(asked)
             truths = _with(state.truths, ref, asked)
             sent = State(state.gate, truths, state.slow, state.told_apart)
             yield from self._results(sent, ref, (ref, why, how, answer.says), kind, answer)
@@ -188,14 +197,27 @@ class World:
             return
         for says in self.scenario.answers:
             fresh, old = Answer(says), Answer(says, old=True)
-            yield "and gets", _FRESH.get(says, FAULT) | BUYS, fresh, fresh
+            kind = _FRESH.get(says, FAULT) | BUYS
+            too_late = f"and the service stores {says}, but the gate gets"
+            if Event.ALWAYS_SLOW in self.events:
+                yield too_late, kind, fresh, lost
+                yield "and the client's retry gets", kind, fresh, _replay(fresh, retried=True)
+            else:
+                yield "and gets", kind, fresh, fresh
             if Event.LOST in self.events:
-                yield f"and the service stores {says}, but the gate gets", FAULT, fresh, lost
+                yield too_late, FAULT, fresh, lost
             if Event.RUNNING in self.events:
                 running = Answer(says, running=True)
                 yield f"and the service works on {says}, while the gate gets", FAULT, running, lost
             if Event.STRANGER in self.events:
                 yield "and, as someone asked months ago, gets", FAULT, old, _replay(old)
+
+    def _endless_faults(self, stored):
+        """Yield the same as `_answers`, for the deposit whose answer never comes."""
+        fault = Answer(self.scenario.endless_fault)
+        yield "and, as always, gets", WAY_ON, stored, fault
+        if stored is None and fault.says == GATEWAY_TIMEOUT:
+            yield "and the service stores REJECT, but the gate gets", FAULT, Answer(REJECT), fault
 
     def _slow_results(self, state):
         slow, ref = state.slow, state.slow.ref
@@ -215,12 +237,21 @@ class World:
             yield from self._results(state, ref, label, _FRESH.get(says, FAULT), answer, slow)
 
     def _results(self, state, ref, label, kind, answer, slow=None):
-        for fails, result in self._tries(self.gate.record, state, answer.says, answer.replayed):
+        result_of_the_call = answer.says, answer.replayed, answer.retried
+        for fails, result in self._tries(self.gate.record, state, *result_of_the_call):
             after = _judged(self._read, state, ref, answer, slow, result)
             yield (*label, fails), kind & ~WAY_ON if fails else kind, after
 
     def _read(self, state, ref, answer, slow, result):
-        own = truth.after_reading(state.truths[ref], answer, slow.passed if slow else NOTHING)
+        own = state.truths[ref]
+        dated = truth.as_the_gate_may_date_it(own, answer)
+        own = truth.after_reading(own, dated, slow.passed if slow else NOTHING)
+        if not self._has_sender(ref):
+            own = truth.after_reading_with_no_sender(own, dated)
+        if own.reopened is Reopened.ASKED_ONCE and dated.old and not slow:
+            own = own._replace(reopened=None)  # The very first request got someone else's answer.
+        if Event.LONG_FAULT in self.events and answer.says not in answers.SCREENINGS:
+            own = own._replace(failing=own.failing or Failing.LATELY)
         if result.leaves_round:
             if slow and slow.round_was_left:
                 raise Violation("3: an answer to an earlier round buys a fresh screening")
@@ -231,11 +262,11 @@ class World:
         was, now = self.gate.cases(state.gate)[ref], self.gate.cases(result.gate)[ref]
         if now.state == "REJECTED" != was.state:
             own = truth.after_rejection_by_the_service(own)
-        return self._after(state, ref, own, result, answer)
+        return self._after(state, ref, own, result, dated)
 
     def _later(self, state, is_clock_set_back):
         truths = tuple(
-            own._replace(stored=_aged(own.stored), review_is_recent=False) for own in state.truths
+            truth.after_months(own)._replace(stored=_aged(own.stored)) for own in state.truths
         )
         slow = state.slow and state.slow._replace(answer=_aged(state.slow.answer), old=True)
         return State(self.gate.age(state.gate, is_clock_set_back), truths, slow, state.told_apart)
@@ -279,7 +310,12 @@ class World:
                 state = state._replace(slow=state.slow._replace(passed=passed))
             if not is_in_bulk:
                 state = self._vouched_for(state, ref)
+            if action == "rescreen" and not is_in_bulk:
+                truths = tuple(map(truth.past_an_unreadable_round, state.truths))
+                state, own = state._replace(truths=truths), truths[ref]
             own = truth.after_two_people(own, action)._replace(approved=None)
+        elif action == "requeue":
+            own = own._replace(failing=None)
         elif action == "void":
             own = truth.doubted(own)
         elif action == "withdraw":
@@ -314,19 +350,21 @@ class World:
         if own.entry == "by hand" or not any(t.entry for t in self._of_transfer(state, ref)):
             booked = own._replace(entry="booked", in_doubt=False)
             yield from self._adoption(state, ref, "CREDITED", booked)
-            yield from self._adoption(state, ref, "REJECTED", booked._replace(refused=True))
+            yield from self._adoption(state, ref, "REJECTED", booked)
         if Event.ADOPT not in self.events:
             return
         yield from self._adoption(state, ref, "VOID", truth.doubted(own))
         if case and own.refused:
             return  # No ledger goes on to a later round after a REJECT.
-        held = truth.stopped(own, "adoption")._replace(stored=None)
+        held = truth.stopped(own, "adoption")._replace(stored=None, failing=None)
         cases = self.gate.cases(state.gate)
         if any(cases[twin] for twin in self.scenario.twins(ref)):
             held = truth.doubted(held)
         yield from self._adoption(state, ref, "HELD", held)
         for says in self.scenario.answers:
-            asked = held._replace(stored=Answer(says, old=True), refused=says == REJECT)
+            asked = held._replace(stored=Answer(says, old=True))
+            if says == REJECT:
+                asked = truth.with_unread_reject(asked)
             yield from self._adoption(state, ref, "HELD", asked)
 
     def _adoption(self, state, ref, as_state, own):
@@ -361,7 +399,7 @@ class World:
             same_money = self._same_money(state, ref)
             truth.check_booking(own, same_money)
             if result.books == "credit":
-                truth.check_credit(own, same_money, answer)
+                truth.check_credit(own, same_money, answer, self._has_sender(ref))
             else:
                 truth.check_routing(own, case.pool)
             own = own._replace(entry="booked")
@@ -372,23 +410,19 @@ class World:
         _check_case(was, case, own)
         slow = state.slow
         if result.leaves_round:
-            own = own._replace(stored=None)
+            for_its_date = answer and answer.says != answers.DEGRADED
+            reopened = Reopened.UNASKED if for_its_date and Event.STRANGER in self.events else None
+            own = own._replace(stored=None, failing=None, round_was_passed=False, reopened=reopened)
             if slow and slow.ref == ref:
                 slow = slow._replace(round_was_left=True)
-        if own.approved and not case.has_approval:
-            own = own._replace(approved=None)
-        if own.released and not case.has_release:
-            own = own._replace(released=None)
-        if case.state in ("CREDITED", "REJECTED"):
-            # Forget what can no longer matter, so that equal states are found equal.
-            own = Truth(
-                entry=own.entry,
-                refused=own.refused or case.state == "REJECTED",
-                in_doubt=own.in_doubt,
-                approved=own.approved,
-                pool=own.pool if case.step else None,
-            )
-        return State(result.gate, _with(state.truths, ref, own), slow, state.told_apart)
+        truths = _with(state.truths, ref, _tidied(own, case))
+        if _matters_to_twins(was, case, state.truths[ref], own) or "rescreen" in result.events:
+            for twin in self.scenario.twins(ref):
+                truths = _with(truths, twin, truth.after_a_twin_changed(truths[twin]))
+        return State(result.gate, truths, slow, state.told_apart)
+
+    def _has_sender(self, ref):
+        return self.scenario.refs[ref].deposit.from_address is not None
 
     def _of_transfer(self, state, ref):
         return [state.truths[other] for other in (ref, *self.scenario.aliases(ref))]
@@ -419,6 +453,31 @@ def _check_case(was, case, own):
         raise Violation("4: a hold waits for neither a sweep nor a person")
 
 
+def _matters_to_twins(was, case, truth_before, truth_now):
+    if was is None or (case.state != was.state and case.state in ("VOID", "REJECTED")):
+        return True
+    return truth_now.refused is Rejection.KNOWN and truth_before.refused is not Rejection.KNOWN
+
+
+def _tidied(own, case):
+    """Forget what has ended or can no longer matter, so that equal states are found equal."""
+    if own.approved and not case.has_approval:
+        own = own._replace(approved=None)
+    if own.released and not case.has_release:
+        own = own._replace(released=None)
+    if own.failing and not case.due:
+        own = own._replace(failing=None)
+    if case.state not in ("CREDITED", "REJECTED"):
+        return own
+    return Truth(
+        entry=own.entry,
+        refused=Rejection.KNOWN if case.state == "REJECTED" else own.refused,
+        in_doubt=own.in_doubt,
+        approved=own.approved,
+        pool=own.pool if case.step else None,
+    )
+
+
 def _awaits_bob(state, ref):
     return not isinstance(state, Violation) and state.truths[ref].approved is not None
 
@@ -438,9 +497,9 @@ def _entries(truths):
     return tuple([own.entry is not None for own in truths])
 
 
-def _replay(stored):
+def _replay(stored, retried=False):
     # A key that someone used for another request gives each repeat a 409 of its own.
-    return stored._replace(replayed=stored.says != KEY_IN_USE)
+    return stored._replace(replayed=stored.says != KEY_IN_USE, retried=retried)
 
 
 def _aged(answer):

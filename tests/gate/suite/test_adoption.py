@@ -97,4 +97,5 @@ def test_an_adopted_hold_is_marked_if_its_transfer_was_adopted_too(gate, order):
 
     case = gate.get("held")
     assert (standing(case), case.duplicate_of) == (DUPLICATE, "credited")
-    assert kinds(gate, "held") == ["adopt", "duplicate"]
+    assert kinds(gate, "held")[:2] == ["adopt", "duplicate"]
+    assert kinds(gate, "held")[2:] == ["twin_changed"] * (order[0] == "held")

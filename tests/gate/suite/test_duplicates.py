@@ -36,9 +36,17 @@ PAIRS = [
     ({}, {"amount": "1"}, PERHAPS),
     ({}, {"to_address": "0xbeef"}, PERHAPS),
     ({}, NO_INDEX | {"amount": "1"}, PERHAPS),
+    ({}, {"asset": "ETH", "amount": "1"}, PERHAPS),
+    ({"customer_ref": "u1"}, NO_INDEX | {"customer_ref": "u1", "to_address": "0xbeef"}, PERHAPS),
     ({}, {"transfer_index": 1, "amount": "1"}, DISTINCT),
     ({}, {"transfer_index": 1, "to_address": "0xbeef"}, DISTINCT),
-    ({}, {"asset": "ETH", "amount": "1"}, DISTINCT),
+    ({}, {"transfer_index": 1, "asset": "ETH", "amount": "1"}, DISTINCT),
+    ({}, NO_INDEX | {"asset": "ETH", "amount": "1"}, DISTINCT),
+    (
+        {"customer_ref": "u1"},
+        {"customer_ref": "u1", "to_address": "b", "transfer_index": 1},
+        DISTINCT,
+    ),
     ({}, NO_INDEX | {"to_address": "0xbeef"}, DISTINCT),
     ({"customer_ref": "u1"}, NO_INDEX | {"customer_ref": "u2", "to_address": None}, DISTINCT),
     ({"tx_hash": "5KtP"}, {"tx_hash": "5ktp"}, DISTINCT),
@@ -93,6 +101,53 @@ def test_two_feeds_that_label_one_transfer_differently_credit_it_once(
     assert books.credited == ["a"]
     assert (standing(case), case.duplicate_of, case.due_at) == (DUPLICATE, "a", None)
     assert (service.rounds("b"), kinds(gate, "b")) == ([], ["duplicate"])
+
+
+# Each is one recipient, as two feeds spell it.
+RECIPIENTS = {
+    "TRON": ("TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t", "41a614f803b6fd780986a42c78ec9c7f77e6ded13c"),
+    "TON": ("EQ" + "A" * 43 + "M9c", "0:" + "00" * 32),
+    "Solana": ("Wa11et" + "1" * 38, "TokenAccount" + "1" * 32),
+}
+
+
+@pytest.mark.parametrize("first", [CREDIT, REJECT], ids=["credited", "rejected"])
+@pytest.mark.parametrize("chain", RECIPIENTS)
+def test_two_spellings_of_one_customers_address_are_held(deliver, books, chain, first):
+    ours, theirs = RECIPIENTS[chain]
+    deliver(first, "a", **TRANSFER | NO_INDEX | {"to_address": ours}, customer_ref="u1")
+    case = deliver(CREDIT, "b", **TRANSFER | {"to_address": theirs}, customer_ref="u1")
+
+    assert (standing(case), "b" in books.credited) == (DUPLICATE, False)
+
+
+def test_the_same_index_is_held_whatever_its_labels_and_amount(deliver, books):
+    deliver(CREDIT, "a", **TRANSFER | {"network": "eth"}, amount="0.049999999999999998")
+    case = deliver(CREDIT, "b", **TRANSFER, amount="0.05")
+
+    assert (standing(case), books.credited) == (DUPLICATE, ["a"])
+
+
+def test_a_twin_is_found_among_more_transfers_than_an_arrival_reads_at_once(gate, books):
+    def payment(ref, number):
+        return deposit(ref, **TRANSFER | {"transfer_index": number, "to_address": f"0x{number}"})
+
+    gate.handle_many(payment(f"first{number}", number) for number in range(30))
+
+    again = [gate.handle(payment(f"again{number}", number)) for number in range(30)]
+
+    assert {standing(case) for case in again} == {DUPLICATE}
+    assert len(books.credited) == 30
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_reconcile_finds_a_credit_of_a_transfer_that_was_adopted_as_rejected(gate, order):
+    for ref, state in (("a", "REJECTED"), ("b", "CREDITED"))[::order]:
+        gate.adopt(deposit(ref, **TRANSFER), state)
+    gate.adopt(deposit("perhaps", **TRANSFER | {"transfer_index": 1}), "CREDITED")
+
+    postings = [("b", "7351.25"), ("perhaps", "7351.25")]
+    assert list(gate.reconcile(postings)) == [("b", "REJECTED_AFTER_CREDIT")]
 
 
 def test_a_hash_in_hex_base64_and_base64url_is_credited_once(deliver, books):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from foreshock import Deposit
 from foreshock.gate import ReadBackFailed, Refused, State
 from tests.gate.service import (
     ANN,
@@ -74,7 +73,10 @@ def test_a_deposit_with_no_amount_needs_one_entry_of_any_amount(make_gate, books
 
     gate = make_gate(credit=credit)
 
-    assert [gate.handle(Deposit(ref)).state for ref in "ab"] == [State.CREDITED, State.HELD]
+    assert [gate.handle(deposit(ref, amount=None)).state for ref in "ab"] == [
+        State.CREDITED,
+        State.HELD,
+    ]
     assert books.postings == [("a", "5")]
 
 

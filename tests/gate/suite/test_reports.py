@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from foreshock import Deposit, NextStep
+from foreshock import NextStep
 from foreshock.gate import State
 from tests.gate.service import (
     ANN,
@@ -165,7 +165,7 @@ def test_reconcile_finds_each_way_in_which_the_books_can_differ(gate, deliver, b
     by_two(gate.release, "released")
     gate.release("approved", **ANN)
     gate.adopt(deposit("adopted"), State.CREDITED)
-    gate.handle(Deposit("no amount"))
+    gate.handle(deposit("no amount", amount=None))
     books.query("UPDATE foreshock_gate_cases SET state = 'CREDITED' WHERE deposit_ref = 'edited'")
     posted = ["right", *["twice"] * 3, "released", "approved", "edited", "adopted", "unknown"]
     postings = [(ref, Decimal("7351.2500")) for ref in posted]

@@ -1,0 +1,259 @@
+"""People act on a case together with its twins, so a twin's change ends what they approved."""
+
+import functools
+import time
+
+import pytest
+
+from foreshock.gate import Refused, State
+from foreshock.gate._store import sqlstate
+from foreshock.gate._transaction import Transaction
+from tests.gate.service import (
+    ANN,
+    BOB,
+    CREDIT,
+    DAY,
+    DUPLICATE,
+    REJECT,
+    REVIEW,
+    TRANSFER,
+    by_two,
+    deposit,
+    kinds,
+    standing,
+)
+
+PERHAPS = TRANSFER | {"transfer_index": 1}
+CHANGED = "changed since you read it"
+
+
+def news(gate, ref):
+    records = [event.record for event in gate.history(ref) if event.kind == "twin_changed"]
+    return [f"{record['twin']} {record['change']}" for record in records]
+
+
+def test_an_approval_ends_when_a_void_twin_is_rescreened(gate, deliver, books):
+    deliver(400, "a", **TRANSFER)
+    gate.void("a", **ANN)
+    deliver(CREDIT, "b", **PERHAPS)
+    shown = gate.rescreen("b", **ANN)
+    by_two(gate.rescreen, "a")
+    gate.sweep()
+
+    with pytest.raises(Refused, match=CHANGED):
+        gate.rescreen("b", **BOB, version=shown.version)
+    assert gate.get("b").approvals == ()
+    assert kinds(gate, "b")[-2:] == ["approvals_cancelled", "twin_changed"]
+    # A command sends no version, so its approval must count as the first.
+    assert gate.rescreen("b", **BOB).approvals == (("rescreen", "bob"),)
+    gate.sweep()
+    assert books.credited == ["a"]
+
+
+def test_an_approval_ends_when_a_correction_arrives(gate, deliver, books):
+    deliver(REVIEW, "a", **TRANSFER, amount="250000000")
+    shown = gate.release("a", **ANN)
+    deliver(CREDIT, "b", **TRANSFER, amount="250")
+
+    with pytest.raises(Refused, match=CHANGED):
+        gate.release("a", **BOB, version=shown.version)
+    assert (gate.get("a").approvals, news(gate, "a"), books.postings) == ((), ["b arrived"], [])
+
+
+def test_two_people_cannot_each_void_one_of_two_twins(gate, deliver):
+    deliver(REVIEW, "a", **TRANSFER)
+    deliver(REVIEW, "b", **TRANSFER)
+    shown = {ref: gate.get(ref).version for ref in "ab"}
+
+    gate.void("a", **ANN, version=shown["a"])
+    with pytest.raises(Refused, match=CHANGED):
+        gate.void("b", **BOB, version=shown["b"])
+    assert [case.deposit.deposit_ref for case in gate.holds()] == ["b"]
+
+
+def test_a_release_that_waits_goes_back_to_people_with_no_notice(make_gate, deliver, books):
+    notices = []
+    gate = make_gate(on_change=lambda db, case: notices.append(case.deposit.deposit_ref))
+    deliver(REVIEW, "a", **TRANSFER)
+    books.pass_time(2 * DAY)
+    assert by_two(gate.release).release_pending
+
+    gate.handle(deposit("b", **TRANSFER, amount="250"))
+    gate.sweep(early=True)
+
+    case = gate.get("a")
+    assert (standing(case), case.duplicate_of, case.release_pending) == (DUPLICATE, "b", False)
+    assert kinds(gate)[-3:] == ["approvals_cancelled", "twin_changed", "duplicate"]
+    assert (books.postings, notices) == ([], ["b"])
+
+
+def test_a_twin_that_arrives_during_a_screening_does_not_delay_its_credit(gate, service, books):
+    service.meanwhile = lambda: gate.handle(deposit("b", **TRANSFER))
+
+    assert gate.handle(deposit("a", **TRANSFER)).state is State.CREDITED
+    assert kinds(gate) == ["twin_changed", "decision"]
+
+
+def test_each_change_is_written_to_the_open_and_void_twins(gate, deliver, service):
+    deliver(CREDIT, "credited", **TRANSFER)
+    for index, ref in enumerate("abcd", 1):
+        deliver(CREDIT, ref, **TRANSFER | {"transfer_index": index})
+    gate.void("a", **ANN)
+    by_two(gate.reject, "b", pool="refunds")
+    by_two(gate.rescreen, "c")
+    service.answer = REJECT
+    service.meanwhile = lambda: gate.void("c", **ANN)
+    claim = gate._screener.claim("c")
+    gate._screener.record(claim, gate._screener.decide(claim), None)
+
+    later = ["b rejected", "c rescreened", "c voided", "c got_reject"]
+    assert news(gate, "a") == ["b arrived", "c arrived", "d arrived", *later]
+    assert news(gate, "b") == ["c arrived", "d arrived", "a voided"]
+    assert news(gate, "d") == ["a voided", *later]
+    assert news(gate, "credited") == []
+
+
+def test_a_reject_and_an_adoption_are_written_to_twins(gate, deliver, service):
+    deliver(503, "a", **TRANSFER)
+    deliver(CREDIT, "b", **TRANSFER)
+    service.answer = REJECT
+    gate.sweep(early=True)
+    for ref, state in (("c", "HELD"), ("d", "HELD"), ("d", "VOID")):
+        gate.adopt(deposit(ref, tx_hash="0xcd"), state)
+
+    assert (news(gate, "b"), news(gate, "c")) == (["a rejected"], ["d arrived", "d voided"])
+
+
+def test_a_block_writes_each_of_its_changes_to_a_twin(gate, deliver):
+    version = deliver(REVIEW, "a", **TRANSFER).version
+    block = [deposit("b", **TRANSFER), deposit("a", **TRANSFER, memo="x"), deposit("c", **TRANSFER)]
+
+    with pytest.raises(ExceptionGroup):
+        gate.handle_many(block)
+
+    case = gate.get("a")
+    assert (case.cause, case.version) == ("CONFLICT", version + 3)
+    assert news(gate, "a") == ["b arrived", "c arrived"]
+
+
+def test_an_arrival_with_more_than_twenty_twins_writes_to_none(gate, deliver):
+    for number in range(23):
+        deliver(REVIEW, str(number), **TRANSFER | {"transfer_index": number})
+
+    assert news(gate, "0") == [f"{number} arrived" for number in range(1, 21)]
+    gate.void("22", **ANN)
+    assert news(gate, "0")[-1] == "22 voided"
+
+
+def test_an_entry_under_a_void_twin_is_adopted_by_that_twin(gate, deliver, books):
+    deliver(400, "a", **TRANSFER)
+    gate.void("a", **ANN)
+    books.query("INSERT INTO postings VALUES ('a', '7351.25')")
+    deliver(CREDIT, "b", **TRANSFER)
+    by_two(gate.rescreen, "b")
+    gate.sweep()
+    assert gate.get("b").cause == "ALREADY_POSTED"
+
+    gate.void("b", **ANN)
+    by_two(gate.rescreen, "a")
+    gate.sweep()
+    assert gate.get("a").cause == "ALREADY_POSTED"
+    gate.adopt(deposit("a", **TRANSFER), "CREDITED")
+
+    assert (books.credited, list(gate.holds())) == (["a"], [])
+    assert list(gate.reconcile(books.postings)) == []
+
+
+def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(gate, deliver, service, books):
+    deliver(REJECT, "a", **TRANSFER)
+    deliver(CREDIT, "b", **PERHAPS)
+    by_two(gate.rescreen, "b")
+    service.answer = REVIEW | {"reason_codes": ["MIXER"]}
+    gate.sweep()
+    gate.handle(deposit("alone"))
+    service.answer = CREDIT
+
+    assert [gate.rescreen(cause="MIXER", **who) for who in (ANN, BOB)] == [1, 1]
+    gate.sweep()
+    assert books.credited == ["alone"]
+
+
+def test_a_bulk_rescreen_approves_twins_one_at_a_time(gate, deliver, service):
+    service.answer = REVIEW | {"reason_codes": ["MIXER"]}
+    gate.handle(deposit("a", **TRANSFER))
+    gate.handle(deposit("b", **PERHAPS))
+    by_two(gate.rescreen, "b")
+    gate.sweep()
+
+    for who in (ANN, BOB):
+        gate.rescreen(cause="MIXER", **who)
+
+    assert (gate.get("a").round, gate.get("b").approvals) == (1, (("rescreen", "bob"),))
+
+
+@pytest.fixture
+def deadlocks(monkeypatch):
+    """The gate tries a deadlocked write again, so only its statements show that there was one."""
+    found = []
+    run = Transaction._run
+
+    def watched(tx, sql, values=()):
+        try:
+            rows = run(tx, sql, values)
+        except Exception as error:
+            found.extend([sql] if sqlstate(error) == "40P01" else [])
+            raise
+        if "FOR UPDATE" in sql:
+            time.sleep(0.02)  # So that the other thread takes its own first lock meanwhile.
+        return rows
+
+    monkeypatch.setattr(Transaction, "_run", watched)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("REJECT", "REJECT"),
+        ("REJECT", "void"),
+        ("void", "reject"),
+        ("bulk requeue", "REJECT"),
+        ("bulk requeue", "void"),
+        ("arrival", "REJECT"),
+    ],
+)
+def test_changes_to_twins_at_once_never_deadlock(gate, service, books, request, first, second):
+    if not books.is_postgres:
+        pytest.skip("SQLite has one writer at a time")
+    service.answer = 400
+    for ref, fields in (("a", TRANSFER), ("b", PERHAPS)):
+        gate.handle(deposit(ref, **fields))
+    by_two(gate.rescreen, "b")
+    gate.sweep()
+    gate.requeue(cause="HTTP_400", **ANN)
+    service.answer = REJECT
+
+    def job(kind, ref):
+        if kind == "REJECT":
+            claim = gate._screener.claim(ref)
+            return functools.partial(
+                gate._screener.record, claim, gate._screener.decide(claim), None
+            )
+        return {
+            "void": lambda: gate.void(ref, **ANN),
+            "reject": lambda: gate.reject(ref, pool="refunds", **ANN),
+            "bulk requeue": lambda: after_a_moment(gate.requeue, cause="HTTP_400", **ANN),
+            "arrival": lambda: after_a_moment(gate.handle, deposit("c", **TRANSFER)),
+        }[kind]
+
+    def after_a_moment(work, *arguments, **options):
+        time.sleep(0.01)  # The other thread then holds its own case, and has yet to lock its twin.
+        return work(*arguments, **options)
+
+    jobs = job(first, "a"), job(second, "b")
+    deadlocks = request.getfixturevalue("deadlocks")
+    results = books.at_once(*jobs)
+
+    assert deadlocks == []
+    assert not any(isinstance(result, Exception) for result in results)
+    assert gate.get("b").state is (State.VOID if second == "void" else State.REJECTED)
