@@ -4,7 +4,7 @@ import re
 import ssl
 import weakref
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from .. import _clock
 from .._errors import BadValue, hides_secrets, wrong_type
@@ -110,6 +110,10 @@ class Caller:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        # pickle and copy both call this. A copy would be closed when the original is collected.
+        raise TypeError("a Caller can't be pickled or copied: make one caller in each process")
 
     def _is_healthy(self, path: str) -> bool:
         request = self._endpoint.get(self._endpoint.url(path))

@@ -1,3 +1,4 @@
+import copy
 import pickle
 import random
 import socket
@@ -310,6 +311,12 @@ def test_the_callers_own_mistakes_raise_before_anything_is_sent(path, params, id
         with pytest.raises(kind, match=message):
             caller.invoke(path, params, invocation_id=id_)
     assert server.accepted == 0
+
+
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
+def test_a_caller_cannot_be_pickled_or_copied_and_says_what_to_do(service, duplicate):
+    with pytest.raises(TypeError, match="one caller in each process"):
+        duplicate(service.caller)
 
 
 def test_a_closed_caller_raises(service):
