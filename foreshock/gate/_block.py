@@ -43,11 +43,16 @@ class Block:
         with self._batch:
             while self._waiting or calls.running or results:
                 # New calls start before the results are recorded, as in a sweep.
-                while self._waiting and (calls.free or not self._is_asking):
+                while self._is_asking and self._waiting and calls.free:
+                    self._store(self._next_deposits())
+                # The rest may be many, so results are recorded between their transactions.
+                if not self._is_asking and self._waiting:
                     self._store(self._next_deposits())
                 for result in results:
                     self._record(*result)
-                results = self._batch.results(LONGEST_WAIT if calls.running else 0)
+                has_more_to_store = self._waiting and not self._is_asking
+                is_idle = calls.running and not has_more_to_store
+                results = self._batch.results(LONGEST_WAIT if is_idle else 0)
                 self._stop_asking_in_trouble(results)
 
     def _next_deposits(self) -> list[Deposit]:
@@ -62,17 +67,15 @@ class Block:
     def _store(self, deposits: list[Deposit]) -> None:
         patience = self._batch.patience
         try:
-            arrivals = self._intake.receive(deposits, ask=self._is_asking, patience=patience)
+            for arrival in self._intake.receive(deposits, ask=self._is_asking, patience=patience):
+                self.rows[arrival.row.deposit_ref] = arrival.row
+                if arrival.conflict:
+                    self.errors.append(arrival.conflict)
+                if arrival.claim:
+                    self._batch.ask(arrival.claim)
         except Exception as error:  # noqa: BLE001 - it is raised once the calls have been recorded
             self._waiting.clear()
             self._batch.outlive(deposits[0].deposit_ref, error)
-            return
-        for arrival in arrivals:
-            self.rows[arrival.row.deposit_ref] = arrival.row
-            if arrival.conflict:
-                self.errors.append(arrival.conflict)
-            if arrival.claim:
-                self._batch.ask(arrival.claim)
 
     def _record(self, claim: Claim, decision: Decision) -> None:
         with self._batch.finishing(claim):

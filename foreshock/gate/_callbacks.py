@@ -67,11 +67,10 @@ class Callbacks:
     def notify(self, tx: Transaction, row: Row, *, was_booked: bool) -> None:
         """Run `on_change`, and raise if it has altered the booking that came before it."""
         assert self.on_change is not None
-        with tx.savepoint():
-            with self._guarded(tx):
-                _finished(self.on_change(tx.session.db, case_of(row)))
-            if was_booked:
-                self.read_back(tx, _deposit(row), row.state)
+        with self._guarded(tx):
+            _finished(self.on_change(tx.session.db, case_of(row)))
+        if was_booked:
+            self.read_back(tx, _deposit(row), row.state)
 
     def _entries(self, tx: Transaction, deposit: Deposit) -> list[Decimal | None]:
         with self._guarded(tx) as activity:

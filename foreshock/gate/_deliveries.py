@@ -1,7 +1,7 @@
 """Storing deposits as they are delivered or adopted."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -14,7 +14,7 @@ from ._rules import deliveries
 from ._rules.answers import Claim
 from ._rules.steps import Change, Policy
 from ._transaction import Opened, Transaction
-from ._writer import CaseWriter, Patience, SeveralNoticesSuspected, log
+from ._writer import CaseWriter, Patience, log
 
 
 @attrs.frozen
@@ -33,8 +33,22 @@ class Intake:
 
     def receive(
         self, deposits: Sequence[Deposit], *, ask: bool, patience: Patience
-    ) -> list[Arrival]:
-        """Store deposits, each with a ref of its own, in one transaction."""
+    ) -> Iterator[Arrival]:
+        """Store deposits, each with a ref of its own, and yield each once it is committed.
+
+        Those that need no notice share one transaction. Each of the others then gets its own:
+        a transaction with many notices would hold the application's rows for long, and if its
+        commit were refused, nothing would show which notice was at fault.
+        """
+        left = {deposit.deposit_ref: deposit for deposit in deposits}
+        for change in self._store(deposits, ask, patience):
+            yield _arrival(left.pop(change.new.deposit_ref), change)
+        for deposit in left.values():
+            (change,) = self._store([deposit], ask, patience)
+            yield _arrival(deposit, change)
+
+    def _store(self, deposits: Sequence[Deposit], ask: bool, patience: Patience) -> list[Change]:
+        """Store one deposit, or those of several that need no notice."""
         rows = [_unstored(deposit) for deposit in deposits]
 
         def plan(tx: Transaction, opened: Opened) -> list[Change]:
@@ -47,14 +61,13 @@ class Intake:
                 row = attrs.evolve(row, received_at=opened.now)
                 twins = arrivals.add(row)
                 changes.append(deliveries.received(row, twins, opened.now, self.policy, ask=ask))
+            if len(rows) > 1:
+                # No change that stays depends on one that is left out, since a new deposit with
+                # a twin needs a notice too.
+                changes = [change for change in changes if not self.writer.sends_notice(change)]
             return _twins.with_twins(tx, changes, arrivals.twins_of, opened.now)
 
-        try:
-            changes = self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
-        except SeveralNoticesSuspected:
-            # One at a time, so that only the notice at fault is lost.
-            return [self.receive([each], ask=ask, patience=patience)[0] for each in deposits]
-        return [_arrival(*each) for each in zip(deposits, changes, strict=True)]
+        return self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
 
     def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
         unstored = _unstored(deposit)

@@ -9,8 +9,6 @@ import attrs
 
 Mode = Literal["read", "write", "callback"]
 
-READ_ONLY = "25006"  # PostgreSQL's error for a write on a standby.
-
 _WRITE = re.compile(
     r"\s*(/\*.*?\*/\s*)?(INSERT|UPDATE|DELETE|MERGE|REPLACE|WITH\b.*\b(INSERT|DELETE|SET))\b",
     re.IGNORECASE | re.DOTALL,
@@ -33,6 +31,10 @@ class Session(Protocol):
 
     @property
     def is_postgres(self) -> bool: ...
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the connection was lost. One that the application closed doesn't count."""
 
     @property
     def schema_prefix(self) -> str:

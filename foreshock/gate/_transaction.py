@@ -1,6 +1,7 @@
 """The gate's SQL, written once for both stores. Each method returns all its rows."""
 
 import json
+import math
 import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,9 +11,10 @@ from typing import Any
 import attrs
 
 from .._decision import NextStep
+from ._faults import is_about_encoding
 from ._row import Answer, EventRow, HoldKind, Row, State, Transfer
 from ._rules.steps import Change
-from ._store import Session, sqlstate
+from ._store import Session
 from ._transfers import Probe
 
 LOCK_TIMEOUT = 20.0  # Seconds. The lock may be the caller's own, which no deadlock check sees.
@@ -38,8 +40,10 @@ _updated_values = operator.attrgetter(*_UPDATED)
 
 # The time as it is now, not as it was when the transaction began.
 _POSTGRES_CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS float8)"
+_POSTGRES_IDLE_TIMEOUT = """CAST(extract(
+    epoch FROM CAST(current_setting('idle_in_transaction_session_timeout') AS interval)
+) AS float8)"""
 _SQLITE_CLOCK = "round((julianday('now') - 2440587.5) * 86400.0, 3)"
-_UNTRANSLATABLE = "22P05"
 
 
 @attrs.frozen(kw_only=True)
@@ -59,6 +63,7 @@ class Opened:
     row: Row | None
     last_event: int
     newest_decision: str | None
+    idle_timeout: float  # The limit in force, which is the application's own if that is shorter.
 
 
 @attrs.frozen(kw_only=True)
@@ -121,12 +126,18 @@ class Transaction:
         if self.session.is_postgres:  # pragma: PostgreSQL
             sql = self._postgres_opening(opening, newest, values)
         else:
-            sql = f"SELECT {self._clock}, {newest}, NULL, c.* FROM (SELECT 1) "
+            sql = f"SELECT {self._clock}, {newest}, NULL, NULL, c.* FROM (SELECT 1) "
             sql += f"LEFT JOIN ({self._select} WHERE deposit_ref = ?) AS c"
             values.append(opening.ref)
-        now, last_event, decision, _, *case = self._run(sql, values)[0]
+        now, last_event, decision, idle_timeout, _, *case = self._run(sql, values)[0]
         row = _row(case) if any(value is not None for value in case) else None
-        return Opened(now=now, row=row, last_event=last_event, newest_decision=decision)
+        return Opened(
+            now=now,
+            row=row,
+            last_event=last_event,
+            newest_decision=decision,
+            idle_timeout=idle_timeout or math.inf,  # SQLite has no such limit.
+        )
 
     def _postgres_opening(
         self, opening: Opening, newest: str, values: list[object]
@@ -139,7 +150,7 @@ class Transaction:
             self._before_a_callback = f"SELECT {for_callbacks}"
             last = "NULL"
         sql = f"""
-            SELECT {self._clock}, {newest}, {last}
+            SELECT {self._clock}, {newest}, {_POSTGRES_IDLE_TIMEOUT}, {last}
             FROM (
                 SELECT {_at_most("lock_timeout", LOCK_TIMEOUT)} AS is_set,
                     {_at_most("idle_in_transaction_session_timeout", opening.idle_timeout)},
@@ -243,6 +254,13 @@ class Transaction:
         self._run("SAVEPOINT foreshock_callback")
         yield
         self._run("RELEASE SAVEPOINT foreshock_callback")
+
+    def check_deferred_constraints(self) -> None:
+        """Raise if what was written so far would fail at COMMIT. SQLite can't tell before that."""
+        if self.session.is_postgres:  # pragma: PostgreSQL
+            self._run("SAVEPOINT foreshock_check")
+            self._run("SET CONSTRAINTS ALL IMMEDIATE")
+            self._run("ROLLBACK TO SAVEPOINT foreshock_check")  # They are deferred again.
 
     # Reading cases
 
@@ -353,11 +371,6 @@ class Transaction:
         sql = f"SELECT {_EVENT_COLUMNS} FROM {self._events} WHERE deposit_ref = ?"
         return sorted(map(_event, self._run(sql, [ref])), key=lambda event: event.id)
 
-    def has_event(self, ref: str, kind: str, record: object, since: float) -> bool:
-        sql = f"SELECT 1 FROM {self._events} "
-        sql += "WHERE deposit_ref = ? AND at >= ? AND kind = ? AND record = ?"
-        return bool(self._run(sql, [ref, since, kind, json.dumps(record)]))
-
     def events(self, after: tuple[float, int], until: float, limit: int) -> list[EventRow]:
         """Read the page of events that follows `after`, by `(at, id)`, with `at < until`."""
         sql = f"SELECT {_EVENT_COLUMNS} FROM {self._events} WHERE (at, id) > (?, ?) AND at < ? "
@@ -380,8 +393,7 @@ def _naming_the_encoding() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        is_about_text = isinstance(error, UnicodeEncodeError) or sqlstate(error) == _UNTRANSLATABLE
-        if is_about_text:  # pragma: PostgreSQL
+        if is_about_encoding(error):  # pragma: PostgreSQL
             raise RuntimeError(
                 "the encoding of the database or of its connection can't hold this text: use UTF8"
             ) from None

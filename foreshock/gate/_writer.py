@@ -1,89 +1,36 @@
 """Storing the rules' changes, together with the callbacks that they call for.
 
+One try at a write has five steps: lock, plan, book the money, write the notice, and store the
+changes. They commit together or not at all. `_retries.py` decides what follows a try that failed.
 `CaseWriter._book` is the one place that moves money.
 """
 
-import functools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import attrs
 
-from .._backoff import jitter
 from .._telemetry import describe_error, emit
-from . import _twins
+from . import _faults, _twins
 from ._callbacks import Callbacks
-from ._errors import ReadBackFailed
+from ._errors import MAY_HAVE_COMMITTED, ReadBackFailed
+from ._retries import Attempt, Failure, Retries
+from ._retries import Patience as Patience
 from ._row import Row
 from ._rules import bookings, steps
 from ._rules.steps import Change, Entry
 from ._service import ServiceCheck
-from ._store import Mode, Store, sqlstate
+from ._store import Mode, Store
 from ._transaction import LOCK_TIMEOUT, Opened, Opening, Transaction
 from ._turns import Turns
 
 _logger = logging.getLogger("foreshock.gate")
 
-_TRIES = 20  # For a transaction that keeps losing conflicts.
-_LONGEST_PAUSE = 1.0  # Seconds between two tries.
-_CONFLICTS = ("40001", "40P01")  # PostgreSQL's serialization failure and deadlock.
-_LOCK_TIMED_OUT = "55P03"
-
-# It reads what it needs and asks the rules. It is run again for each try.
+# A plan reads what it needs and asks the rules. It is run again for each try.
 Plan = Callable[[Transaction, Opened], Sequence[Change]]
-
-
-class SeveralNoticesSuspected(Exception):
-    """A write of several cases failed after their notices, and any of those may be the cause."""
-
-
-@attrs.define
-class Patience:
-    """How many seconds a callback waits for a lock."""
-
-    seconds: float = LOCK_TIMEOUT
-    after_a_timeout: float = LOCK_TIMEOUT
-
-    @classmethod
-    def in_a_batch(cls) -> "Patience":
-        """One locked account must not hold up the deposits behind it."""
-        return cls(1.0, 0.1)
-
-
-@attrs.frozen
-class _Call:
-    callback: str
-    ref: str
-
-
-@attrs.define
-class _Attempt:
-    """One try at a write, and the callbacks that failed in the tries before it."""
-
-    failed: dict[_Call, Exception]
-    calls: list[_Call] = attrs.field(factory=list)
-    running: _Call | None = None
-    began_at: float = 0.0
-    changes: list[Change] = attrs.field(factory=list)
-    logs: list[Callable[[], None]] = attrs.field(factory=list)
-
-    def log_on_commit(self, level: int, ref: str, message: str, *arguments: object) -> None:
-        self.logs.append(functools.partial(log, level, ref, message, *arguments))
-
-    def suspects(self) -> list[_Call]:
-        """Name the callbacks that may have caused an error. A notice is the first to be dropped."""
-        if self.running is not None:
-            return [self.running]
-        return [call for call in self.calls if call.callback == "on_change"] or self.calls
-
-    def log_outcome(self) -> None:
-        for call, error in self.failed.items():
-            problem = error.problem if isinstance(error, ReadBackFailed) else describe_error(error)
-            log(logging.ERROR, call.ref, "For %r, %s failed: %s", call.callback, problem)
-        for write_log in self.logs:
-            write_log()
 
 
 @attrs.frozen(kw_only=True)
@@ -104,7 +51,10 @@ class CaseWriter:
         mode: Mode = "write",
         callback_lock_timeout: float = LOCK_TIMEOUT,
     ) -> Iterator[tuple[Transaction, Opened]]:
-        """Open a write that has `ref` and `keys` locked."""
+        """Open a write that has `ref` and `keys` locked, and commit it when the block ends.
+
+        If the commit fails and may yet have taken effect, its error gets a note that says so.
+        """
         self.callbacks.refuse_reentry()
         # At SERIALIZABLE, reading the newest event would conflict with every other credit.
         # So the service is checked in the write that comes before each booking.
@@ -112,17 +62,25 @@ class CaseWriter:
         opening = Opening(
             ref=ref,
             keys=keys,
-            idle_timeout=max(self.lease / 4, 1),  # A frozen worker loses its locks in its lease.
+            # A frozen worker then loses its locks before another worker takes over its cases.
+            idle_timeout=max(self.lease / 4, 1),
             callback_lock_timeout=callback_lock_timeout,
             decisions_after=self.service.last_event if checks_service else None,
         )
-        with self.store.transaction(mode) as session:
-            tx = Transaction(session)
-            opened = tx.open(opening)
-            if checks_service:
-                self.service.learn(opened)
-                self.service.require(self.base_url)
-            yield tx, opened
+        is_committing = False
+        try:
+            with self.store.transaction(mode) as session:
+                tx = Transaction(session)
+                opened = tx.open(opening)
+                if checks_service:
+                    self.service.learn(opened)
+                    self.service.require(self.base_url)
+                yield tx, opened
+                is_committing = True
+        except Exception as error:
+            if is_committing and not _faults.is_refusal(error):
+                error.add_note(MAY_HAVE_COMMITTED)
+            raise
 
     def write(
         self,
@@ -135,134 +93,114 @@ class CaseWriter:
         patience: Patience | None = None,
         raises: bool = False,
     ) -> list[Change]:
-        """Lock `ref` and `keys`, and commit the plan's changes.
+        """Lock `ref` and `keys`, commit the plan's changes, and return them as they were stored.
 
-        If a callback fails, the write is made again without it, and records the failure. With
-        `raises`, a failed booking is raised instead. `books` says that the plan may move money.
+        Only the plan's first change can move money or get a notice. `books` says that it may move
+        money. If a callback fails, the write is made again without it, and records the failure.
+        With `raises`, a failed booking is raised instead.
         """
-        patience = patience or Patience()
-        failed: dict[_Call, Exception] = {}
-        conflicts = 0
+        retries = Retries(patience=patience or Patience(), turns=self.turns, raises=raises)
         while True:
-            attempt = _Attempt(failed)
+            may_book = books and retries.failed_booking is None
+            attempt = Attempt()
             try:
                 with (
-                    self.turns.take() if books else nullcontext(),
+                    self.turns.take() if may_book else nullcontext(),
                     self.transaction(
                         ref=ref,
                         keys=keys,
-                        mode="callback" if books else "write",
-                        callback_lock_timeout=patience.seconds,
+                        mode="callback" if may_book else "write",
+                        callback_lock_timeout=retries.patience.seconds,
                     ) as (tx, opened),
                 ):
-                    self._try(tx, plan(tx, opened), opened.now, notifies, attempt)
-                break
+                    changes = list(plan(tx, opened))
+                    if changes:
+                        changes[0] = self._with_money(tx, opened, changes[0], retries, attempt)
+                    if changes and notifies and self.sends_notice(changes[0]):
+                        changes[0] = self._with_notice(tx, opened, changes[0], retries, attempt)
+                    # This comes last, so a callback that commits or rolls back changes no case.
+                    tx.write(changes)
+                    attempt.is_committing = True
             except Exception as error:
-                conflicts += 1
-                if sqlstate(error) in _CONFLICTS and conflicts < _TRIES:
-                    self.turns.note_conflict()
-                    time.sleep(jitter.uniform(0, min(0.005 * 2**conflicts, _LONGEST_PAUSE)))
-                    continue
-                suspects = attempt.suspects()
-                if not suspects:
+                if not retries.prepare_next(attempt, error):
                     raise
-                if self._did_commit(attempt):
-                    break
-                if len(suspects) > 1:
-                    raise SeveralNoticesSuspected from error
-                if sqlstate(error) == _LOCK_TIMED_OUT:
-                    patience.seconds = patience.after_a_timeout
-                if suspects[0].callback != "on_change":
-                    if raises:
-                        raise
-                    failed.clear()  # Any notice that failed was for the change that is now undone.
-                    books = False
-                failed[suspects[0]] = error
-                conflicts = 0
-        attempt.log_outcome()
-        return attempt.changes
+            else:
+                for write_log in attempt.logs:
+                    write_log()
+                return changes
 
-    def _try(
-        self,
-        tx: Transaction,
-        planned: Sequence[Change],
-        now: float,
-        notifies: bool,
-        attempt: _Attempt,
-    ) -> None:
-        changes = []
-        for change in planned:
-            change = self._with_money(tx, change, now, attempt)
-            if notifies and self.callbacks.on_change and steps.needs_notice(change):
-                change = self._with_notice(tx, change, attempt)
-            changes.append(change)
-        # After the callbacks, so that one that commits or rolls back leaves the case held.
-        tx.write(changes)
-        attempt.began_at = now
-        attempt.changes = changes
+    def sends_notice(self, change: Change) -> bool:
+        return self.callbacks.on_change is not None and steps.needs_notice(change)
 
-    def _with_money(self, tx: Transaction, change: Change, now: float, attempt: _Attempt) -> Change:
+    def _with_money(
+        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+    ) -> Change:
         """Book a change's money, or return the change to store in its place."""
         booking = change.booking
-        failures = [
-            _failure(call, error)
-            for call, error in attempt.failed.items()
-            if call.callback != "on_change"
-        ]
-        if booking is None:  # If it had one in an earlier try, someone has moved the case since.
-            return attrs.evolve(change, events=(*change.events, *failures)) if failures else change
-        if failures:
-            return bookings.failed(change.old, booking, failures[0], now)
-
         ref = change.old.deposit_ref
+        if retries.failed_booking is not None:
+            event = _report(retries.failed_booking, ref, attempt)
+            if booking is None:  # Someone has changed the case since the try that failed.
+                return attrs.evolve(change, events=(*change.events, event))
+            return bookings.failed(change.old, booking, event, opened.now)
+        if booking is None:
+            return change
+
         twins = _twins.twins(tx, change.old)
         if rival := bookings.rival(change.old, twins):
             message = "%r was not credited: the same transfer was booked or rejected as %r."
-            attempt.log_on_commit(logging.WARNING, ref, message, rival.deposit_ref)
-            return bookings.stopped_by_rival(change.old, booking, rival, now)
-        attempt.running = _Call(booking.callback, ref)
-        attempt.calls.append(attempt.running)
-        under = self._book(tx, change, twins)
-        attempt.running = None
+            attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))
+            return bookings.stopped_by_rival(change.old, booking, rival, opened.now)
+        # The first read is inside too: a `posted` that ends the transaction gives up the lock.
+        with attempt.running(booking.callback), tx.savepoint():
+            under = self._book(tx, change, twins)
+            if retries.was_commit_refused:
+                tx.check_deferred_constraints()
         if under is not None:
             message = "%r waits as ALREADY_POSTED: the books have an entry under %r."
-            attempt.log_on_commit(logging.ERROR, ref, message, under.deposit_ref)
+            attempt.logs.append(partial(log, logging.ERROR, ref, message, under.deposit_ref))
             return bookings.already_posted(change.old, booking, under)
         return change
 
     def _book(self, tx: Transaction, change: Change, twins: Sequence[steps.Twin]) -> Row | None:
         """Move the money, or return the case under which the books have an entry already."""
-        # The first read is inside too: a `posted` that ends the transaction gives up the lock.
-        with tx.savepoint():
-            under = self.callbacks.first_posted(tx, bookings.refs_to_check(change.old, twins))
-            if under is None:
-                self.callbacks.book(tx, change.new)
+        under = self.callbacks.first_posted(tx, bookings.refs_to_check(change.old, twins))
+        if under is None:
+            self.callbacks.book(tx, change.new)
         return under
 
-    def _with_notice(self, tx: Transaction, change: Change, attempt: _Attempt) -> Change:
-        call = _Call("on_change", change.new.deposit_ref)
-        if error := attempt.failed.get(call):
-            return attrs.evolve(change, events=(*change.events, _failure(call, error)))
-        attempt.running = call
-        attempt.calls.append(call)
-        self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
-        attempt.running = None
+    def _with_notice(
+        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+    ) -> Change:
+        """Write a change's notice, or add to the change that the notice has failed."""
+        if retries.failed_notice is not None:
+            event = _report(retries.failed_notice, change.new.deposit_ref, attempt)
+            return attrs.evolve(change, events=(*change.events, event))
+        began_at = time.monotonic()
+        try:
+            with attempt.running("on_change"), tx.savepoint():
+                self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
+        except Exception:
+            # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
+            has_idled = time.monotonic() - began_at >= opened.idle_timeout
+            attempt.lost_connection = tx.session.is_broken and not has_idled
+            raise
         return change
 
-    def _did_commit(self, attempt: _Attempt) -> bool:
-        """Say whether a commit that raised took effect, and only the database's reply was lost."""
-        change = next((change for change in attempt.changes if change.events), None)
-        if change is None:
-            return False
-        ref = change.new.deposit_ref
-        with self.transaction(ref=ref) as (tx, _):  # The lock waits for the commit to end.
-            return tx.has_event(ref, *change.events[-1], since=attempt.began_at)
 
-
-def _failure(call: _Call, error: Exception) -> Entry:
-    # The message of any other error may quote what doesn't belong in the history.
-    detail = {"detail": str(error)} if isinstance(error, ReadBackFailed) else {}
-    return "callback_failed", {"callback": call.callback, "error": type(error).__name__, **detail}
+def _report(failure: Failure, ref: str, attempt: Attempt) -> Entry:
+    """Return the event that records a callback's failure, and log it if this try commits."""
+    callback, error = failure.callback, failure.error
+    record = {"callback": callback, "error": type(error).__name__}
+    # Only our own error's message is kept. Any other may quote addresses and amounts.
+    if isinstance(error, ReadBackFailed):
+        record["detail"] = str(error)
+        problem = error.problem
+    else:
+        problem = describe_error(error)
+    message = "For %r, %s failed: %s"
+    attempt.logs.append(partial(log, logging.ERROR, ref, message, callback, problem))
+    return "callback_failed", record
 
 
 def log(level: int, ref: str, message: str, *arguments: object) -> None:

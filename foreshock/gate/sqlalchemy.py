@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from .._errors import needs_extra
+from ._faults import is_read_only
 from ._migrations import drivers, schema2
-from ._store import READ_ONLY, Activity, Mode, Session, sqlstate
+from ._store import Activity, Mode, Session
 
 with needs_extra("sqlalchemy"):
     import sqlalchemy as sa
@@ -96,7 +97,7 @@ class SQLAlchemyStore:
                 try:
                     yield db
                 except BaseException as error:
-                    if sqlstate(error) == READ_ONLY:
+                    if is_read_only(error):
                         # After a failover, the pool's other connections lead to the standby too.
                         db.invalidate()
                         self.engine.dispose()
@@ -163,6 +164,12 @@ class _Session:
         schema = db.schema_for_object(_tables.cases)
         quote = db.dialect.identifier_preparer.quote_schema
         self.schema_prefix = f"{quote(schema)}." if schema else ""
+
+    @property
+    def is_broken(self) -> bool:
+        if self.db.closed:
+            return False
+        return self.db.invalidated or bool(getattr(_driver(self.db), "closed", False))
 
     def run(self, sql: str, values: Sequence[object] = ()) -> Sequence[Sequence[Any]]:
         marked = sql.replace("?", "%s") if self.is_postgres else sql

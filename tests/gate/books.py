@@ -28,12 +28,28 @@ class Books:
         """Return the driver's own connection behind a callback's `db`."""
         raise NotImplementedError
 
+    def close_connection(self, db):
+        """Close a callback's `db`, as a careless callback might."""
+        raise NotImplementedError
+
     def leave_thread(self):
         """Free whatever a thread of the test has opened."""
 
     def create(self):
         self.query("CREATE TABLE postings (ref TEXT, amount TEXT)")
         self.query("CREATE TABLE routings (ref TEXT, pool TEXT)")
+
+    def create_notices(self):
+        self.query("CREATE TABLE notices (ref TEXT, version INTEGER, state TEXT)")
+
+    def notify(self, db, case):
+        values = case.deposit.deposit_ref, case.version, str(case.state)
+        self.execute(db, "INSERT INTO notices VALUES (%s, %s, %s)", values)
+
+    def notices(self, ref):
+        """List the state that each notice of a case announced."""
+        sql = f"SELECT state FROM notices WHERE ref = '{ref}' ORDER BY version"
+        return [state for (state,) in self.query(sql)]
 
     def credit(self, db, deposit):
         amount = None if deposit.amount is None else str(deposit.amount)
@@ -79,6 +95,12 @@ class Books:
         with ThreadPoolExecutor(len(jobs)) as threads:
             return list(threads.map(work, jobs))
 
+    def shorten_lock_timeout(self, limit):
+        """Set PostgreSQL's limit on the open connection, and on those that are opened later."""
+        ((database,),) = self.query("SELECT current_database()")
+        self.query(f"ALTER DATABASE {database} SET lock_timeout = '{limit}'")
+        self.query(f"SET lock_timeout = '{limit}'")
+
     def pass_time(self, seconds):
         """Make every case older, since the database's clock can't be moved."""
         times = ("received_at", "due_at", "screened_at", "failing_since", "reviewed_at")
@@ -112,6 +134,9 @@ class SQLAlchemyBooks(Books):
 
     def driver(self, db):
         return db.connection.dbapi_connection
+
+    def close_connection(self, db):
+        db.close()
 
     def close(self):
         self.engine.dispose()

@@ -18,6 +18,9 @@ import sqlalchemy as sa
 
 from tests.support import eventually, require, reserved_port
 
+WAITING_FOR_A_LOCK = """SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+
 
 @contextmanager
 def scratch_database():

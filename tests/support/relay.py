@@ -1,4 +1,4 @@
-"""A relay in front of PostgreSQL that can freeze, lead elsewhere, add delay, and count."""
+"""A relay in front of PostgreSQL that can cut, freeze, lead elsewhere, add delay, and count."""
 
 import select
 import socket
@@ -21,6 +21,8 @@ class Relay(wire.serve):
         self.database_url = through.render_as_string(hide_password=False)
         self.round_trips = 0
         self.bytes_read = 0  # What the database has sent.
+        self.commits_until_cut = 0
+        self._cuts_after = False
         self._delay = delay
         self._frozen = set()
         self._thawed = threading.Event()
@@ -34,6 +36,13 @@ class Relay(wire.serve):
         for connection in list(self.open):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+    def cut_at_commit(self, number=1, *, after=False):
+        """Cut the connection that sends the `number`th COMMIT from now.
+
+        The database never gets that COMMIT. With `after` it does, and only its reply is lost.
+        """
+        self.commits_until_cut, self._cuts_after = number, after
 
     def freeze(self):
         """Pass nothing more on the open connections. Neither side sees them close."""
@@ -58,6 +67,11 @@ class Relay(wire.serve):
                     self._thawed.wait()
                 if not (data := source.recv(65536)):
                     return
+                if source is client and self._is_the_commit_to_cut(data):
+                    if self._cuts_after:
+                        server.sendall(data)
+                        server.recv(65536)
+                    return
                 if source is server:
                     self.bytes_read += len(data)
                 elif spoke_last is server:
@@ -65,3 +79,9 @@ class Relay(wire.serve):
                     time.sleep(self._delay)
                 spoke_last = source
                 (client if source is server else server).sendall(data)
+
+    def _is_the_commit_to_cut(self, data):
+        if not self.commits_until_cut or not data.endswith(b"COMMIT\0"):
+            return False
+        self.commits_until_cut -= 1
+        return not self.commits_until_cut

@@ -9,7 +9,8 @@ from typing import Any
 from django.db import Error, connections, transaction
 
 from ..._telemetry import describe_error, emit
-from .._store import READ_ONLY, Activity, Mode, Session, is_a_write, sqlstate
+from .._faults import is_read_only
+from .._store import Activity, Mode, Session, is_a_write
 
 logger = logging.getLogger("foreshock.gate")
 
@@ -86,7 +87,7 @@ class DjangoStore:
     def _drop_if_useless(self, error: Error) -> None:
         """Django replaces a connection only between requests, and a sweeper has none."""
         connection: Any = connections[self.using]
-        if sqlstate(error) == READ_ONLY:
+        if is_read_only(error):
             # After a failover, the pool's other connections lead to the standby too.
             connection.close()
             connection.close_pool()
@@ -126,6 +127,12 @@ class _Session:
         self.db = using
         self._connection = connections[using]
         self.is_postgres = self._connection.vendor == "postgresql"
+
+    @property
+    def is_broken(self) -> bool:
+        if self._connection.closed_in_transaction:
+            return False
+        return bool(getattr(self._connection.connection, "closed", False))
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> Sequence[Sequence[Any]]:
         with self._connection.cursor() as cursor:

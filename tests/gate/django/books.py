@@ -45,6 +45,9 @@ class DjangoBooks(Books):
     def driver(self, db):
         return connections[db].connection
 
+    def close_connection(self, db):
+        connections[db].close()
+
     def leave_thread(self):
         connections.close_all()
 

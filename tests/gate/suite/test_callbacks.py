@@ -8,7 +8,6 @@ from foreshock.gate._transaction import Transaction
 from tests.gate.service import (
     ANN,
     BOB,
-    CREDIT,
     REJECT,
     REVIEW,
     deposit,
@@ -108,7 +107,7 @@ def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
 def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
     make_gate, service, books, monkeypatch, state, conflicts, tries, postings
 ):
-    monkeypatch.setattr("foreshock.gate._writer._LONGEST_PAUSE", 0)
+    monkeypatch.setattr("foreshock.gate._retries.LONGEST_PAUSE", 0)
 
     def post(db, deposit, pool=None):
         books.credit(db, deposit)
@@ -295,24 +294,3 @@ def test_a_gate_with_no_route_leaves_an_unrouted_rejection_open(make_gate, servi
 
     assert standing(gate.get("a")) == "REJECTED ROUTE RISK"
     assert "this gate has no route" in caplog.text
-
-
-@pytest.mark.parametrize("answer", [CREDIT, REJECT], ids=["credit", "route"])
-def test_a_commit_whose_reply_is_lost_is_not_reported_as_a_failure(
-    gate, deliver, books, monkeypatch, caplog, answer
-):
-    transaction = type(books.store).transaction
-
-    @contextlib.contextmanager
-    def losing_the_reply(store, mode):
-        with transaction(store, mode) as tx:
-            yield tx
-        if mode == "callback":
-            raise ConnectionError
-
-    monkeypatch.setattr(type(books.store), "transaction", losing_the_reply)
-
-    assert deliver(answer).next_step == "NONE"
-    assert len(books.postings + books.routed) == 1
-    assert "callback_failed" not in kinds(gate)
-    assert caplog.text == ""

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.service import ANN, CREDIT, LONG, REVIEW, UnhurriedGate, deposit, standing
 from tests.support import eventually
-from tests.support.postgres import sql
+from tests.support.postgres import WAITING_FOR_A_LOCK, sql
 from tests.support.relay import Relay
 from tests.support.wire import response
 
@@ -21,8 +21,6 @@ pytest_plugins = ["tests.gate.batch_fixtures"]
 
 LIMITS = """SELECT current_setting('lock_timeout'),
     current_setting('idle_in_transaction_session_timeout')"""
-WAITING = """SELECT count(*) FROM pg_stat_activity
-    WHERE datname = current_database() AND wait_event_type = 'Lock'"""
 
 
 @pytest.fixture
@@ -78,12 +76,6 @@ def lock_case(other, ref):
     other.exec_driver_sql(
         f"SELECT FROM foreshock_gate_cases WHERE deposit_ref = '{ref}' FOR UPDATE"
     )
-
-
-def shorten_lock_timeout(books):
-    ((database,),) = books.query("SELECT current_database()")
-    books.query(f"ALTER DATABASE {database} SET lock_timeout = '200ms'")
-    books.query("SET lock_timeout = '200ms'")
 
 
 # The limits of a write
@@ -177,7 +169,7 @@ def test_in_a_block_a_cases_own_row_gets_the_full_time(
         service.meanwhile = lambda: lock_case(other, "a")
 
     handling = background(gate.handle_many, [deposit()])
-    has_waited_long = f"{WAITING} AND clock_timestamp() - query_start > '1.2s'"
+    has_waited_long = f"{WAITING_FOR_A_LOCK} AND clock_timestamp() - query_start > '1.2s'"
     eventually(lambda: handling.done() or sql(postgres_url, has_waited_long))
     other.rollback()
 
@@ -190,7 +182,7 @@ def test_a_case_whose_row_stays_locked_costs_no_other_its_result(
     gate, backlog, service, books, other, one_at_a_time
 ):
     locked, *others = backlog(5)
-    shorten_lock_timeout(books)
+    books.shorten_lock_timeout("200ms")
     service.meanwhile = lambda: lock_case(other, locked)
 
     with pytest.raises(Exception, match="lock timeout"):
@@ -214,7 +206,7 @@ def test_a_database_that_takes_no_write_ends_a_sweep_without_a_wait_for_each_res
         relay.round_trips = 0
 
     backlog(30)
-    shorten_lock_timeout(books)
+    books.shorten_lock_timeout("200ms")
     everyone = threading.Barrier(30, lock_all, LONG)
 
     with pytest.raises(Exception, match="lock timeout"):
@@ -230,9 +222,9 @@ def test_a_block_takes_its_locks_in_sorted_order(gate, postgres_url, other, back
     deposits = [deposit(f"d{number}") for number in range(20)]
     other.exec_driver_sql("LOCK TABLE foreshock_gate_cases")
     first = background(gate.handle_many, deposits)
-    eventually(lambda: sql(postgres_url, WAITING) == 1)
+    eventually(lambda: sql(postgres_url, WAITING_FOR_A_LOCK) == 1)
     second = background(gate.handle_many, deposits[::-1])
-    eventually(lambda: sql(postgres_url, WAITING) == 2)
+    eventually(lambda: sql(postgres_url, WAITING_FOR_A_LOCK) == 2)
 
     least = sql(postgres_url, f"SELECT min({key}) {locks}")
     awaited = sql(postgres_url, f"SELECT {key} {locks} AND NOT granted")

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_blame import *  # noqa: F403

@@ -1,0 +1,185 @@
+"""A connection to PostgreSQL that is cut loses no deposit and no notice, and repeats neither."""
+
+import itertools
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from foreshock.gate import State
+from foreshock.gate._errors import may_have_committed
+from tests.gate.service import (
+    ANN,
+    BOB,
+    REJECT,
+    REVIEW,
+    TRANSFER,
+    UnhurriedGate,
+    deposit,
+    kinds,
+)
+from tests.support import eventually
+from tests.support.postgres import WAITING_FOR_A_LOCK, sql
+from tests.support.relay import Relay
+
+pytest_plugins = ["tests.gate.batch_fixtures"]
+
+
+@pytest.fixture
+def relay(postgres_url):
+    with Relay(postgres_url) as running:
+        yield running
+
+
+@pytest.fixture
+def books(relay, open_books):
+    opened = open_books(relay.database_url)
+    opened.create_notices()
+    return opened
+
+
+@pytest.fixture
+def make_gate(books, service):
+    return partial(UnhurriedGate, service, books.store, **books.callbacks, on_change=books.notify)
+
+
+# Each of these prepares some deposits. It returns them with the state that each must end in,
+# and the call that is to be cut.
+
+
+def one_credit(gate, service, name):
+    return {deposit(name): State.CREDITED}, partial(gate.handle, deposit(name))
+
+
+def one_rejection(gate, service, name):
+    service.answers[name] = REJECT
+    return {deposit(name): State.REJECTED}, partial(gate.handle, deposit(name))
+
+
+def a_block(gate, service, name):
+    service.answers[f"{name} bad"] = REJECT
+    ends = {
+        deposit(name, tx_hash=name): State.CREDITED,
+        deposit(f"{name} twin", tx_hash=name): State.HELD,
+        deposit(f"{name} bad"): State.REJECTED,
+    }
+    return ends, partial(gate.handle_many, ends)
+
+
+def a_sweep(gate, service, name):
+    ends = {deposit(name): State.CREDITED, deposit(f"{name} bad"): State.REJECTED}
+    service.answers = {name: 503, f"{name} bad": 503}
+    gate.handle_many(ends)
+    gate.requeue(cause="SERVER_ERROR", **ANN)
+    service.answers = {f"{name} bad": REJECT}
+    return ends, partial(gate.sweep, per_second=math.inf)
+
+
+def a_release(gate, service, name):
+    def release_unless_done():
+        if gate.get(name).state is State.HELD:
+            gate.release(name, **BOB)
+
+    service.answers[name] = REVIEW
+    gate.handle(deposit(name))
+    gate.release(name, **ANN)
+    return {deposit(name): State.CREDITED}, release_unless_done
+
+
+@pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
+@pytest.mark.parametrize("prepare", [one_credit, one_rejection, a_block, a_sweep, a_release])
+def test_after_a_cut_at_any_commit_each_deposit_is_booked_and_announced_once(
+    gate, service, books, relay, prepare, after
+):
+    for number in itertools.count(1):
+        ends, call = prepare(gate, service, f"d{number}")
+        relay.cut_at_commit(number, after=after)
+        try:
+            call()
+        except Exception as error:  # noqa: BLE001 - each store has errors of its own
+            raised = error
+        else:
+            break
+
+        call()
+        books.pass_time(gate.lease)
+        gate.sweep(per_second=math.inf)
+
+        for each, state in ends.items():
+            ref = each.deposit_ref
+            notices = books.notices(ref)
+            assert gate.get(ref).state is state
+            assert books.credited.count(ref) == (state is State.CREDITED)
+            assert books.routed.count((ref, "quarantine")) == (state is State.REJECTED)
+            assert notices in ([state], [State.HELD, state])
+            assert notices.count(state) == 1
+            assert "callback_failed" not in kinds(gate, ref)
+        assert (type(raised).__name__, may_have_committed(raised)) == ("OperationalError", True)
+
+    assert relay.commits_until_cut == 1, "a call returned although its connection was cut"
+    assert number > 2
+
+
+@pytest.mark.slow
+def test_a_block_does_not_take_another_workers_commit_for_its_own(
+    make_gate, gate, service, books, relay, postgres_url
+):
+    def deliver_the_twin():
+        gate.handle(twin)
+        books.leave_thread()
+
+    def on_change(db, case):
+        books.notify(db, case)
+        if case.deposit == twin and not second_worker:
+            second_worker.append(threads.submit(deliver_the_twin))
+            eventually(lambda: sql(postgres_url, WAITING_FOR_A_LOCK))
+            relay.cut_at_commit()
+
+    twin, second_worker = deposit("twin", **TRANSFER), []
+    block = [deposit("first", **TRANSFER), *(deposit(f"d{number}") for number in range(199))]
+    block.insert(150, twin)
+    service.answer = 503
+
+    with ThreadPoolExecutor() as threads, pytest.raises(Exception, match="closed the connection"):
+        make_gate(on_change=on_change).handle_many(block)
+
+    second_worker[0].result()
+    gate.handle_many(block)
+    assert len(list(gate.holds())) == 201
+    assert books.notices("twin") == ["HELD"]
+
+
+@pytest.mark.parametrize("then", ["writes", "returns"])
+def test_a_connection_that_is_cut_during_a_notice_is_no_fault_of_the_notice(
+    make_gate, gate, books, relay, then
+):
+    def on_change(db, case):
+        relay.cut()
+        if then == "writes":
+            books.notify(db, case)
+
+    with pytest.raises(Exception, match="connection") as raised:
+        make_gate(on_change=on_change).handle(deposit())
+
+    assert not may_have_committed(raised.value)
+    assert (books.credited, kinds(gate)) == ([], [])
+    gate.sweep(early=True)
+    assert (books.credited, books.notices("a")[-1]) == (["a"], "CREDITED")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("whose", ["the gate's", "the application's"])
+def test_a_notice_that_idles_until_it_loses_its_connection_is_left_out(
+    make_gate, books, postgres_url, whose
+):
+    def on_change(db, case):
+        ((pid,),) = books.execute(db, "SELECT pg_backend_pid()")
+        eventually(lambda: not sql(postgres_url, f"SELECT 1 FROM pg_stat_activity WHERE pid={pid}"))
+
+    if whose == "the application's":
+        books.query("SET idle_in_transaction_session_timeout = '700ms'")
+    gate = make_gate(on_change=on_change, lease=2 if whose == "the gate's" else 60)
+
+    assert (gate.handle(deposit()).state, books.credited) == (State.CREDITED, ["a"])
+    assert gate.history("a")[-1].record["callback"] == "on_change"
