@@ -1,4 +1,4 @@
-"""A ledger on `decide()` and sqlite3 alone. docs/guide.md says what it leaves to the gate."""
+"""A ledger on `decide()` and sqlite3 alone. docs/guide.md explains it step by step."""
 
 from .ledger import Ledger
 

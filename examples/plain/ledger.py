@@ -1,67 +1,170 @@
-"""Store each deposit, ask about it, and then credit it once or park it for the sweep."""
+"""A ledger that stores each deposit, asks the service about it, and books the answer once."""
 
 import json
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
-from foreshock import Client, Deposit, Verdict
+from foreshock import Client, Decision, Deposit, NextStep, Verdict
+
+CLAIM_SECONDS = 60  # If a worker dies while it asks, another takes over after this long.
+ALERT_SECONDS = 5 * 60  # The wait after a fault that an engineer must fix, such as a wrong key.
+MAX_AGE_SECONDS = 24 * 60 * 60  # Sanctions lists change, so an older CREDIT isn't booked.
 
 TABLES = """
-CREATE TABLE IF NOT EXISTS deposits (ref TEXT PRIMARY KEY, request, round, next_step, due_at);
+CREATE TABLE IF NOT EXISTS deposits (
+    ref TEXT PRIMARY KEY,
+    request TEXT,         -- The exact text that every request for this deposit sends.
+    round INTEGER,
+    next_step TEXT,
+    due_at REAL,          -- When to ask. NULL once it is credited, rejected or held for review.
+    asked_afresh_at REAL  -- When ask_afresh last gave it a new round, or 0.
+);
+CREATE INDEX IF NOT EXISTS due_deposits ON deposits (due_at);
 CREATE TABLE IF NOT EXISTS decisions (ref TEXT, record TEXT);
 CREATE TABLE IF NOT EXISTS credits (ref TEXT PRIMARY KEY, customer_ref, asset, amount TEXT);
+CREATE TABLE IF NOT EXISTS rejections (
+    ref TEXT PRIMARY KEY, customer_ref, asset, amount TEXT, pool
+);
 """
-STORE = "INSERT INTO deposits VALUES (?, ?, 0, 'RETRY', ?) ON CONFLICT (ref) DO NOTHING"
-DUE = "SELECT request, round FROM deposits WHERE due_at <= ? ORDER BY due_at"
-# It matches nothing once another worker has finished this round.
-ADVANCE = """UPDATE deposits SET round = ?, next_step = ?, due_at = ?
-             WHERE ref = ? AND round = ? AND next_step IN ('RETRY', 'REDECIDE', 'ALERT')"""
 
 
 class Ledger:
-    def __init__(self, client: Client, path: str = "ledger.db") -> None:
+    def __init__(self, client: Client, path: str | Path) -> None:
+        """Open or create the database at `path`. Every worker must be given the same file."""
         self.client = client
-        self.path = path
+        self.path = Path(path).resolve()
         with self.transaction() as db:
             db.executescript(TABLES)
 
+    def handle(self, deposit: Deposit) -> None:
+        """Take one delivery. Acknowledge it once this returns: a repeated delivery is safe."""
+        self.store(deposit)
+        round = self.claim(deposit)
+        if round is None:
+            return
+
+        decision = self.client.decide(deposit, round=round)
+        if decision.verdict is Verdict.CREDIT:
+            if self.may_be_old(decision):
+                self.ask_afresh(decision)
+            else:
+                self.credit_once(deposit, decision)
+        elif decision.verdict is Verdict.REJECT:
+            self.reject(deposit, decision)
+        elif decision.next_step is NextStep.REVIEW:
+            self.hold_for_review(decision)
+        else:
+            self.retry_later(decision)
+
+    def sweep(self) -> None:
+        """Ask again about each deposit that is due. Run this every few seconds."""
+        with self.transaction() as db:
+            due = db.execute(
+                "SELECT request FROM deposits WHERE due_at <= ? ORDER BY due_at", (time.time(),)
+            ).fetchall()
+        for (request,) in due:
+            self.handle(Deposit.from_json(request))
+
+    def store(self, deposit: Deposit) -> None:
+        """Save a new deposit as due. Raise ValueError if it is incomplete or has changed."""
+        ref = deposit.deposit_ref
+        # The books need the first three. Without the last, no sender would be screened.
+        for field in ("amount", "asset", "customer_ref", "from_address"):
+            value = getattr(deposit, field)
+            if value is None or not str(value).strip():
+                raise ValueError(f"the deposit {ref!r} has no {field}")
+        with self.transaction() as db:
+            db.execute(
+                "INSERT INTO deposits VALUES (?, ?, 0, 'RETRY', ?, 0) ON CONFLICT (ref) DO NOTHING",
+                (ref, deposit.to_json(), time.time()),
+            )
+            (stored,) = db.execute("SELECT request FROM deposits WHERE ref = ?", (ref,)).fetchone()
+        if stored != deposit.to_json():
+            raise ValueError(f"the deposit {ref!r} was delivered before with other fields")
+
+    def claim(self, deposit: Deposit) -> int | None:
+        """Reserve a due deposit for this worker, and return its round. Otherwise return None."""
+        now = time.time()
+        with self.transaction() as db:
+            row = db.execute(
+                "UPDATE deposits SET due_at = ? WHERE ref = ? AND due_at <= ? RETURNING round",
+                (now + CLAIM_SECONDS, deposit.deposit_ref, now),
+            ).fetchone()
+        return None if row is None else int(row[0])
+
+    def may_be_old(self, decision: Decision) -> bool:
+        """Return whether this is a saved answer whose screening may be more than a day old."""
+        if not decision.replayed:
+            return False
+        with self.transaction() as db:
+            last_step, asked_afresh_at = db.execute(
+                "SELECT next_step, asked_afresh_at FROM deposits WHERE ref = ?",
+                (decision.deposit_ref,),
+            ).fetchone()
+        # If the first request of a new round gets a replay, someone else asked before we did.
+        if last_step == NextStep.REDECIDE and decision.attempts == 1:
+            return True
+        # If we asked afresh a short while ago, this is that answer. It must count, or no deposit
+        # would be credited by a service that always outlasts our timeout when it screens.
+        return bool(time.time() - asked_afresh_at > MAX_AGE_SECONDS)
+
+    def ask_afresh(self, decision: Decision) -> None:
+        """Move the deposit to the next round, in which the service screens it again."""
+        wait = 60 * decision.round  # Each round costs a screening, so later ones wait longer.
+        with self.transaction() as db:
+            if record(db, decision, due_at=time.time() + wait):
+                db.execute(
+                    "UPDATE deposits SET round = round + 1, next_step = 'REDECIDE', "
+                    "asked_afresh_at = ? WHERE ref = ?",
+                    (time.time(), decision.deposit_ref),
+                )
+
+    def credit_once(self, deposit: Deposit, decision: Decision) -> None:
+        """Credit the customer, in the same transaction that finishes the deposit."""
+        with self.transaction() as db:
+            if record(db, decision, due_at=None):
+                db.execute("INSERT INTO credits VALUES (?, ?, ?, ?)", entry(deposit))
+
+    def reject(self, deposit: Deposit, decision: Decision) -> None:
+        """Book the money to the pool that the service named. The pool is NULL if it named none."""
+        with self.transaction() as db:
+            if record(db, decision, due_at=None):
+                row = (*entry(deposit), decision.pool)
+                db.execute("INSERT INTO rejections VALUES (?, ?, ?, ?, ?)", row)
+
+    def hold_for_review(self, decision: Decision) -> None:
+        """Leave the deposit to a person. The ledger never asks about it again."""
+        with self.transaction() as db:
+            record(db, decision, due_at=None)
+
+    def retry_later(self, decision: Decision) -> None:
+        """Make the deposit due again. After an ALERT too, so that fixing the fault is enough."""
+        wait = ALERT_SECONDS if decision.retry_after is None else decision.retry_after
+        with self.transaction() as db:
+            record(db, decision, due_at=time.time() + wait)
+
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Commit the block's statements together, or none of them if it raises."""
         with closing(sqlite3.connect(self.path, timeout=30)) as db, db:
             yield db
 
-    def handle(self, deposit: Deposit) -> None:
-        """Take a delivery. Acknowledge it once this returns: redelivery is safe."""
-        if deposit.amount is None or not deposit.asset or not deposit.customer_ref:
-            raise ValueError("a deposit needs an amount, an asset and a customer_ref")
-        ref = deposit.deposit_ref
-        due_at = time.time() + self.client.timeout + 60  # If this worker dies, a sweep finds it.
-        with self.transaction() as db:
-            is_new = db.execute(STORE, (ref, deposit.to_json(), due_at)).rowcount == 1
-            (stored,) = db.execute("SELECT request FROM deposits WHERE ref = ?", (ref,)).fetchone()
-        if stored != deposit.to_json():
-            raise ValueError(f"{ref!r} was delivered before with other fields")
-        if is_new:
-            self.ask(deposit, round=0)
 
-    def sweep(self, *, due_by: float | None = None) -> None:
-        """Ask again about each hold that is due. Run this every few seconds."""
-        with self.transaction() as db:
-            due = db.execute(DUE, (time.time() if due_by is None else due_by,)).fetchall()
-        for request, round in due:
-            self.ask(Deposit.from_json(request), round)
+def record(db: sqlite3.Connection, decision: Decision, due_at: float | None) -> bool:
+    """Save a decision and apply it. Return False if another worker has finished its round."""
+    ref = decision.deposit_ref
+    db.execute("INSERT INTO decisions VALUES (?, ?)", (ref, json.dumps(decision.to_dict())))
+    update = db.execute(
+        "UPDATE deposits SET round = ?, next_step = ?, due_at = ? "
+        "WHERE ref = ? AND round = ? AND due_at IS NOT NULL",
+        (decision.next_round, decision.next_step, due_at, ref, decision.round),
+    )
+    return update.rowcount == 1
 
-    def ask(self, deposit: Deposit, round: int) -> None:
-        decision = self.client.decide(deposit, round=round)  # With no transaction open.
-        ref = deposit.deposit_ref
-        due_at = None if decision.retry_after is None else time.time() + decision.retry_after
-        with self.transaction() as db:
-            db.execute("INSERT INTO decisions VALUES (?, ?)", (ref, json.dumps(decision.to_dict())))
-            update = db.execute(
-                ADVANCE, (decision.next_round, decision.next_step, due_at, ref, round)
-            )
-            if update.rowcount == 1 and decision.verdict is Verdict.CREDIT:
-                entry = (ref, deposit.customer_ref, deposit.asset, f"{deposit.amount:f}")
-                db.execute("INSERT INTO credits VALUES (?, ?, ?, ?)", entry)
+
+def entry(deposit: Deposit) -> tuple[str | None, ...]:
+    """Return the columns of a booking. The amount is text, since a float would round it."""
+    return deposit.deposit_ref, deposit.customer_ref, deposit.asset, f"{deposit.amount:f}"

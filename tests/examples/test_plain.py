@@ -1,22 +1,49 @@
-import json
-import math
-from decimal import Decimal
+"""What must be true of the plain example's books. tests/docs/test_readme.py runs its drill."""
+
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import time_machine
 
 from examples.plain import Ledger
 from foreshock import Deposit
-from tests.support.docs import blocks
+from foreshock.testing import Sandbox
+from foreshock.testing.matrix import SCENARIOS
+
+MINUTE = 60
+MONTH = 30 * 24 * 60 * MINUTE
 
 
 def deposit(ref="d", **fields):
-    return Deposit(ref, **{"asset": "ETH", "amount": "1.5", "customer_ref": "c1"} | fields)
+    usual = {"asset": "ETH", "amount": "1.5", "customer_ref": "c1", "from_address": "0xfeed"}
+    return Deposit(ref, **usual | fields)
 
 
-def column(ledger, name, table, deposit):
+def rows(ledger, table):
     with ledger.transaction() as db:
-        rows = db.execute(f"SELECT {name} FROM {table} WHERE ref = ?", (deposit.deposit_ref,))
-        return [value for (value,) in rows]
+        return db.execute(f"SELECT * FROM {table} ORDER BY ref").fetchall()
+
+
+def credited(ledger):
+    return [ref for ref, *_ in rows(ledger, "credits")]
+
+
+def screenings(sandbox):
+    return len({request.idempotency_key for request in sandbox.requests})
+
+
+def sweep_for(ledger, clock, minutes):
+    for _ in range(minutes):
+        clock.shift(MINUTE)
+        ledger.sweep()
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(time.time()) as traveller:
+        yield traveller
 
 
 @pytest.fixture
@@ -24,51 +51,113 @@ def ledger(sandbox, tmp_path):
     return Ledger(sandbox.client(timeout=50, max_attempts=1), tmp_path / "ledger.db")
 
 
-def test_it_passes_the_drill_with_every_hook(foreshock_drill, tmp_path):
-    def restart():
-        nonlocal ledger
-        ledger = Ledger(foreshock_drill.client(), tmp_path / "ledger.db")
-
-    def blind_spots(deposit):
-        records = map(json.loads, column(ledger, "record", "decisions", deposit))
-        return any(record["coverage_degraded"] for record in records)
-
-    ledger = Ledger(foreshock_drill.client(), tmp_path / "ledger.db")
-    foreshock_drill.run(
-        handle=lambda deposit: ledger.handle(deposit),
-        credits=lambda deposit: len(column(ledger, "amount", "credits", deposit)),
-        redrive=lambda deposit: ledger.sweep(due_by=math.inf),
-        blind_spots=blind_spots,
-        rejected=lambda deposit: column(ledger, "next_step", "deposits", deposit) == ["ROUTE"],
-        amount=lambda deposit: Decimal(*column(ledger, "amount", "credits", deposit)),
-        sweep=lambda: ledger.sweep(),
-        restart=restart,
-    )
-
-
-def test_the_guides_statement_brings_back_alerts_and_nothing_else(ledger, sandbox):
-    batch = {name: deposit(name) for name in ("unauthorized", "risk_hold", "reject", "credit")}
-    for name, each in batch.items():
-        sandbox.play(name)
-        ledger.handle(each)
-
-    (statement,) = blocks("docs/guide.md", "sql")
+@pytest.mark.parametrize("fault", ["unauthorized", "not_found", "forbidden", "closed client"])
+def test_a_sweep_under_a_broken_setup_strands_no_hold(ledger, sandbox, clock, fault):
+    refs = [f"d{number:02}" for number in range(30)]
+    sandbox.play("unavailable")
+    for ref in refs:
+        ledger.handle(deposit(ref))
+    if fault == "closed client":
+        ledger.client.close()
+    else:
+        sandbox.play(fault)
+    sweep_for(ledger, clock, minutes=1)
     with ledger.transaction() as db:
-        db.execute(statement)
-    ledger.sweep()
+        assert db.execute("SELECT DISTINCT next_step FROM deposits").fetchall() == [("ALERT",)]
 
-    assert [request.deposit_ref for request in sandbox.requests] == [*batch, "unauthorized"]
-    assert column(ledger, "amount", "credits", batch["unauthorized"]) == ["1.5"]
+    sandbox.recover()
+    sweep_for(Ledger(sandbox.client(), ledger.path), clock, minutes=5)
+
+    assert credited(ledger) == refs
 
 
-def test_a_late_answer_of_an_earlier_round_changes_nothing(ledger, sandbox):
-    sandbox.play("list_stale")
+def test_a_refused_request_is_not_repeated_by_every_sweep(ledger, sandbox, clock):
+    sandbox.play("unauthorized")
     ledger.handle(deposit())
-    ledger.sweep(due_by=math.inf)
+    sweep_for(ledger, clock, minutes=4)
 
-    ledger.ask(deposit(), round=0)
+    assert len(sandbox.requests) == 1
 
-    assert column(ledger, "round", "deposits", deposit()) == [2]
+
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        (["credit"], []),
+        (["credit"], ["unavailable"]),
+        (["credit", "credit", "credit"], []),
+        (["list_stale", "credit"], []),
+        (["list_stale", "credit"], ["credit", "unavailable"]),
+    ],
+)
+def test_a_credit_that_another_system_got_months_ago_is_not_booked(
+    ledger, sandbox, clock, then, now
+):
+    for round, scenario in enumerate(then):
+        sandbox.play(scenario)
+        sandbox.client().decide(deposit(), round=round)
+    clock.shift(3 * MONTH)
+
+    for scenario in [*now, "reject"]:
+        sandbox.play(scenario)
+        ledger.handle(deposit())
+        sweep_for(ledger, clock, minutes=0 if scenario == "credit" else 1)
+        clock.shift(MINUTE)
+    sweep_for(ledger, clock, minutes=10)
+
+    assert credited(ledger) == []
+    assert len(rows(ledger, "rejections")) == 1
+
+
+@pytest.mark.parametrize("sweeps", [0, 2])  # The lost answer is of round 0, or of round 1.
+def test_a_lost_credit_is_not_booked_after_months_with_no_sweep(ledger, sandbox, clock, sweeps):
+    sandbox.play("lost_response")
+    ledger.handle(deposit())
+    for _ in range(sweeps):
+        ledger.client = sandbox.client(max_attempts=1)  # A reused connection would try again.
+        sweep_for(ledger, clock, minutes=1)
+    clock.shift(3 * MONTH)
+
+    sandbox.play("reject")
+    sweep_for(ledger, clock, minutes=10)
+
+    assert credited(ledger) == []
+    assert len(rows(ledger, "rejections")) == 1
+
+
+@pytest.mark.parametrize("max_attempts", [1, 2])
+def test_a_service_that_never_delivers_a_fresh_answer_costs_two_screenings(
+    ledger, sandbox, clock, max_attempts
+):
+    sandbox.play("lost_response")
+    for _ in range(10):
+        ledger.client = sandbox.client(max_attempts=max_attempts)
+        ledger.handle(deposit())
+        clock.shift(MINUTE)
+
+    assert (credited(ledger), screenings(sandbox)) == (["d"], 2)
+
+
+def test_a_service_that_calls_every_answer_a_replay_is_asked_less_and_less(ledger, sandbox, clock):
+    sandbox.play("replayed_credit")
+    ledger.handle(deposit())
+    sweep_for(ledger, clock, minutes=60)
+
+    assert credited(ledger) == []
+    assert screenings(sandbox) < 15
+
+
+@pytest.mark.parametrize("blank", [None, "", " \t"])
+@pytest.mark.parametrize("field", ["from_address", "asset", "customer_ref"])
+def test_a_deposit_with_a_blank_field_is_refused_and_never_screened(ledger, sandbox, field, blank):
+    with pytest.raises(ValueError, match=f"'d' has no {field}"):
+        ledger.handle(deposit(**{field: blank}))
+
+    assert (sandbox.requests, rows(ledger, "deposits")) == ([], [])
+
+
+def test_a_deposit_with_no_amount_is_refused(ledger):
+    with pytest.raises(ValueError, match="'d' has no amount"):
+        ledger.handle(deposit(amount=None))
 
 
 def test_a_redelivery_with_other_fields_is_refused(ledger):
@@ -76,12 +165,81 @@ def test_a_redelivery_with_other_fields_is_refused(ledger):
     with pytest.raises(ValueError, match="delivered before with other fields"):
         ledger.handle(deposit(amount="15"))
 
-    assert column(ledger, "amount", "credits", deposit()) == ["1.5"]
+    assert rows(ledger, "credits") == [("d", "c1", "ETH", "1.5")]
 
 
-@pytest.mark.parametrize("missing", ["amount", "asset", "customer_ref"])
-def test_a_deposit_that_the_books_cannot_take_is_never_screened(ledger, sandbox, missing):
-    with pytest.raises(ValueError, match="needs an amount, an asset and a customer_ref"):
-        ledger.handle(deposit(**{missing: None}))
+@pytest.mark.parametrize("scenario", ["reject", "unpooled_reject"])
+def test_a_rejection_is_booked_once_with_its_pool(ledger, sandbox, scenario):
+    sandbox.play(scenario)
+    pool = sandbox.client().decide(deposit("other")).pool
+    ledger.handle(deposit())
+    ledger.handle(deposit())
 
-    assert sandbox.requests == []
+    assert rows(ledger, "rejections") == [("d", "c1", "ETH", "1.5", pool)]
+    assert (pool is None) == (scenario == "unpooled_reject")
+
+
+def test_the_path_is_required(sandbox, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypeError, match="path"):
+        Ledger(sandbox.client())
+
+
+def test_a_change_of_directory_does_not_change_the_database(sandbox, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ledger = Ledger(sandbox.client(), "ledger.db")
+    ledger.handle(deposit())
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+
+    assert credited(ledger) == ["d"]
+
+
+def test_a_late_answer_of_an_earlier_round_changes_nothing(ledger, sandbox, clock):
+    late = sandbox.client().decide(deposit())
+    ledger.handle(deposit())  # It gets a replay, and moves to round 1.
+
+    ledger.credit_once(deposit(), late)
+
+    assert credited(ledger) == []
+
+
+def test_a_deposit_that_the_books_refuse_blocks_no_other_and_is_not_lost(ledger, sandbox, clock):
+    sandbox.play("unavailable")
+    ledger.handle(deposit("a"))
+    clock.shift(10)
+    ledger.handle(deposit("b"))
+    sandbox.recover()
+    with ledger.transaction() as db:
+        db.execute(
+            "CREATE TRIGGER frozen BEFORE INSERT ON credits WHEN new.ref = 'a' "
+            "BEGIN SELECT raise(ABORT, 'the account is frozen'); END"
+        )
+
+    with pytest.raises(sqlite3.IntegrityError, match="frozen"):
+        sweep_for(ledger, clock, minutes=1)
+    ledger.sweep()
+    assert credited(ledger) == ["b"]
+
+    with ledger.transaction() as db:
+        db.execute("DROP TRIGGER frozen")
+    sweep_for(ledger, clock, minutes=3)
+    assert credited(ledger) == ["a", "b"]
+
+
+def test_two_sweepers_behind_a_slow_service_ask_once_about_each_hold(tmp_path, clock):
+    answers = {"a": "credit", "b": "reject", "c": "risk_hold", "d": "credit"}
+    with Sandbox() as down, Sandbox(latency=0.4) as slow:
+        down.play("unavailable")
+        before = Ledger(down.client(max_attempts=1), tmp_path / "ledger.db")
+        for ref, scenario in answers.items():
+            before.handle(deposit(ref))
+        slow._service.script = lambda body: SCENARIOS[answers[Deposit.from_json(body).deposit_ref]]
+        clock.shift(MINUTE)
+
+        workers = [Ledger(slow.client(timeout=50), before.path) for _ in range(2)]
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(Ledger.sweep, workers))
+
+    assert sorted(request.deposit_ref for request in slow.requests) == list(answers)
+    assert credited(before) == ["a", "d"]
