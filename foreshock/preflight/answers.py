@@ -23,6 +23,7 @@ REASON_FIELDS = ("reason_codes", "reason_code")
 RUN_AGAIN = "Run the preflight again when the service is healthy."
 
 _QUOTED_CHARACTERS = 200
+_VERDICT_WORDS = ("CREDIT", "HOLD", "REJECT")
 _DEGRADATION = re.compile(rf"\b({'|'.join(TRANSIENT_CODES)})\b", re.IGNORECASE)
 _ADVICE: dict[object, str] = {
     404: "Check FORESHOCK_BASE_URL. The client adds /v1/decide/deposit to it.",
@@ -185,7 +186,7 @@ class Answer:
     def _advice_on_shape(self) -> str | None:
         """Say why a 200 with a JSON object is no verdict."""
         for path, value in _values(self.body):
-            if "verdict" not in self.body and str(value).upper() in Verdict.__members__:
+            if "verdict" not in self.body and str(value).upper() in _VERDICT_WORDS:
                 return (
                     f"The service gives its verdict in {_shorten(path)}, and the SDK reads only a "
                     "top-level field named verdict. Ask the vendor for that form."

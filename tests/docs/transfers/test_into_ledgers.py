@@ -39,6 +39,7 @@ CREDITS = [
     ("cus_2", "BTC", Decimal("1.50000001")),
     ("cus_3", "XRP", Decimal("1.5")),
 ]
+REJECTIONS = [("quarantine", "USDC", Decimal("0.000002"))]
 
 
 @pytest.fixture
@@ -68,13 +69,14 @@ def exact(rows):
     return sorted((owner, asset, Decimal(amount)) for owner, asset, amount in rows)
 
 
-def test_the_plain_example_credits_each_deposit_once(sandbox, tmp_path):
-    path = str(tmp_path / "ledger.db")
+def test_the_plain_example_books_each_deposit_once(sandbox, tmp_path):
+    path = tmp_path / "ledger.db"
 
     deliver_by_two_workers(Ledger(sandbox.client(), path))
 
     with closing(sqlite3.connect(path)) as db:
         assert exact(db.execute("SELECT customer_ref, asset, amount FROM credits")) == CREDITS
+        assert exact(db.execute("SELECT pool, asset, amount FROM rejections")) == REJECTIONS
 
 
 def test_the_gates_first_ledger_books_each_deposit_once(myledger):  # noqa: F811
@@ -84,4 +86,4 @@ def test_the_gates_first_ledger_books_each_deposit_once(myledger):  # noqa: F811
         credits = db.exec_driver_sql("SELECT customer, asset, amount FROM entries")
         assert exact(credits) == CREDITS
         rejections = db.exec_driver_sql("SELECT pool, asset, amount FROM pooled")
-        assert exact(rejections) == [("quarantine", "USDC", Decimal("0.000002"))]
+        assert exact(rejections) == REJECTIONS
