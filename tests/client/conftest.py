@@ -22,9 +22,10 @@ def service():
 
 @pytest.fixture
 def skip_ahead(monkeypatch):
-    """A function that moves the client's clock forward by some seconds."""
+    """A function that moves the client's clock and httpcore's forward by some seconds."""
     real, skipped = _clock.now, []
-    monkeypatch.setattr(_clock, "now", lambda: real() + sum(skipped))
+    for clock in ("foreshock._clock.now", "time.monotonic"):
+        monkeypatch.setattr(clock, lambda: real() + sum(skipped))
     return skipped.append
 
 
