@@ -47,6 +47,7 @@ credits, routes = (
     )
     for name in ("credits", "routes")
 )
+notices = sa.Table("notices", books, sa.Column("deposit_ref", sa.Text))
 accounts = sa.Table(
     "accounts",
     books,
@@ -66,6 +67,7 @@ def deposit(number):
         amount=f"{transfer}.000000000000000001",
         tx_hash=f"0x{transfer:064x}" if transfer == number else f"{transfer:064X}",
         transfer_index=0,
+        from_address=f"0x{transfer:040x}",
     )
 
 
@@ -87,6 +89,11 @@ def posted(db, deposit):
         for table in (credits, routes)
     )
     return db.scalars(sa.union_all(*entries))
+
+
+def announce_a_booking(db, case):
+    if case.state != "HELD":
+        db.execute(notices.insert(), {"deposit_ref": case.deposit.deposit_ref})
 
 
 class Shared:
@@ -126,6 +133,7 @@ def open_gate(url, api_key, engine, shared, seed=0):
         credit=credit,
         posted=posted,
         route=lambda db, deposit, pool: post(routes, db, deposit),
+        on_change=announce_a_booking,
         lease=LEASE,
     )
 
@@ -346,10 +354,12 @@ class Outcome:
     credited: list  # The books' rows, each a ref and an amount.
     routed: list
     balances: dict  # By account.
+    announced: list  # The ref of each notice of a credit or a rejection.
+    dropped: set  # The refs with a notice that the gate gave up, as when a worker froze inside it.
 
 
 def faults(outcome):
-    """Count what must be zero. It trusts the sandbox and the books, and no event of the gate."""
+    """Count what must be zero. For money it trusts the sandbox and the books, and not the gate."""
     sent = {one.deposit_ref: one for one in outcome.sent}
     transfers = {ref: int(one.tx_hash, 16) for ref, one in sent.items()}
     verdicts = {(request.deposit_ref, request.verdict) for request in outcome.requests}
@@ -377,6 +387,8 @@ def faults(outcome):
         "transfers posted twice": sum(n > 1 for n in times.values()),
         "posted with a wrong amount": sum(sent[ref].amount != amount for ref, amount in postings),
         "wrong balances": sum(owed[n] != balance for n, balance in outcome.balances.items()),
+        "announced twice": len(outcome.announced) - len(set(outcome.announced)),
+        "booked with no notice": len(booked - set(outcome.announced) - outcome.dropped),
         "stranded": sum(map(is_stranded, outcome.acknowledged)),
         "never delivered": len(sent.keys() - outcome.acknowledged),
     }
@@ -407,8 +419,21 @@ def main():
         with engine.connect() as db:
             credited, routed = (db.execute(table.select()).all() for table in (credits, routes))
             balances = dict(db.execute(accounts.select()).all())
+            announced = db.scalars(notices.select()).all()
+        failures = (event for event in gate.events() if event.kind == "callback_failed")
+        dropped = {each.deposit_ref for each in failures if each.record["callback"] == "on_change"}
         sent = [deposit(number) for number in range(count)]
-        outcome = Outcome(sent, acknowledged, sandbox.requests, holds, credited, routed, balances)
+        outcome = Outcome(
+            sent,
+            acknowledged,
+            sandbox.requests,
+            holds,
+            credited,
+            routed,
+            balances,
+            announced,
+            dropped,
+        )
         wrong = faults(outcome)
         wrong["findings of reconcile"] = sum(1 for _ in gate.reconcile(credited))
         wrong[f"stalls of {STALL} s"] = stalls
@@ -421,6 +446,7 @@ def main():
         "waits for the locked account": workers.shared.lock_timeouts.value,
         "credited": len(credited),
         "routed": len(routed),
+        "cases with a dropped notice": len(dropped),
     }
     for part in (met, ends, Counter(f"held: {hold}" for hold in holds.values()), wrong):
         for label, number in part.items():

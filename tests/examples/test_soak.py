@@ -17,6 +17,8 @@ RIGHT = Outcome(
     credited=[CLEAN],
     routed=[REJECTED],
     balances={},
+    announced=[CLEAN[0], REJECTED[0]],
+    dropped={TWIN[0]},
 )
 
 
@@ -39,6 +41,8 @@ RIGHT = Outcome(
         ({"balances": {2: CLEAN[1], 3: 0}}, []),
         ({"balances": {2: CLEAN[1] * 2}}, ["wrong balances"]),
         ({"balances": {3: TWIN[1]}}, ["wrong balances"]),
+        ({"announced": [CLEAN[0], CLEAN[0], REJECTED[0]]}, ["announced twice"]),
+        ({"announced": [REJECTED[0]]}, ["booked with no notice"]),
         ({"routed": []}, ["stranded"]),
         ({"holds": HOLDS | {HUNG[0]: "ALERT CALLBACK_FAILED"}}, ["stranded"]),
         ({"holds": HOLDS | {RISKY[0]: "RETRY TIMEOUT"}}, ["stranded"]),
