@@ -146,6 +146,44 @@ def test_in_a_sweep_one_wait_for_a_lock_shortens_the_next(make_gate, deliver, bo
     assert waits == [1.0, 0.1, 0.1]
 
 
+@pytest.mark.parametrize(("budget", "tries", "failures"), [(60, 3, 0), (0, 1, 1)])
+def test_a_notice_is_tried_again_after_a_lock_timeout_while_there_is_time(
+    make_gate, books, monkeypatch, budget, tries, failures
+):
+    def on_change(db, case):
+        calls.append(case)
+        if len(calls) < 3:
+            fail_with("55P03", books, db)
+
+    monkeypatch.setattr("foreshock.gate._retries.NOTICE_LOCK_BUDGET", budget)
+    calls, gate = [], make_gate(on_change=on_change)
+
+    gate.handle(deposit())
+
+    assert (books.credited, len(calls)) == (["a"], tries)
+    assert kinds(gate).count("callback_failed") == failures
+
+
+def test_a_commit_whose_reply_is_lost_raises_and_says_that_it_may_have_taken_effect(
+    gate, books, monkeypatch, caplog
+):
+    transaction = type(books.store).transaction
+
+    @contextlib.contextmanager
+    def losing_the_reply(store, mode):
+        with transaction(store, mode) as session:
+            yield session
+        if mode == "callback":
+            raise ConnectionError
+
+    monkeypatch.setattr(type(books.store), "transaction", losing_the_reply)
+
+    with pytest.raises(ConnectionError, match="the change may have been saved"):
+        gate.handle(deposit())
+
+    assert (books.credited, kinds(gate), caplog.text) == (["a"], ["decision"], "")
+
+
 def test_an_error_that_ended_the_transaction_shows_though_swallowed(make_gate, books):
     # Any error ends a transaction of PostgreSQL's, but only some end one of SQLite's.
     fatal = "INSERT OR ROLLBACK INTO foreshock_gate_events (id) VALUES (NULL)"

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+from click.testing import CliRunner
 
+from foreshock.cli.gate_actions import release
 from foreshock.gate import State
 from foreshock.gate._errors import may_have_committed
 from tests.gate.service import (
@@ -20,7 +22,7 @@ from tests.gate.service import (
     kinds,
 )
 from tests.support import eventually
-from tests.support.postgres import WAITING_FOR_A_LOCK, sql
+from tests.support.postgres import WAITING_FOR_A_LOCK, pgbouncer, sql
 from tests.support.relay import Relay
 
 pytest_plugins = ["tests.gate.batch_fixtures"]
@@ -119,6 +121,43 @@ def test_after_a_cut_at_any_commit_each_deposit_is_booked_and_announced_once(
 
     assert relay.commits_until_cut == 1, "a call returned although its connection was cut"
     assert number > 2
+
+
+def test_the_command_says_that_a_release_may_have_been_saved(
+    make_gate, gate, deliver, books, relay
+):
+    deliver(REVIEW)
+    gate.release("a", **ANN)
+    arguments = ["a", "--operator", "bob", "--reason", "agreed"]
+
+    def on_change(db, case):
+        relay.cut_at_commit(after=True)
+
+    cut = make_gate(on_change=on_change)
+    result = CliRunner().invoke(release, arguments, obj=lambda: cut)
+
+    assert (result.exit_code, books.credited) == (1, ["a"])
+    assert "the change may have been saved" in result.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
+def test_pgbouncers_report_of_a_cut_is_not_taken_for_a_refused_commit(
+    relay, open_books, service, after
+):
+    def on_change(db, case):
+        books.notify(db, case)
+        relay.cut_at_commit(after=after)
+
+    with pgbouncer(relay.database_url) as url:
+        books = open_books(url)
+        books.create_notices()
+        gate = UnhurriedGate(service, books.store, **books.callbacks, on_change=on_change)
+
+        with pytest.raises(Exception, match="the change may have been saved"):
+            gate.handle(deposit())
+
+        assert (books.credited, books.notices("a")) == (["a"] * after, ["CREDITED"] * after)
 
 
 @pytest.mark.slow
