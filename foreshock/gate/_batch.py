@@ -1,4 +1,7 @@
-"""The claims that a sweep or a block holds, from their calls until their results are stored."""
+"""The cases that a sweep or a block has claimed, until their results are stored.
+
+A claim reserves a case for one worker until its lease ends.
+"""
 
 import logging
 import time
@@ -13,14 +16,14 @@ from ._rules.answers import Claim
 from ._screening import Screener
 from ._writer import Patience, log
 
-ERRORS_TO_STOP = 20  # So many are no longer the trouble of single deposits.
-LONGEST_WAIT = 0.25  # Seconds between two looks at the clock.
+ERRORS_TO_STOP = 20  # This many errors point to a general fault, and not to single deposits.
+POLL_INTERVAL = 0.25  # Seconds to wait for a result, before checking deadlines and signals again.
 
 Result = tuple[Claim, Decision]
 
 
 class Batch:
-    """One case's error costs no other case its result. The first is raised at the end."""
+    """If work on one case fails, the others go on. The first error is raised at the end."""
 
     def __init__(self, screener: Screener, decide: Callable[[Claim], Decision]) -> None:
         self._screener = screener
@@ -55,22 +58,23 @@ class Batch:
     @contextmanager
     def finishing(self, claim: Claim) -> Iterator[None]:
         """Store what came of a claim. After an error, the case is due when its lease ends."""
-        # Results may pile up behind slow callbacks, and another worker would ask for them again.
+        # Results may pile up behind slow callbacks. If their leases ran out meanwhile, another
+        # worker would ask the service again.
         if time.monotonic() - self._renewed_at > self._screener.policy.lease / 4:
             self._renew()
         self._let_go(claim)
         try:
             yield
         except Exception as error:  # noqa: BLE001 - it is raised at the end
-            self.outlive(claim.row.deposit_ref, error)
+            self.go_on_after(claim.row.deposit_ref, error)
 
-    def outlive(self, ref: str, error: Exception) -> None:
-        """Go on after a write has failed, unless the database takes no other write either."""
-        self._renew()
+    def go_on_after(self, ref: str, error: Exception) -> None:
+        """Keep the error of a failed write for the end, or raise if the database is down."""
+        self._renew()  # This is a write too, so it raises if the database takes none.
         self._note(ref, error)
 
     def _let_go(self, claim: Claim) -> None:
-        # It is gone already if the case was claimed a second time.
+        # If this batch has claimed the case twice, the first result has removed it already.
         self._claims.pop(claim.row.deposit_ref, None)
 
     def _note(self, ref: str, error: BaseException) -> None:

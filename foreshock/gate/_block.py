@@ -7,7 +7,7 @@ from .._decision import Decision, NextStep
 from .._deposit import Deposit
 from .._errors import InvalidDeposit
 from . import _checks
-from ._batch import LONGEST_WAIT, Batch, Result
+from ._batch import POLL_INTERVAL, Batch, Result
 from ._calls import MAX_CALLS
 from ._deliveries import Intake
 from ._row import Row
@@ -15,7 +15,7 @@ from ._rules import answers
 from ._rules.answers import Claim
 from ._screening import Screener
 
-RETRIES_TO_STOP = 20
+RETRIES_TO_STOP = 20  # After this many RETRY holds in a row, the rest are left for the sweep.
 
 
 class Block:
@@ -42,17 +42,18 @@ class Block:
         results: list[Result] = []
         with self._batch:
             while self._waiting or calls.running or results:
-                # New calls start before the results are recorded, as in a sweep.
+                # New calls start first, so that they run while the results are being recorded.
                 while self._is_asking and self._waiting and calls.free:
                     self._store(self._next_deposits())
-                # The rest may be many, so results are recorded between their transactions.
+                # In an outage the rest are stored unasked. That may take long, so only some are
+                # stored before the results that have come are recorded.
                 if not self._is_asking and self._waiting:
                     self._store(self._next_deposits())
                 for result in results:
                     self._record(*result)
                 has_more_to_store = self._waiting and not self._is_asking
                 is_idle = calls.running and not has_more_to_store
-                results = self._batch.results(LONGEST_WAIT if is_idle else 0)
+                results = self._batch.results(POLL_INTERVAL if is_idle else 0)
                 self._stop_asking_in_trouble(results)
 
     def _next_deposits(self) -> list[Deposit]:
@@ -75,7 +76,7 @@ class Block:
                     self._batch.ask(arrival.claim)
         except Exception as error:  # noqa: BLE001 - it is raised once the calls have been recorded
             self._waiting.clear()
-            self._batch.outlive(deposits[0].deposit_ref, error)
+            self._batch.go_on_after(deposits[0].deposit_ref, error)
 
     def _record(self, claim: Claim, decision: Decision) -> None:
         with self._batch.finishing(claim):

@@ -113,7 +113,7 @@ def _deposit(row: Row) -> Deposit:
 
 
 def _finished(result: object) -> None:
-    """Refuse what a callback returned in place of doing its work."""
+    """Raise if a callback returned an awaitable or a generator, whose work would never run."""
     if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         if inspect.iscoroutine(result):
             result.close()

@@ -12,15 +12,18 @@ from ._rules.answers import Claim
 from ._store import Store
 
 MAX_CALLS = 64
-# While all calls are busy, their results are gathered for so many seconds. One transaction then
-# claims several cases, for little more than it costs to claim one.
+# When MAX_CALLS are running, results are collected for this many seconds before they are returned.
+# One transaction then claims several new cases, which costs little more than claiming one.
 _GATHER = 0.025
 
 Ended = tuple[Claim, Decision | BaseException]
 
 
 class Calls:
-    """`longest` bounds each call, since the coverage callback runs outside the client's timeout."""
+    """Runs calls on threads, and gives up on one after `longest` seconds.
+
+    The client's own timeout is not enough, since the coverage callback runs outside it.
+    """
 
     def __init__(self, decide: Callable[[Claim], Decision], store: Store, longest: float) -> None:
         self._decide = decide
@@ -45,7 +48,7 @@ class Calls:
         call.add_done_callback(self._done.put)
 
     def take(self, wait: float) -> list[Ended]:
-        """Wait so long for a call to end, and return all that have ended or been given up."""
+        """Wait up to `wait` seconds for a call, and return all that ended or were given up."""
         ended: list[Ended] = []
         for call in self._gather(wait):
             if call in self._running:
@@ -70,7 +73,7 @@ class Calls:
         try:
             return self._decide(claim)
         finally:
-            self._store.leave_thread()  # The coverage callback runs here, and may have written.
+            self._store.leave_thread()  # The coverage callback may have opened a connection.
 
     def _give_up_overdue(self) -> list[Ended]:
         now = time.monotonic()

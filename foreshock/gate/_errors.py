@@ -16,7 +16,10 @@ def may_have_committed(error: BaseException) -> bool:
 
 
 class Refused(ValueError):
-    """The case doesn't allow this. `reason` says why."""
+    """An action or an adoption was not carried out, because the case doesn't allow it.
+
+    `deposit_ref` names the case, and `reason` says why, in words that a reviewer can be shown.
+    """
 
     def __init__(self, verb: str, deposit_ref: str, reason: str) -> None:
         super().__init__(verb, deposit_ref, reason)
@@ -28,11 +31,17 @@ class Refused(ValueError):
 
 
 class ConflictingDeposit(InvalidDeposit, ValueError):
-    """The ref came before with other fields."""
+    """A deposit has the ref of an earlier one, but other fields.
+
+    The gate keeps the first deposit. Delivering the second again won't help, so acknowledge it.
+    """
 
 
 class ReadBackFailed(RuntimeError):
-    """`posted` didn't find what the callback should have booked.
+    """After `credit` or `route`, `posted` didn't return exactly one entry of the right amount.
+
+    The gate then undoes the booking. Only `release` raises this error: other calls record it in
+    the case's history, and a sweep tries again.
 
     `problem` names no amount, so that it can be logged. The message adds the amounts.
     """

@@ -1,5 +1,6 @@
-"""A SQLAlchemy callback must not post outside the gate's transaction, or each retry posts again.
+"""Stopping a SQLAlchemy callback from writing outside the gate's transaction.
 
+Such a write would survive a rollback, so each new try would post the money again.
 The listeners are on the store's engine, and do nothing outside a callback.
 """
 
@@ -27,7 +28,8 @@ _running = ContextVar[_Callback | None]("foreshock_callback", default=None)
 
 
 def watch(engine: sa.Engine) -> None:
-    # `execution_options()` makes a copy of an engine, which hears nothing of the original's.
+    # `execution_options()` copies an engine. A listener on the copy would miss the original's
+    # statements, while a listener on the original gets those of both.
     while original := getattr(engine, "_proxied", None):
         engine = original
     if not sa.event.contains(engine, "commit", _refuse_a_commit):
@@ -48,7 +50,7 @@ def guarding(db: sa.Connection) -> Iterator[Activity]:
 def _refuse_a_commit(db: sa.Connection) -> None:
     if (callback := _running.get()) and callback.shares_its_engine(db):
         driver: Any = db.connection.dbapi_connection
-        driver.rollback()  # SQLAlchemy doesn't, after a refused commit.
+        driver.rollback()  # SQLAlchemy doesn't roll back when a listener stops a commit.
         raise RuntimeError("a callback must write through db, and leave the commit to the gate")
 
 

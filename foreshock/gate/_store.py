@@ -46,8 +46,8 @@ class Session(Protocol):
     def run_unsorted(self, sql: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
         """Run a query that takes its order from an index, whatever the statistics say.
 
-        After an outage they still say that few cases are held, and PostgreSQL would read and
-        sort the whole backlog for each page.
+        After an outage the statistics still say that few cases are held, and PostgreSQL would
+        read and sort the whole backlog for each page.
         """
 
     def guarded(self) -> AbstractContextManager[Activity]:
@@ -73,7 +73,7 @@ class Store(Protocol):
 
 
 def is_a_write(sql: str) -> bool:
-    """Spot the usual writes. One that this misses is found by the next read-back."""
+    """Spot the usual writes. If an entry slips past, `posted` finds it on the next try."""
     return _WRITE.match(sql) is not None
 
 

@@ -5,18 +5,19 @@ from collections.abc import Callable, Generator, Iterator
 
 from .._decision import Decision
 from .._seams import outside_the_circuit_breaker
-from ._batch import LONGEST_WAIT, Batch, Result
+from ._batch import POLL_INTERVAL, Batch, Result
 from ._reports import reading
 from ._row import HoldKind, Row
 from ._rules import answers
 from ._rules.answers import Claim
 from ._screening import Screener
 
-# Turns that were missed in the last so many seconds are claimed together. That keeps the pace on a
-# slow database, and is short enough that no burst follows a stall.
+# A sweep starts cases at fixed intervals. If it falls behind, it makes up for the starts that it
+# missed in this many seconds. That keeps the pace on a slow database, with no burst after a stall.
 _CATCH_UP = 0.125
 
-_Claimer = Callable[[int], tuple[list[Claim], bool]]  # Up to so many, and whether more are due.
+# It claims up to the given number of cases, and says whether more are due.
+_Claimer = Callable[[int], tuple[list[Claim], bool]]
 
 
 class Sweep:
@@ -32,12 +33,12 @@ class Sweep:
         should_continue: Callable[[], bool],
     ) -> None:
         self._screener = screener
-        self._per_second = min(per_second, 1e6)  # Infinity is allowed.
+        self._per_second = min(per_second, 1e6)  # The caller may pass infinity.
         self._seconds = seconds
         self._early = early
         self._should_continue = should_continue
         self._batch = Batch(screener, self._decide)
-        self._turn = 0.0  # When the next case may be started.
+        self._next_start = 0.0
         self._deadline = 0.0
         self._more_are_due = True
         self._is_stopped = False
@@ -57,11 +58,11 @@ class Sweep:
 
     def _rows(self) -> Iterator[Row]:
         claim = self._claimer()
-        self._turn = time.monotonic()
-        self._deadline = self._turn + self._seconds
+        self._next_start = time.monotonic()
+        self._deadline = self._next_start + self._seconds
         results: list[Result] = []
         while True:
-            # New calls start before the results are recorded, so that neither waits for the other.
+            # New calls start first, so that they run while the results are being recorded.
             for unrouted in self._start_due(claim):
                 yield from self._route(unrouted)
             for result in results:
@@ -73,7 +74,7 @@ class Sweep:
                 self._is_stopped = True
 
     def _claimer(self) -> _Claimer:
-        # What falls due from now on is the next sweep's, so no case is taken twice.
+        # A case that becomes due from now on is left to the next sweep, so none is taken twice.
         began = self._screener.begin_sweep()
         if not self._early:
             return lambda limit: self._screener.claim_due(began, limit)
@@ -87,15 +88,15 @@ class Sweep:
         return claim_next
 
     def _start_due(self, claim: _Claimer) -> list[Claim]:
-        """Start the calls whose turn has come. Return the claims that only need routing."""
+        """Start the calls that the pace allows. Return the claims that only need routing."""
         now = time.monotonic()
         free = self._batch.calls.free
-        if not self._is_starting() or now < self._turn or not free:
+        if not self._is_starting() or now < self._next_start or not free:
             return []
-        self._turn = max(self._turn, now - _CATCH_UP)
-        owed = 1 + int((now - self._turn) * self._per_second)
+        self._next_start = max(self._next_start, now - _CATCH_UP)
+        owed = 1 + int((now - self._next_start) * self._per_second)
         claims, self._more_are_due = claim(min(owed, free))
-        self._turn += len(claims) / self._per_second
+        self._next_start += len(claims) / self._per_second
         unrouted = []
         for each in claims:
             if each.row.hold_kind is HoldKind.UNROUTED:
@@ -106,13 +107,13 @@ class Sweep:
         return unrouted
 
     def _route(self, claim: Claim) -> list[Row]:
-        self._may_start()
+        self._may_start()  # Only to report progress: a case that is claimed is always routed.
         with self._batch.finishing(claim):
             return [self._screener.route_if_pending(claim.row, self._batch.patience)]
         return []
 
     def _record(self, claim: Claim, decision: Decision) -> list[Row]:
-        """Store a result, and return its case if the sweep has done with it."""
+        """Store a result, and return its case unless the sweep asks about it again."""
         may_start = self._may_start()
         with self._batch.finishing(claim):
             if answers.was_not_sent(decision):
@@ -122,7 +123,7 @@ class Sweep:
             again = self._screener.claim_again(change) if may_start else None
             if again is None:
                 return [change.new]
-            self._turn += 1 / self._per_second
+            self._next_start += 1 / self._per_second
             self._batch.ask(again)
         return []
 
@@ -131,10 +132,10 @@ class Sweep:
             return self._screener.decide(claim)
 
     def _is_starting(self) -> bool:
-        return self._may_start() and self._more_are_due and self._turn < self._deadline
+        return self._may_start() and self._more_are_due and self._next_start < self._deadline
 
     def _may_start(self) -> bool:
-        """Each step asks this, so `should_continue` also shows that the loop is moving."""
+        """Every step calls this, since the command's watchdog takes that as a sign of progress."""
         is_over = time.monotonic() >= self._deadline
         if not self._should_continue() or is_over or self._batch.is_failing:
             self._is_stopped = True
@@ -143,5 +144,5 @@ class Sweep:
     def _time_to_wait(self) -> float:
         calls = self._batch.calls
         if self._is_starting() and calls.free:
-            return min(max(self._turn - time.monotonic(), 0), LONGEST_WAIT)
-        return LONGEST_WAIT if calls.running else 0
+            return min(max(self._next_start - time.monotonic(), 0), POLL_INTERVAL)
+        return POLL_INTERVAL if calls.running else 0

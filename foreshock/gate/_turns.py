@@ -10,12 +10,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-LASTS = 10.0  # Seconds after the last conflict.
-LONGEST_WAIT = 2.0  # The thread whose turn it is may be waiting for a locked account.
+LASTS = 10.0  # Threads take turns for this many seconds after the last conflict.
+# Seconds until a thread goes ahead anyway. The one before it may be waiting for a locked account.
+LONGEST_WAIT_FOR_A_TURN = 2.0
 
 
 class Turns:
-    """It only saves retries. The database's own locks keep the books right."""
+    """Taking turns only saves retries. The database's own locks keep the books right."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # An on_commit() hook may call the gate.
@@ -26,7 +27,8 @@ class Turns:
 
     @contextmanager
     def take(self) -> Iterator[None]:
-        has_turn = time.monotonic() < self._until and self._lock.acquire(timeout=LONGEST_WAIT)
+        is_needed = time.monotonic() < self._until
+        has_turn = is_needed and self._lock.acquire(timeout=LONGEST_WAIT_FOR_A_TURN)
         try:
             yield
         finally:

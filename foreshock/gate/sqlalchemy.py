@@ -31,12 +31,20 @@ _AUTOCOMMITS = (
 
 
 class SQLAlchemyStore:
-    """Keeps the gate's cases and events in the database of the ledger's own engine."""
+    """Keeps the gate's cases and events in the database of the ledger's own engine.
+
+    Each callback gets a `Connection` as `db`, inside the gate's transaction. `metadata` describes
+    the gate's tables, for Alembic.
+    """
 
     metadata: ClassVar[sa.MetaData] = _tables.metadata
 
     def __init__(self, engine: sa.Engine) -> None:
-        """Check the engine. No connection is made yet."""
+        """Check the engine. No connection is made yet.
+
+        Raises `TypeError` if it is not an `Engine`. Raises `ValueError` if it is asynchronous,
+        autocommits, or leads to neither PostgreSQL nor SQLite 3.24 or later.
+        """
         if not isinstance(engine, sa.Engine):
             raise TypeError(
                 f"SQLAlchemyStore takes the Engine from create_engine(), "
@@ -54,12 +62,16 @@ class SQLAlchemyStore:
             raise ValueError(_AUTOCOMMITS)
         _guards.watch(engine)
         self.engine = engine
-        # That pool gives all threads one connection, on which their transactions would mix.
+        # A StaticPool gives all threads one connection, on which their transactions would mix.
         self._turn = threading.RLock() if isinstance(engine.pool, sa.StaticPool) else nullcontext()
         self._schema_is_checked = False
 
     def create_tables(self) -> None:
-        """Create the tables, or upgrade older ones. Any number of processes may do so at once."""
+        """Create the gate's tables, or upgrade those of an earlier release.
+
+        It is safe to call at every start, from any number of processes at once. It raises
+        `RuntimeError` if the tables come from a newer release.
+        """
         with self._connect() as db, db.begin():
             if not self._is_sqlite:
                 _refuse_autocommit(db)
@@ -106,7 +118,7 @@ class SQLAlchemyStore:
                         _driver(db).rollback()
                     raise
         except sa.exc.StatementError as error:
-            error.hide_parameters = True  # They hold addresses and amounts.
+            error.hide_parameters = True  # The parameters hold addresses and amounts.
             if "database is locked" in str(error.orig):
                 error.add_note(
                     "SQLite has one writer at a time. Call the gate outside any transaction of "

@@ -28,7 +28,12 @@ class UnsupportedDatabase(ValueError):
 
 
 class DjangoStore:
-    """Keeps cases in the database `using`, whatever routers say. Callbacks get that alias."""
+    """Keeps the gate's cases and events in the database `using`, whatever the routers say.
+
+    Each callback gets that alias as `db`, and runs inside the gate's `atomic()` block on it.
+    Creating a store raises `ValueError` if the alias is unknown, is neither PostgreSQL nor SQLite,
+    or has `AUTOCOMMIT` turned off.
+    """
 
     def __init__(self, using: str = "default") -> None:
         if using not in connections:
@@ -54,7 +59,7 @@ class DjangoStore:
             if mode == "read":
                 yield session
                 return
-            is_outermost = not connection.in_atomic_block  # In a TestCase it is not.
+            is_outermost = not connection.in_atomic_block  # A TestCase has a block open.
             with self._atomic():
                 if not session.is_postgres:
                     # Take the write lock now. SQLite waits for it here, but not after a read.
@@ -85,7 +90,7 @@ class DjangoStore:
             ) from error
 
     def _drop_if_useless(self, error: Error) -> None:
-        """Django replaces a connection only between requests, and a sweeper has none."""
+        """Django replaces a bad connection only between requests, and a sweeper serves none."""
         connection: Any = connections[self.using]
         if is_read_only(error):
             # After a failover, the pool's other connections lead to the standby too.
@@ -113,7 +118,7 @@ class DjangoStore:
         except Exception as error:
             if not committed:
                 raise
-            # The money has moved, so the gate must not hear that its callback failed.
+            # The commit succeeded, so the caller must not be told that the write failed.
             message = "The gate's transaction was committed, and then an on_commit() hook raised %s"
             emit(logger, logging.ERROR, message, describe_error(error))
 
