@@ -31,7 +31,7 @@ from tests.support.postgres import sql
 PAGE = "docs/gate/README.md"
 AFTER = """
 def test_the_task_and_the_endpoint():
-    fields = {"asset": "ETH", "amount": "1", "customer_ref": "c"}
+    fields = {"from_address": "0x71c7", "asset": "ETH", "amount": "1", "customer_ref": "c"}
     take_deposit.apply([fields | {"deposit_ref": "a"}]).get()
     receive(fields | {"deposit_ref": "b"})
     receive(fields | {"deposit_ref": "c", "customer_ref": ""})
@@ -50,7 +50,7 @@ def test_the_orm_posts_in_the_gates_transaction():
         raise OSError
 
     for ref, callback in (("orm_kept", credit_with_orm), ("orm_undone", then_fail)):
-        one = Deposit(ref, asset="ETH", amount="1", customer_ref="c")
+        one = Deposit(ref, from_address="0x71c7", asset="ETH", amount="1", customer_ref="c")
         Gate(client, store, credit=callback, posted=posted).handle(one)
     with engine.connect() as db:
         assert [row.ref for row in db.execute(entries.select()) if "orm" in row.ref] == ["orm_kept"]

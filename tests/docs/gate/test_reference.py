@@ -1,19 +1,26 @@
 """The gate's reference, against the code."""
 
+import inspect
+import itertools
 import re
 
 import pytest
 
+import foreshock.gate.sqlalchemy
+from foreshock import Deposit
 from foreshock.cli.gate import COMMANDS
 from foreshock.gate import Case, Gate
 from foreshock.gate._row import Answer, HoldKind, Row, State
 from foreshock.gate._rules import actions
 from foreshock.gate._rules.steps import Policy
+from foreshock.gate._transfers import Likeness, likeness, transfer_of
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate/reference.md"
 POLICY = Policy(approvals=2, lease=60, max_verdict_age=100, routes=True)
 ENDS = {"HELD": "DUE", "[*]": "CREDITED"}  # Where the group of held states is entered and left.
+TABLE_OF_TWINS = re.search(r"The cases are \|\n.*?\n(.*?)\n\n", PAGES[PAGE], re.DOTALL)[1]
+TWINS = [row.strip("| ").split(" | ") for row in TABLE_OF_TWINS.splitlines()]
 
 
 def drawn_actions():
@@ -44,10 +51,54 @@ def test_the_diagram_has_just_the_actions_of_the_rules_table():
     assert sorted(drawn_actions()) == sorted((*each, *carried_out(*each)) for each in table)
 
 
-def test_every_method_field_and_option_is_on_the_page():
+def test_every_public_name_argument_field_and_option_is_on_the_page():
     names = [name for kind in (Gate, Case) for name in dir(kind) if not name.startswith("_")]
+    names += [*foreshock.gate.__all__, *foreshock.gate.sqlalchemy.__all__]
+    names += inspect.signature(Gate).parameters
     options = [opt for each in COMMANDS for p in each.params for opt in p.opts if opt[0] == "-"]
 
     missing = [name for name in names + options if not re.search(f"[` ]{name}\\b", PAGES[PAGE])]
 
     assert missing == []
+
+
+def by_the_table_of_twins(a, b):
+    """Read the page's table as a user would: the first row that fits decides."""
+
+    def agree(name):
+        return None in (a[name], b[name]) or a[name] == b[name]
+
+    indexes = a["transfer_index"], b["transfer_index"]
+    recipients = agree("to_address" if a["to_address"] and b["to_address"] else "customer_ref")
+    amounts, labels = agree("amount"), agree("network")
+    same_customer = a["customer_ref"] is not None and a["customer_ref"] == b["customer_ref"]
+    holds = {
+        "Anything": True,
+        "Both have the same index.": None not in indexes and indexes[0] == indexes[1],
+        "Neither has an index.": indexes == (None, None),
+        "At least one has no index.": None in indexes,
+        "The recipients and the amounts agree.": recipients and amounts,
+        "The recipients and the labels agree.": recipients and labels,
+        "The recipients, the amounts and the labels agree.": recipients and amounts and labels,
+        "Both have the same `customer_ref`, and the amounts or the labels agree.": (
+            same_customer and (amounts or labels)
+        ),
+    }
+    return next(result for index, others, result in TWINS if holds[index] and holds[others])
+
+
+def test_the_table_of_twins_gives_what_the_gate_gives():
+    words = {
+        Likeness.SAME: "the same transfer",
+        Likeness.PERHAPS: "perhaps the same",
+        Likeness.DISTINCT: "different transfers",
+    }
+    values = dict.fromkeys(("to_address", "customer_ref", "amount", "network"), (None, "1", "2"))
+    values["transfer_index"] = None, 1, 2
+    deposits = [
+        dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())
+    ]
+    transfers = [(each, transfer_of(Deposit("d", **each))) for each in deposits]
+
+    for (a, ours), (b, theirs) in itertools.combinations_with_replacement(transfers, 2):
+        assert by_the_table_of_twins(a, b) == words[likeness(ours, theirs)], (a, b)

@@ -1,4 +1,4 @@
-"""Each procedure of the runbook, walked on the ledger that the integration guide builds."""
+"""Each procedure of the runbook, walked on the ledger that the gate's first page builds."""
 
 import doctest
 import re
@@ -6,35 +6,35 @@ import shlex
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 from click.testing import CliRunner
 
 from foreshock import Deposit
 from foreshock.cli.app import app
-from foreshock.gate import Gate
+from foreshock.gate import Gate, Refused
 from tests.gate.books import SQLAlchemyBooks
+from tests.gate.service import ANN, BOB
 from tests.support import run_python
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate/runbook.md"
 SECTIONS = dict(part.split("\n", 1) for part in PAGES[PAGE].split("\n## ")[1:])
 MONEY = {"asset": "USDC", "amount": "250", "customer_ref": "cus_17"}
+USUAL = MONEY | {"from_address": "0x71c7"}
 
 
 @pytest.fixture
-def ledger(docs_environment, tmp_path, monkeypatch):
+def database_url(tmp_path):
+    return f"sqlite:///{tmp_path}/ledger.db"
+
+
+@pytest.fixture
+def ledger(myledger, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DATABASE_URL", "sqlite:///ledger.db")
     monkeypatch.setenv("FORESHOCK_GATE", "myledger:gate")
     monkeypatch.setattr(sys, "path", sys.path[:])  # The command adds to it.
-    module = ModuleType("__main__")
-    exec(blocks("docs/gate/README.md", "python")[0], vars(module))
-    monkeypatch.setitem(sys.modules, "myledger", module)
-    yield module
-    module.client.close()
-    module.engine.dispose()
+    return myledger
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ class Procedure:
 
 def deliver(gate, count=3):
     for number in range(count):
-        gate.handle(Deposit(f"dep_{number}", **MONEY))
+        gate.handle(Deposit(f"dep_{number}", **USUAL))
 
 
 def test_the_logging_setup_names_the_level_and_the_logger(docs_environment):
@@ -88,7 +88,7 @@ def test_the_logging_setup_names_the_level_and_the_logger(docs_environment):
 import os, sys
 from foreshock import Client, Deposit
 sys.stderr = sys.stdout
-{blocks(PAGE, "python")[0]}
+{blocks(PAGE, "python")[-1]}
 Client(os.environ["FORESHOCK_BASE_URL"], "expired").decide(Deposit("dep_1"))
 """
     assert " ERROR foreshock HOLD for 'dep_1'" in run_python(program)
@@ -113,10 +113,10 @@ def test_an_expired_key(ledger, sandbox, pass_time):
             posted=ledger.posted,
         )
     )
-    with Procedure("An expired key") as run:
+    with Procedure("An expired API key") as run:
         run("status")
         sandbox.play("forbidden")
-        ledger.gate.handle(Deposit("dep_403", **MONEY))
+        ledger.gate.handle(Deposit("dep_403", **USUAL))
         sandbox.recover()
         pass_time(61)
         assert ledger.gate.sweep(seconds=300) == 3
@@ -133,14 +133,14 @@ def test_a_spent_budget(ledger, sandbox):
     assert (ledger.gate.sweep(seconds=300), ledger.gate.summary()) == (3, [])
 
 
-def test_changed_fields(ledger, sandbox):
+def test_a_deposit_with_wrong_fields(ledger, sandbox):
     fields = MONEY | {"network": "ethereum", "tx_hash": "0x5c50", "transfer_index": 0}
     sandbox.play("bad_request")
     ledger.gate.handle(Deposit("eth:0x5c50:0", **fields, from_address="0x71c"))
     sandbox.recover()
     with pytest.raises(ValueError, match=r"came before with other fields \(from_address\)"):
         ledger.gate.handle(Deposit("eth:0x5c50:0", **fields, from_address="0x71c7"))
-    with Procedure("Changed fields") as run:
+    with Procedure("A deposit with wrong fields") as run:
         run("void")
         ledger.gate.handle(Deposit("eth:0x5c50:0:b", **fields, from_address="0x71c7"))
         run("holds", "rescreen", "rescreen")
@@ -159,7 +159,7 @@ def test_a_dead_sweeper(ledger, sandbox, pass_time):
 
 
 def test_an_entry_that_was_there_before(ledger):
-    wrong, right = Deposit("dep_9", **MONEY), Deposit("dep_10", **MONEY)
+    wrong, right = Deposit("dep_9", **USUAL), Deposit("dep_10", **USUAL)
     for deposit in (wrong, right):
         with ledger.engine.begin() as db:
             ledger.credit(db, deposit)
@@ -177,13 +177,86 @@ def test_an_entry_that_was_there_before(ledger):
     assert (len(postings), list(ledger.gate.reconcile(postings))) == (2, [])
 
 
+def test_an_entry_that_is_right_and_is_under_a_void_twin(ledger):
+    gate = ledger.gate
+    first, second = (Deposit(ref, tx_hash="0x5c50", **USUAL) for ref in ("first", "second"))
+    gate.adopt(first, "VOID")
+    with ledger.engine.begin() as db:
+        ledger.credit(db, first)
+    gate.handle(second)
+
+    def rescreen_and_sweep(ref):
+        for person in (ANN, BOB):
+            gate.rescreen(ref, **person)
+        gate.sweep(seconds=300)
+        return gate.get(ref).cause
+
+    assert rescreen_and_sweep("second") == "ALREADY_POSTED"
+    gate.void("second", **ANN)
+    assert rescreen_and_sweep("first") == "ALREADY_POSTED"
+    case = gate.adopt(gate.get("first").deposit, "CREDITED")
+
+    assert (case.state, gate.summary()) == ("CREDITED", [])
+
+
+def test_a_deposit_with_no_sender(ledger):
+    assert ledger.gate.handle(Deposit("btc:9f2c:0", **MONEY)).cause == "NO_SENDER"
+    with Procedure("A deposit with no sender") as run:
+        run("release", "release")
+
+
+def test_a_deposit_that_always_gets_a_403_is_replaced_after_a_day(ledger, pass_time):
+    gate = ledger.gate
+    gate.handle(Deposit("forbidden:1", tx_hash="0x5c50", memo="<script>", **USUAL))
+    gate.void("forbidden:1", **ANN)
+    gate.handle(Deposit("corrected", tx_hash="0x5c50", **USUAL))
+    gate.sweep(seconds=300)
+    with pytest.raises(Refused, match="a sweep must read it"):
+        gate.rescreen("corrected", **ANN)
+
+    pass_time(86_400)
+    gate.sweep(seconds=300)
+    for person in (ANN, BOB):
+        gate.rescreen("corrected", **person)
+    gate.sweep(seconds=300)
+
+    assert gate.get("corrected").state == "CREDITED"
+
+
+def test_after_a_restore_a_lost_rejection_holds_and_a_lost_credit_is_screened_afresh(ledger):
+    gate = ledger.gate
+    for ref in ("credited", "rejected"):
+        ledger.client.decide(Deposit(ref, **USUAL))  # The restored database has lost both cases.
+
+    gate.adopt(Deposit("rejected", **USUAL), "HELD")
+    gate.reject("rejected", pool="returns", **ANN)
+    cases = [gate.handle(Deposit(ref, **USUAL)) for ref in ("credited", "rejected")]
+
+    assert [(case.state, case.round) for case in cases] == [("CREDITED", 1), ("REJECTED", 0)]
+
+
+def test_after_a_restore_a_rescreen_finds_the_reject_of_a_lost_round(ledger, sandbox):
+    gate = ledger.gate
+    sandbox.play("risk_hold")
+    gate.handle(Deposit("a", **USUAL))
+    sandbox.play("reject")
+    ledger.client.decide(Deposit("a", **USUAL), round=1)  # The restore has lost this round.
+    sandbox.recover()
+
+    for person in (ANN, BOB):
+        gate.rescreen("a", **person)
+    gate.sweep(early=True)
+
+    assert gate.get("a").state == "REJECTED"
+
+
 def test_an_auditor_asks_for_last_month(ledger, capsys):
     for ref in ("dep_1", "degraded_credit:2", "risk_hold:3"):
-        ledger.gate.handle(Deposit(ref, **MONEY))
+        ledger.gate.handle(Deposit(ref, **USUAL))
     for operator in ("ann", "bob"):
         ledger.gate.release("risk_hold:3", operator=operator, reason="known customer")
     with ledger.engine.begin() as db:
-        ledger.credit(db, Deposit("by_hand", **MONEY))
+        ledger.credit(db, Deposit("by_hand", **USUAL))
         db.exec_driver_sql("UPDATE foreshock_gate_events SET at = at - 3 * 86400")
 
     def up_to_now(session):
@@ -192,10 +265,10 @@ def test_an_auditor_asks_for_last_month(ledger, capsys):
 
     with Procedure("An auditor asks for last month", up_to_now) as run:
         run("export")
-    exec("\n".join(blocks(PAGE, "python")[1:]), {})
+    exec("\n".join(blocks(PAGE, "python")[:-1]), {})
 
     assert capsys.readouterr().out.splitlines() == [
-        "degraded_credit:2 had a blind spot, and got CREDIT",
+        "degraded_credit:2 had a gap in coverage, and got CREDIT",
         "risk_hold:3 was released by ann and bob",
         "by_hand NOT_CLEARED",
     ]
