@@ -1,4 +1,8 @@
-"""A stand-in for the service, the fault matrix, and a drill for your own ledger."""
+"""Tools for testing your ledger without the real screening service.
+
+`fake_decision` makes a Decision for a unit test. `Sandbox` is a stand-in for the service, and
+`MATRIX` lists the answers and faults that it can play. `Drill` runs them all through your ledger.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,11 +11,12 @@ from .._errors import needs_extra
 
 if TYPE_CHECKING:
     from .drill import Drill
+    from .fake import fake_decision
     from .matrix import MATRIX, Scenario
     from .sandbox import Sandbox
     from .service import Received
 
-__all__ = ["MATRIX", "Drill", "Received", "Sandbox", "Scenario"]
+__all__ = ["MATRIX", "Drill", "Received", "Sandbox", "Scenario", "fake_decision"]
 
 _HOMES = {
     "MATRIX": ".matrix",
@@ -19,11 +24,12 @@ _HOMES = {
     "Received": ".service",
     "Sandbox": ".sandbox",
     "Scenario": ".matrix",
+    "fake_decision": ".fake",
 }
 
 
 def __getattr__(name: str) -> Any:
-    # Lazy, since pytest imports this package for its plugin, with or without the extra.
+    # Import on first use, because pytest loads this package even if its extra isn't installed.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needs_extra("testing"):
