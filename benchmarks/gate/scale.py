@@ -1,4 +1,4 @@
-"""How fast a backlog drains, and what a long past or a large backlog costs."""
+"""How fast a backlog drains, and what a long past, a large backlog or a large payout costs."""
 
 import itertools
 import os
@@ -16,6 +16,7 @@ from benchmarks.gate.ledger import (
     deposits,
     ledger,
     open_gate,
+    require_entries,
     seconds_to_drain,
 )
 from benchmarks.gate.servers import service
@@ -74,6 +75,41 @@ def past() -> Iterator[Result]:
             before, after = map(median, zip(*turns, strict=True))
             figures = f"{after:.1f} ms against {before:.1f} ({after / before:.2f}x)"
             yield f"{name}, at a million credited cases against 100,000", figures
+
+
+def payout() -> Iterator[Result]:
+    """One transaction with no indexes. If the work is linear, each transfer costs the same."""
+    kinds = {
+        "to different customers": {},
+        # Each of these is perhaps the same as all the others, so only the first is credited.
+        "to one customer": {"customer_ref": "cus_1"},
+    }
+    with service(0) as (url, _):
+        for name, fields in kinds.items():
+            small, large = (_payout(url, count, fields) for count in (1000, 5000))
+            for call in small:
+                each = large[call] / 5 / small[call]
+                figures = f"{large[call]:.2f} s, and {each:.2f}x as long for each as with 1,000"
+                yield f"`{call}` of 5,000 transfers under one hash, {name}", figures
+
+
+def _payout(url: str, count: int, fields: dict[str, str]) -> dict[str, float]:
+    transfers = [
+        deposit(f"dep_{number}", tx_hash="0xab", transfer_index=None, **fields)
+        for number in range(count)
+    ]
+    with ledger() as database:
+        gate = open_gate(url, database)
+        took = {"handle_many": seconds(gate.handle_many, transfers)}
+        require_entries(database, 1 if fields else count)
+        if not fields:
+            postings = [(each.deposit_ref, each.amount) for each in transfers]
+            findings: list[object] = []
+            took["reconcile"] = seconds(lambda: findings.extend(gate.reconcile(postings)))
+            if findings:
+                raise SystemExit(f"reconcile found {findings[0]}")
+        gate.store.engine.dispose()
+    return took
 
 
 # The command, in a process that loads none of this file. It ends by printing its peak memory.

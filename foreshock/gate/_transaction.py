@@ -144,11 +144,11 @@ class Transaction:
     ) -> str:  # pragma: PostgreSQL
         """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
         for_callbacks = _at_most("lock_timeout", opening.callback_lock_timeout)
-        last = f"{for_callbacks}, c.*"
-        if opening.ref is None:
-            # The write may yet lock cases of its own, and those get the full time.
+        if opening.ref is None or opening.keys:
+            # The write may yet lock more cases, such as twins, and those get the full time.
             self._before_a_callback = f"SELECT {for_callbacks}"
-            last = "NULL"
+            for_callbacks = "NULL"
+        last = for_callbacks if opening.ref is None else f"{for_callbacks}, c.*"
         sql = f"""
             SELECT {self._clock}, {newest}, {_POSTGRES_IDLE_TIMEOUT}, {last}
             FROM (

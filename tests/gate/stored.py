@@ -8,6 +8,8 @@ import sqlalchemy as sa
 FIXTURES = Path(__file__).parent / "fixtures"
 # 0.2.0 wrote these cases. They replace those of a database of schema 1, on either store.
 EVERY_STATE = FIXTURES / "v1.every-state.sql"
+# 0.3.0 wrote these, which later rules read in a new way. They replace the cases of schema 2.
+MORE_STATES = FIXTURES / "v2.more-states.sql"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pytest
 from foreshock.gate import ConflictingDeposit
 from tests.gate import stored
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import ANN, BOB, REVIEW, by_two, deposit, kinds, standing
+from tests.gate.service import ANN, BOB, LOST, REVIEW, by_two, deposit, kinds, standing
 
 # Each case's standing, round and events.
 V1 = {
@@ -138,3 +138,41 @@ def test_each_case_of_version_2_can_be_worked_to_its_end(gate, books, service):
     assert books.credited == sorted(V2.keys() - {"rejected", "unrouted", "duplicate", "void"})
     assert kinds(gate, "confirming")[-2:] == ["decision", "release"]
     assert list(gate.reconcile(books.postings)) == []
+
+
+@pytest.fixture
+def more_states(books, database_url):
+    stored.load(database_url, stored.MORE_STATES)
+
+
+@pytest.mark.parametrize("version", [2])
+def test_an_old_failure_counts_only_if_version_2_kept_asking(gate, service, more_states):
+    service.answer = 403
+    gate.void("outage_then_403", **ANN)
+    gate.sweep(per_second=1000)
+
+    assert gate.options("correction")["rescreen"].refusal is None
+    assert "a sweep must read it" in gate.options("outage_then_403")["rescreen"].refusal
+
+
+@pytest.mark.parametrize("version", [2])
+def test_what_version_2_stranded_can_be_worked_to_its_end(gate, books, service, more_states):
+    service.answers |= {"firewalled": 403, "always_slow": LOST}
+    by_two(gate.rescreen, "correction")
+    gate.requeue("outage_then_403", **ANN)
+    gate.void("entry_under_twin", **ANN)
+    by_two(gate.rescreen, "void_with_entry")
+    assert [twin.deposit.deposit_ref for twin in gate.twins("hex")] == ["base58"]
+    gate.void("hex", **BOB)
+    for _ in range(4):
+        gate.sweep(per_second=1000, early=True)
+    assert standing(gate.get("no_sender")) == "HELD REVIEW NO_SENDER"
+    by_two(gate.release, "no_sender")
+    gate.adopt(gate.get("void_with_entry").deposit, "CREDITED")
+    gate.adopt(deposit("routed_by_hand"), "REJECTED")
+
+    before = {"no_sender_credited", "base58", "void_with_entry"}
+    waited = {"correction", "always_slow", "outage_then_403", "no_sender", "no_sender_released"}
+    assert books.credited == sorted(before | waited | {"late_credit", "worker_died", "unasked"})
+    assert (list(gate.holds()), list(gate.reconcile(books.postings))) == ([], [])
+    assert "never screened again" in gate.options("void_rejected")["rescreen"].refusal

@@ -128,16 +128,17 @@ QUICK = {
     "old screenings": _scenario(
         ALONE,
         EVERY_VERDICT,
-        "CLOCK CLOCK_SET_BACK STRANGER LOST CALLBACK_FAILS PAUSE",
+        "CLOCK STRANGER LOST CALLBACK_FAILS PAUSE",
         actions=EVERY_ACTION,
     ),
+    "a clock that is set back": _scenario(ALONE, VERDICTS, "CLOCK_SET_BACK LOST CALLBACK_FAILS"),
     "bulk actions": _scenario(
         ALONE, (*VERDICTS, NO_VERDICT), "CLOCK CONFLICT REDELIVERY ADOPT", actions=WITH_NOTES
     ),
     "hand postings": _scenario(
         ALONE, VERDICTS, "BY_HAND ADOPT CONFLICT REDELIVERY CALLBACK_FAILS PAUSE"
     ),
-    "slow answers": _scenario(ALONE, (*VERDICTS, GRAVER, DEGRADED), "SLOW CLOCK"),
+    "slow answers": _scenario(ALONE, (*VERDICTS, DEGRADED), "SLOW CLOCK"),
     "slow answers in doubt": _scenario(ALONE, VERDICTS, "SLOW CONFLICT REDELIVERY PAUSE"),
     "faults": _scenario(
         ALONE, (*VERDICTS, *FAULTS), "LOST CRASH UNSENT RUNNING CONFLICT", refusals=REFUSALS
@@ -177,6 +178,13 @@ WIDE = {
         refusals=(BAD_REQUEST,),
         actions=EVERY_ACTION,
     ),
+    "old screenings and a clock that is set back": _scenario(
+        ALONE,
+        EVERY_VERDICT,
+        "CLOCK CLOCK_SET_BACK STRANGER LOST CALLBACK_FAILS PAUSE",
+        actions=EVERY_ACTION,
+    ),
+    "slow reviews that differ": _scenario(ALONE, (*VERDICTS, GRAVER, DEGRADED), "SLOW CLOCK"),
     "slow answers and faults": _scenario(
         ALONE,
         (*VERDICTS, SERVER_ERROR),

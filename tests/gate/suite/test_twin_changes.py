@@ -1,6 +1,7 @@
 """People act on a case together with its twins, so a twin's change ends what they approved."""
 
 import functools
+import threading
 import time
 
 import pytest
@@ -189,6 +190,25 @@ def test_a_bulk_rescreen_approves_twins_one_at_a_time(gate, deliver, service):
         gate.rescreen(cause="MIXER", **who)
 
     assert (gate.get("a").round, gate.get("b").approvals) == (1, (("rescreen", "bob"),))
+
+
+def test_a_sweep_waits_for_a_twins_lock_longer_than_a_callback_would(gate, deliver, service, books):
+    if not books.is_postgres:
+        pytest.skip("SQLite has no locks on rows")
+    deliver(503, "a", **TRANSFER)
+    deliver(CREDIT, "b", **TRANSFER)
+    service.answer = REJECT
+    is_locked = threading.Event()
+
+    def keep_the_twin_locked():
+        with books.store.transaction("write") as session:
+            Transaction(session).get("b", lock=True)
+            is_locked.set()
+            time.sleep(1.5)
+
+    books.at_once(keep_the_twin_locked, lambda: is_locked.wait() and gate.sweep(early=True))
+
+    assert news(gate, "b") == ["a rejected"]
 
 
 @pytest.fixture
