@@ -54,7 +54,7 @@ class Ledger:
                 self.credit_once(deposit, decision)
         elif decision.verdict is Verdict.REJECT:
             self.reject(deposit, decision)
-        elif decision.next_step is NextStep.REVIEW:
+        elif decision.next_step is NextStep.REVIEW or self.is_conflict(decision):
             self.hold_for_review(decision)
         else:
             self.retry_later(decision)
@@ -134,6 +134,10 @@ class Ledger:
             if record(db, decision, due_at=None):
                 row = (*entry(deposit), decision.pool)
                 db.execute("INSERT INTO rejections VALUES (?, ?, ?, ?, ?)", row)
+
+    def is_conflict(self, decision: Decision) -> bool:
+        """Return whether the service has seen this ref with other fields, which we never sent."""
+        return decision.next_step is NextStep.ALERT and decision.status_code == 409
 
     def hold_for_review(self, decision: Decision) -> None:
         """Leave the deposit to a person. The ledger never asks about it again."""

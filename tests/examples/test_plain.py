@@ -79,6 +79,16 @@ def test_a_refused_request_is_not_repeated_by_every_sweep(ledger, sandbox, clock
     assert len(sandbox.requests) == 1
 
 
+def test_a_ref_that_was_sent_with_other_fields_waits_for_a_person(ledger, sandbox, clock):
+    sandbox.client().decide(deposit(amount="15"))
+    ledger.handle(deposit())
+    sandbox._service.forget()
+    sweep_for(ledger, clock, minutes=10)
+
+    assert [request.status for request in sandbox.requests] == [200, 409]
+    assert credited(ledger) == []
+
+
 @pytest.mark.parametrize(
     ("then", "now"),
     [
