@@ -3,26 +3,32 @@ import shutil
 
 import pytest
 
+from foreshock import Cause, Client
 from foreshock.testing.stories import STORIES
-from tests.support import DEPOSIT, require
+from tests.support import DEPOSIT, KEY, URL, require
 from tests.support.docs import PAGES, blocks
 from tests.testing.ledgers import run
 from tests.testing.ledgers.wrong import WRONG
 
 PAGE = "docs/testing.md"
-BEFORE = """
-from tests.testing.ledgers import base
-
-class Ledger(base.Ledger):
-    times_credited = base.Ledger.credits
-
-    def connect(self):
-        return self.drill  # The page passes a client.
-"""
 
 
+@pytest.mark.mocked
 def test_the_examples_run(run_python_blocks):
-    run_python_blocks(PAGE, BEFORE, "", "-k", "not fails_closed or credit or crash")
+    run_python_blocks(PAGE, "", "", "-k", "not passes_the_drill or restart or degraded_credit")
+
+
+@pytest.mark.slow
+@pytest.mark.mocked
+def test_the_plain_example_passes_the_whole_drill_as_shown(run_python_blocks):
+    run_python_blocks(PAGE)
+
+
+def test_a_503_that_is_mocked_once_ends_as_a_timeout(httpx_mock):
+    httpx_mock.add_response(status_code=503)
+    with Client(URL, KEY) as client:
+        assert client.decide(DEPOSIT).cause is Cause.TIMEOUT
+    httpx_mock.reset()  # It would fail the test for the request that it didn't expect.
 
 
 def test_the_command_stages_an_outage(run_console_blocks, sandbox, monkeypatch):
