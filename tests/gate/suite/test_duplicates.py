@@ -129,12 +129,13 @@ def test_the_same_index_is_held_whatever_its_labels_and_amount(deliver, books):
 
 
 def test_a_twin_is_found_among_more_transfers_than_an_arrival_reads_at_once(gate, books):
-    def payment(ref, number):
-        return deposit(ref, **TRANSFER | {"transfer_index": number, "to_address": f"0x{number}"})
+    def payment(ref, number, index):
+        return deposit(ref, **TRANSFER | {"transfer_index": index, "to_address": f"0x{number}"})
 
-    gate.handle_many(payment(f"first{number}", number) for number in range(30))
+    gate.handle_many(payment(f"first{number}", number, number) for number in range(30))
 
-    again = [gate.handle(payment(f"again{number}", number)) for number in range(30)]
+    # With no index each is only perhaps the same, so no later check would stop its credit.
+    again = [gate.handle(payment(f"again{number}", number, None)) for number in range(30)]
 
     assert {standing(case) for case in again} == {DUPLICATE}
     assert len(books.credited) == 30

@@ -1,8 +1,8 @@
 """People act on a case together with its twins, so a twin's change ends what they approved."""
 
-import functools
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -23,6 +23,7 @@ from tests.gate.service import (
     kinds,
     standing,
 )
+from tests.support import eventually
 
 PERHAPS = TRANSFER | {"transfer_index": 1}
 CHANGED = "changed since you read it"
@@ -211,43 +212,45 @@ def test_a_sweep_waits_for_a_twins_lock_longer_than_a_callback_would(gate, deliv
     assert news(gate, "b") == ["a rejected"]
 
 
-@pytest.fixture
-def deadlocks(monkeypatch):
-    """The gate tries a deadlocked write again, so only its statements show that there was one."""
-    found = []
+WAITS_FOR_US = """SELECT 1 FROM pg_locks
+    WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"""
+
+
+def race(books, monkeypatch, first, second):
+    """Stop `first` at its first locked case until `second` waits for it. Return any deadlocks.
+
+    The gate tries a deadlocked write again, so only its statements show that there was one.
+    """
+    deadlocks = []
+    has_a_lock = threading.Event()
     run = Transaction._run
 
     def watched(tx, sql, values=()):
         try:
             rows = run(tx, sql, values)
         except Exception as error:
-            found.extend([sql] if sqlstate(error) == "40P01" else [])
+            if sqlstate(error) == "40P01":
+                deadlocks.append(sql)
             raise
-        if "FOR UPDATE" in sql:
-            time.sleep(0.02)  # So that the other thread takes its own first lock meanwhile.
+        if "FOR UPDATE" in sql and not has_a_lock.is_set():
+            has_a_lock.set()
+            eventually(lambda: run(tx, WAITS_FOR_US))
         return rows
 
     monkeypatch.setattr(Transaction, "_run", watched)
-    return found
+    results = books.at_once(first, lambda: has_a_lock.wait(60) and second())
+    assert not any(isinstance(result, Exception) for result in results)
+    return deadlocks
 
 
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ("REJECT", "REJECT"),
-        ("REJECT", "void"),
-        ("void", "reject"),
-        ("bulk requeue", "REJECT"),
-        ("bulk requeue", "void"),
-        ("arrival", "REJECT"),
-    ],
-)
-def test_changes_to_twins_at_once_never_deadlock(gate, service, books, request, first, second):
+@pytest.mark.parametrize("second", ["REJECT", "void", "bulk requeue", "arrival"])
+@pytest.mark.parametrize("first", ["REJECT", "void", "reject"])
+def test_changes_to_twins_at_once_never_deadlock(gate, service, books, monkeypatch, first, second):
     if not books.is_postgres:
         pytest.skip("SQLite has one writer at a time")
     service.answer = 400
-    for ref, fields in (("a", TRANSFER), ("b", PERHAPS)):
-        gate.handle(deposit(ref, **fields))
+    gate.handle(deposit("a", **TRANSFER))
+    gate.handle(deposit("b", **PERHAPS))
     by_two(gate.rescreen, "b")
     gate.sweep()
     gate.requeue(cause="HTTP_400", **ANN)
@@ -256,24 +259,13 @@ def test_changes_to_twins_at_once_never_deadlock(gate, service, books, request, 
     def job(kind, ref):
         if kind == "REJECT":
             claim = gate._screener.claim(ref)
-            return functools.partial(
-                gate._screener.record, claim, gate._screener.decide(claim), None
-            )
+            return partial(gate._screener.record, claim, gate._screener.decide(claim), None)
         return {
-            "void": lambda: gate.void(ref, **ANN),
-            "reject": lambda: gate.reject(ref, pool="refunds", **ANN),
-            "bulk requeue": lambda: after_a_moment(gate.requeue, cause="HTTP_400", **ANN),
-            "arrival": lambda: after_a_moment(gate.handle, deposit("c", **TRANSFER)),
+            "void": partial(gate.void, ref, **ANN),
+            "reject": partial(gate.reject, ref, pool="refunds", **ANN),
+            "bulk requeue": partial(gate.requeue, cause="HTTP_400", **ANN),
+            "arrival": partial(gate.handle, deposit("c", **TRANSFER)),
         }[kind]
 
-    def after_a_moment(work, *arguments, **options):
-        time.sleep(0.01)  # The other thread then holds its own case, and has yet to lock its twin.
-        return work(*arguments, **options)
-
-    jobs = job(first, "a"), job(second, "b")
-    deadlocks = request.getfixturevalue("deadlocks")
-    results = books.at_once(*jobs)
-
-    assert deadlocks == []
-    assert not any(isinstance(result, Exception) for result in results)
-    assert gate.get("b").state is (State.VOID if second == "void" else State.REJECTED)
+    assert race(books, monkeypatch, job(first, "b"), job(second, "a")) == []
+    assert news(gate, "a")[2] == ("b voided" if first == "void" else "b rejected")
