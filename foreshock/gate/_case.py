@@ -20,7 +20,20 @@ class Approval(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class Case:
-    """A deposit as it stood when it was read. Money moves in the callbacks, never on this."""
+    """A deposit and its state, at the moment when it was read.
+
+    It is for display. Money moves only in the gate's callbacks, so never credit because of what a
+    case says. `if case:` raises `TypeError`, since a hold would pass that test.
+
+    - `next_step` and `cause` say what an open case waits for, and why.
+    - `round` counts the fresh screenings before the current one.
+    - `approvals` are those that wait for another person.
+    - `release_pending` says that people have released it, and a fresh screening must confirm that.
+    - `duplicate_of` is the ref of a case that may be the same transfer.
+    - `screened_at` is None if the age of its screening is unknown.
+    - `due_at` is None if no sweep will take it.
+    - `version` rises with each change that a person should see. Pass it to an action.
+    """
 
     deposit: Deposit
     state: State
@@ -47,7 +60,7 @@ class Case:
 
 @attrs.frozen(kw_only=True)
 class Event:
-    """One entry of a case's history."""
+    """One entry of a case's history. `record` has plain JSON values, which depend on `kind`."""
 
     deposit_ref: str
     at: datetime
@@ -57,7 +70,11 @@ class Event:
 
 @attrs.frozen(kw_only=True)
 class Backlog:
-    """A row of `summary()`. `oldest` and `overdue` are in seconds."""
+    """A row of `summary()`: the open cases that share a next step and a cause.
+
+    `oldest` is the age of the oldest one, in seconds. `overdue` is for how many seconds the longest
+    due one has waited for a sweep.
+    """
 
     next_step: NextStep
     cause: str

@@ -30,7 +30,16 @@ from ._writer import CaseWriter, Patience
 
 
 class Gate:
-    """Credits each deposit once, and resolves each hold. Share one between threads."""
+    """Screens deposits, credits each one once, and keeps each hold until it is resolved.
+
+    The gate stores a *case* for each deposit in your ledger's database, and moves money only
+    through your callbacks. Call `handle` for each delivery, and run `sweep` to ask about holds
+    again. Threads may share one gate.
+
+    People resolve the other holds with actions, such as `release` and `void`. Each action records
+    its `operator` and `reason`. If you pass `version=case.version`, it is refused when the case or
+    one of its possible duplicates has changed since you read it.
+    """
 
     def __init__(  # noqa: PLR0913 - all but two are keywords, and most have a default
         self,
@@ -49,11 +58,23 @@ class Gate:
         former_urls: Iterable[str] = (),
         require_sender: bool = True,
     ) -> None:
-        """Check the configuration. Nothing is read or sent yet.
+        """Check the configuration, and raise `TypeError` or `ValueError` if it is wrong.
 
-        `credit(db, deposit)`, `posted(db, deposit)`, `route(db, deposit, pool)` and
-        `on_change(db, case)` run inside the gate's transaction, and must neither commit nor roll
-        back.
+        Nothing is read or sent yet. The callbacks run inside the gate's transaction, and must
+        neither commit nor roll back.
+
+        - `credit(db, deposit)` posts a credit.
+        - `posted(db, deposit)` returns the amount of each entry that your books have for the ref.
+        - `route(db, deposit, pool)` books a rejected deposit.
+        - `on_change(db, case)` writes a notice about a case.
+        - `approvals` is how many people it takes to let money through.
+        - `lease` is the seconds after which a sweep takes a case over from a dead worker.
+        - `max_verdict_age` is the seconds after which a screening is too old to credit.
+        - `risk_levels` are the service's levels, lowest first. They only order the queue.
+        - `pools` are the pools that a person may name. `None` allows any.
+        - `former_urls` are the service's earlier base URLs.
+        - `require_sender` holds a CREDIT for review if the deposit has no `from_address`. Turn it
+          off only if the service finds the sender on the chain.
         """
         _checks.lease(lease)
         _checks.client(client, lease)
@@ -93,32 +114,46 @@ class Gate:
 
     @property
     def store(self) -> Store:
+        """The store that has the gate's tables."""
         return self._store
 
     @property
     def approvals(self) -> int:
+        """How many people it takes to let money through."""
         return self._policy.approvals
 
     @property
     def lease(self) -> float:
+        """The seconds after which a sweep takes a case over from a dead worker."""
         return self._policy.lease
 
     @property
     def risk_levels(self) -> tuple[str, ...]:
+        """The service's risk levels, lowest first."""
         return self._risk_levels
 
     @property
     def pools(self) -> tuple[str, ...] | None:
+        """The pools that a person may name, or None if any is allowed."""
         return self._pools
 
     @property
     def require_sender(self) -> bool:
+        """Whether a CREDIT for a deposit with no `from_address` waits for people."""
         return self._policy.require_sender
 
     # Deposits
 
     def handle(self, deposit: Deposit) -> Case:
-        """Take in one delivery. Acknowledge it once this returns: a redelivery is safe."""
+        """Store a deposit, screen it, book the result, and return its case.
+
+        Acknowledge the delivery once this returns. It is safe to deliver a deposit again: the
+        service is not asked, and nothing is booked twice. A fault of the service raises nothing,
+        and gives a held case.
+
+        Raises `InvalidDeposit` if the ref can't be stored, and its subclass `ConflictingDeposit` if
+        the ref came before with other fields. After a database error, deliver the deposit again.
+        """
         _checks.deposit(deposit)
         patience = Patience()
         (arrival,) = self._intake.receive([deposit], ask=True, patience=patience)
@@ -134,9 +169,10 @@ class Gate:
         return case_of(row)
 
     def handle_many(self, deposits: Iterable[Deposit]) -> list[Case]:
-        """Take in a block of deliveries, up to 64 at once, and return their cases in order.
+        """Handle many deposits, screening up to 64 at once, and return their cases in order.
 
-        If some are invalid, the rest are handled, and an ExceptionGroup is raised.
+        If some are invalid, the rest are handled, and then an `ExceptionGroup` of their
+        `InvalidDeposit` errors is raised. After any other error, deliver them all again.
         """
         given = _checks.deposits(deposits)
         block = Block(self._intake, self._screener, given)
@@ -146,16 +182,23 @@ class Gate:
         return [case_of(block.rows[deposit.deposit_ref]) for deposit in given]
 
     def sweep(self, *, per_second: float = 20, seconds: float = 5, early: bool = False) -> int:
-        """Decide the holds that are due, longest due first, and return how many.
+        """Ask the service again about the holds that are due, and return how many it asked about.
 
-        None is started after `seconds`. `early` takes every scheduled case, due or not, for tests.
+        It starts `per_second` holds a second, longest due first. After `seconds` it starts no more,
+        and returns once the calls under way are recorded. `early` is for tests: it takes every
+        scheduled case, due or not.
+
+        If one case's result can't be stored, the others still are, and then that error is raised.
         """
         return sum(1 for _ in self._sweep(per_second, seconds, early=early).run())
 
     def iter_sweep(
         self, *, per_second: float = 20, seconds: float = 5, early: bool = False
     ) -> Generator[Case, None, None]:
-        """Sweep, and yield each case. Closing the iterator records the calls under way."""
+        """Do what `sweep` does, and yield each case once its result is stored.
+
+        If you close the iterator early, it first records the calls that are under way.
+        """
         return _cases_of(self._sweep(per_second, seconds, early=early))
 
     def _sweep(
@@ -176,9 +219,14 @@ class Gate:
         )
 
     def adopt(self, deposit: Deposit, state: State | str, *, round: int = 0) -> Case:
-        """Take a deposit over from an earlier ledger, or the entry of an ALREADY_POSTED case.
+        """Record a deposit in the state that an earlier ledger gave it, and return its case.
 
-        No money moves, and it can be repeated.
+        No money moves, and the call can be repeated. For a hold, `round` is the last round that the
+        earlier ledger used. This also closes an ALREADY_POSTED case on the entry that the books
+        have.
+
+        Raises `Refused` if the gate has itself worked on this deposit or a possible duplicate, and
+        `ConflictingDeposit` if the ref came before with other fields.
         """
         _checks.deposit(deposit)
         check_count("round", round)
@@ -189,6 +237,7 @@ class Gate:
     # Reading
 
     def get(self, ref: str) -> Case | None:
+        """Return the case with this `deposit_ref`, or None if there is none."""
         if not _checks.can_be_stored(ref):
             return None
         with reading(self.store) as tx:
@@ -202,17 +251,24 @@ class Gate:
         customer_ref: str | None = None,
         from_address: str | None = None,
     ) -> Iterator[Case]:
-        """Iterate over the cases in any state that match all that is given, newest first."""
+        """Iterate over the cases in any state that match every argument given, newest first.
+
+        A hash or an address in hex matches in any letter case. `customer_ref` must match exactly.
+        Raises `ValueError` if no argument is given, or one is blank.
+        """
         probe = _reports.search_probe(tx_hash, customer_ref, from_address)
         return map(case_of, _reports.find(self.store, probe))
 
     def twins(self, ref: str) -> list[Case]:
-        """Return the other cases that are, or may be, the same transfer, oldest first."""
+        """Return the other cases that are, or may be, the same transfer, oldest first.
+
+        Raises `LookupError` if the ref is unknown.
+        """
         with reading(self.store) as tx:
             return [case_of(twin.row) for twin in _twins.twins(tx, get_or_raise(tx, ref))]
 
     def history(self, ref: str) -> list[Event]:
-        """Return a case's events, oldest first."""
+        """Return a case's events, oldest first. An unknown ref has none."""
         if not _checks.can_be_stored(ref):
             return []
         with reading(self.store) as tx:
@@ -221,13 +277,17 @@ class Gate:
     def holds(
         self, *, next_step: NextStep | str | None = None, cause: str | None = None
     ) -> Iterator[Case]:
-        """Iterate over the open cases: reviews first, most severe first, and then by age."""
+        """Iterate over the open cases, or over those with this next step or cause.
+
+        Reviews come first, from the highest risk level down, and otherwise the oldest comes first.
+        You may act on each case as you go.
+        """
         step = None if next_step is None else NextStep(next_step)
         passes = _reports.ranks(self.risk_levels, step, _checks.cause(cause))
         return map(case_of, _reports.holds(self.store, passes))
 
     def summary(self) -> list[Backlog]:
-        """Count the open cases by next step and cause."""
+        """Return the number and the age of the open cases, for each next step and cause."""
         return _reports.summary(self.store)
 
     def events(
@@ -235,27 +295,33 @@ class Gate:
     ) -> Iterator[Event]:
         """Iterate over all events from `since` up to but not including `until`, oldest first.
 
-        `until` must be at least `lease` in the past, since a later range can still grow.
+        Raises `ValueError` if a time has no time zone, or if `until` is less than `lease` seconds
+        in the past. A range that ends later than that can still gain events.
         """
         _reports.check_range(self.store, since, until, self.lease)
         return _reports.events(self.store, since, until)
 
     def reconcile(self, postings: Iterable[Posting]) -> Iterator[Finding]:
-        """Compare all the books' `(deposit_ref, amount)` credits with the stored events."""
+        """Compare your books with the gate's events, and yield a `Finding` for each difference.
+
+        `postings` must have every credit in your books, as `(deposit_ref, amount)`. Raises
+        `ValueError` at an amount that is not a number.
+        """
         # The books may have been read by now, so a later credit must not count as missing.
         events = _reports.events_so_far(self.store)
         return _reconcile.reconcile(postings, events, self.history)
 
     def options(self, ref: str, *, operator: str | None = None) -> dict[str, Option]:
-        """Say for each action whether the case allows it now, and how many people it takes.
+        """Return an `Option` for each action: whether it is allowed, and how many people it takes.
 
-        With `operator`, an action that they have already approved is refused.
+        With `operator`, an action that this person has already approved counts as refused. Raises
+        `LookupError` if the ref is unknown.
         """
         with reading(self.store) as tx:
             row = get_or_raise(tx, ref)
             return actions.options(row, _twins.twins(tx, row), operator, tx.now(), self._policy)
 
-    # What people may do. With `version`, an action applies only if the case still has it.
+    # What people may do
 
     def requeue(
         self,
@@ -266,7 +332,11 @@ class Gate:
         reason: str,
         version: int | None = None,
     ) -> int:
-        """Make one hold, or all with a cause, due now in the same round. Return how many."""
+        """Make one hold, or each hold with a cause, due now. Return how many were requeued.
+
+        The next sweep repeats the same request, so this buys no new screening. With a ref, it
+        raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
+        """
         _checks.ref_or_cause("requeue", ref, cause, version)
         request = _request(operator, reason, cause=cause)
         if ref is None:
@@ -291,7 +361,15 @@ class Gate:
         reason: str,
         version: int | None = None,
     ) -> Case | int:
-        """Approve a fresh screening of one case, or of each hold with a cause and count those."""
+        """Approve a fresh screening. Once `approvals` people have, the case is due in a new round.
+
+        With a ref, it returns the case. Raises `Refused` if the case doesn't allow it, and
+        `LookupError` if the ref is unknown.
+
+        With a cause, it approves each such hold and returns how many. It skips a hold that someone
+        must look at, such as one with a note. It raises `Refused` for a cause whose holds all need
+        that, such as RISK.
+        """
         _checks.ref_or_cause("rescreen", ref, cause, version)
         request = _request(operator, reason, cause=cause)
         if ref is not None:
@@ -301,9 +379,13 @@ class Gate:
         return self._operators.rescreen_all(request)
 
     def release(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
-        """Approve the credit of a deposit that the service screened and held for review.
+        """Approve the credit of a deposit that is held for review, and return its case.
 
-        If that screening is undated or old, the case stays held until a sweep has confirmed it.
+        The last of `approvals` people credits it. If its screening is old or of unknown age, it
+        stays held until a sweep has confirmed it with a fresh one.
+
+        Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown. If
+        `credit` raises, that error is raised and nothing changes.
         """
         request = _request(operator, reason)
         return case_of(self._operators.act(ref, Action.RELEASE, request, version))
@@ -311,7 +393,13 @@ class Gate:
     def reject(
         self, ref: str, *, pool: str, operator: str, reason: str, version: int | None = None
     ) -> Case:
-        """Reject a hold for good, and route it to `pool`."""
+        """Reject a hold for good, route it to `pool`, and return its case.
+
+        One person can do this, unless the money may not exist or the service named another pool.
+        Then it takes `approvals` people.
+
+        Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
+        """
         request = _request(operator, reason, pool=_checks.text("pool", pool))
         return self._reject(ref, request, version)
 
@@ -325,15 +413,25 @@ class Gate:
         return case_of(self._screener.route_if_pending(row, Patience()))
 
     def void(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
-        """Close a hold that has no money behind it. Nothing is booked."""
+        """Close a hold that has no money behind it, and return its case. Nothing is booked.
+
+        Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
+        """
         return case_of(self._operators.act(ref, Action.VOID, _request(operator, reason), version))
 
     def withdraw(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
-        """Cancel the approvals that wait, or a release that waits for its confirmation."""
+        """Cancel a case's approvals, or its release that isn't confirmed yet. Return the case.
+
+        Raises `Refused` if it has neither, and `LookupError` if the ref is unknown.
+        """
         return case_of(self._operators.withdraw(ref, _request(operator, reason), version))
 
     def note(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
-        """Add a note to the history of a case in any state."""
+        """Add `reason` to the history of a case in any state, and return the case.
+
+        It cancels no approval. Raises `Refused` if `version` is out of date, and `LookupError` if
+        the ref is unknown.
+        """
         return case_of(self._operators.note(ref, _request(operator, reason), version))
 
     def _submit(self, action: str, ref: str, request: Request, version: int) -> None:

@@ -62,7 +62,8 @@ class Operators:
 
     def _apply(self, verb: str, ref: str, version: int | None, rule: _Rule) -> Change:
         if version is not None:
-            check_count("version", version)  # A form's "3" would read as a case that has changed.
+            # A form may send the string "3", which would look like a case that has changed.
+            check_count("version", version)
 
         def plan(tx: Transaction, opened: Opened) -> list[Change]:
             row = locked_row(opened, ref)
@@ -70,7 +71,7 @@ class Operators:
                 raise Refused(str(verb), ref, "it has changed since you read it")
             return [rule(tx, row, opened.now)]
 
-        # As a write, so that the service is checked before a release too.
+        # This is a write because only a write checks that the database belongs to our service.
         with self.writer.transaction() as (tx, _):
             keys = _twins.transfer_lock(get_or_raise(tx, ref))
         books = verb == Action.RELEASE

@@ -1,4 +1,4 @@
-"""The books against the evidence. It reads events and never a case's state, to check that too."""
+"""Comparing the books with the events. It reads no case, so a state that was edited shows up."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +18,10 @@ _Names = tuple[str, ...]  # Of some of a transfer's keys.
 
 
 class Finding(NamedTuple):
-    """One difference between the books and the gate's events."""
+    """One difference between the books and the gate's events.
+
+    `problem` is NOT_CLEARED, POSTED_TWICE, WRONG_AMOUNT, NOT_POSTED or REJECTED_AFTER_CREDIT.
+    """
 
     deposit_ref: str
     problem: str
@@ -80,7 +83,7 @@ def _read(events: Iterable[Event]) -> tuple[dict[str, _Request], dict[str, _Requ
 def _request_of(event: Event) -> _Request:
     deposit = Deposit.from_json(event.record["request_body"])
     hash_key = next(iter(_transfers.tx_keys(deposit.tx_hash)), None)
-    # The same transfer has the same hash, and the same index or none. With no hash, it has one ref.
+    # Two refs can be the same transfer only if they share a hash, and an index or the lack of one.
     place = deposit.deposit_ref if hash_key is None else (hash_key, deposit.transfer_index)
     return _Request(deposit.amount, place, _transfers.transfer_of(deposit))
 

@@ -95,9 +95,9 @@ def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> 
 def holds(store: Store, passes: list[Selection]) -> Iterator[Row]:
     with reading(store) as tx:
         began = tx.now()
-    time.sleep(0.001)  # One tick of SQLite's clock, so that what the caller does next is later.
+    time.sleep(0.001)  # SQLite's clock counts milliseconds, and the caller's actions must be later.
     for selection in passes:
-        # A review that people closed since then would turn up again in a later pass.
+        # Skip a review that people have acted on since we began, or it could be listed twice.
         yield from (row for row in open_cases(store, selection) if (row.reviewed_at or 0) <= began)
 
 

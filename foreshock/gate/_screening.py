@@ -26,7 +26,7 @@ class Screener:
     policy: Policy
 
     def begin_sweep(self) -> float:
-        """Return the time, having made due whatever a clock that stepped has stranded."""
+        """Return the time. If the clock was set back, make the cases that now wait too long due."""
         with self.writer.transaction() as (tx, opened):
             # Add one second, since another worker may have set a wait after we read the clock.
             tx.make_due(opened.now + max(LONGEST_RETRY_AFTER, self.policy.lease) + 1, opened.now)
@@ -73,7 +73,7 @@ class Screener:
     def record(self, claim: Claim, decision: Decision, patience: Patience) -> Change:
         """Store the result of a claim, with its credit, or followed by its routing."""
         ref = claim.row.deposit_ref
-        # A wrapper around the client may show no URL until now.
+        # A wrapper around the client may have no `base_url`, so check the decision's own URL too.
         self.writer.service.require(decision.service)
 
         # Of all results, only a REJECT changes the case's twins, and so needs their shared lock.

@@ -159,7 +159,7 @@ def withdrawn(row: Row, request: Request, now: float) -> Change:
 
 
 def noted(row: Row, request: Request) -> Change:
-    """Add a note. It cancels nothing, but a form that is open must not pass it by."""
+    """Add a note. It cancels no approval, but outdates open forms, so that people read it."""
     new = attrs.evolve(row, is_flagged=True, version=row.version + 1)
     return Change(row, new, (("note", request.record()),))
 

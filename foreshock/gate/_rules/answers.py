@@ -13,14 +13,15 @@ from .steps import AFTER_A_FAULT, Change, Policy
 
 _LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
 _LONGEST_LEVEL = 100
-_REQUEST_REFUSED = (400, 413, 422)  # The same bytes can never get a verdict, so this is the answer.
+# The service will never screen a request that it refuses so. Such a round has no hidden verdict.
+_REQUEST_REFUSED = (400, 413, 422)
 # No review by the service has this key, so none can confirm the release of such a hold.
 _NO_SENDER_KEY = text_key("NO_SENDER")
 
 
 @attrs.frozen
 class Claim:
-    """A worker's right to apply one result."""
+    """A worker has taken a case to ask about it. Its result counts unless the case moves first."""
 
     row: Row  # The case as the claim left it.
     before: Row
@@ -60,7 +61,8 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
 
     new = _dated(new, claim, decision)
     is_recent = _is_verdict(decision) and steps.is_recent(new, now, policy)
-    if is_recent:  # Not for every fresh answer: each one may be old by the time that it comes.
+    # If every fresh answer cleared this, answers that are old on arrival would be bought in a loop.
+    if is_recent:
         new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
     if not lets_through(row, decision):
@@ -108,7 +110,7 @@ def _is_verdict(decision: Decision) -> bool:
 
 
 def _noted(row: Row, decision: Decision) -> Row:
-    """Keep what every result leaves on its case, late or not."""
+    """Record the facts that count even if the result is late, such as a REJECT."""
     if decision.coverage_degraded:
         row = attrs.evolve(row, coverage_degraded=True)
     if decision.verdict is Verdict.REJECT:
@@ -125,7 +127,7 @@ def _what_is_known(row: Row, claim: Claim, decision: Decision) -> Answer:
     if was_not_sent(decision):
         return claim.before.answer
     if decision.status_code == 409 and decision.next_step is NextStep.ALERT:
-        # The first may only mean that an earlier request is still running.
+        # One 409 may only mean that an earlier request is still running. A second is the answer.
         return Answer.READ if row.answer is Answer.ONE_409 else Answer.ONE_409
     is_stored = decision.replayed and not is_about_the_client(decision)
     if _is_verdict(decision) or is_stored or decision.status_code in _REQUEST_REFUSED:
@@ -178,7 +180,7 @@ def _for_review(row: Row, kind: HoldKind, decision: Decision, now: float) -> Row
 
 
 def _asked_afresh(row: Row, now: float) -> Row:
-    """Leave an undated or old answer: at once the first time, and then with growing waits.
+    """Open a new round for an undated or old answer: at once the first time, then after a wait.
 
     The new round is dated from now. If each screening outlasts the timeout, its verdict only ever
     comes as a replay, and without this date no round could be credited.
@@ -227,7 +229,8 @@ def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy
 def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
     if not _is_the_review_shown(row, decision):
         return decision.next_step is NextStep.REVIEW
-    # If people had it screened afresh before this request was sent, it is their answer.
+    # It equals the review that people saw. It still stops the case if it answers their rescreen,
+    # which it does if the request was sent after that review had been stored.
     was_rescreened = row.next_step is not NextStep.REVIEW and row.release is None
     return was_rescreened and claim.row.review_key == row.review_key
 

@@ -51,7 +51,7 @@ def stopped_by_rival(old: Row, booking: Booking, twin: Row, now: float) -> Chang
 
 
 def already_posted(old: Row, booking: Booking, under: Row) -> Change:
-    """Never book over an entry. It never falls due, since only an engineer can tell whose it is."""
+    """Hold a case that has an entry in the books. Only an engineer can tell whose entry it is."""
     new = attrs.evolve(
         booking.unbooked,
         hold_kind=HoldKind.ALREADY_POSTED,

@@ -32,7 +32,8 @@ def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -
         events.append(("conflict", {"request_body": request}))
         if row.state is State.HELD:
             new = steps.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
-    # A void says that no money came, and a delivery says that it did.
+    # Someone voided it because no money came, yet the feed reports it again. People must look,
+    # unless a twin stands for that money.
     if row.state is State.VOID and not any(steps.stands(twin.row) for twin in twins):
         new = steps.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
         events.append(("redelivered", {"request_body": request}))
@@ -45,7 +46,7 @@ def _is_a_new_conflict(row: Row, request: str) -> bool:
 
 
 def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: float) -> list[Change]:
-    """Take over a new case, or the latest word on one. The first change is the case's own."""
+    """Store or update a case from an earlier ledger. Return its change, and then its twins'."""
     if row.adopted_as == state and (
         state is not State.HELD or row.is_taken_over or row.round == round
     ):

@@ -66,7 +66,7 @@ def waits_for_service(row: Row) -> bool:
 
 
 def is_unread(row: Row) -> bool:
-    """Say whether a REJECT that still matters may lie unread at the service."""
+    """Say whether the service may have stored a REJECT for this open or void case, unseen."""
     is_final = row.state in (State.CREDITED, State.REJECTED)
     return row.answer in (Answer.UNREAD, Answer.ONE_409) and not is_final
 
@@ -84,7 +84,7 @@ def is_first_reject(old: Row, new: Row) -> bool:
 
 
 def is_recent(row: Row, now: float, policy: Policy) -> bool:
-    # A date in the future comes from a clock that stepped, and so proves nothing.
+    # A date in the future means that the clock was set back, so the screening may be of any age.
     return row.screened_at is not None and 0 <= now - row.screened_at <= policy.max_verdict_age
 
 
@@ -99,7 +99,7 @@ def releasers_of(row: Row) -> list[Waiting]:
 
 
 def needs_notice(change: Change) -> bool:
-    """Say whether `on_change` is to hear of this."""
+    """Say whether `on_change` is called for this change."""
     old, new = change.old, change.new
     first_held = new.was_held and not old.was_held
     needs_people = new.next_step in (NextStep.REVIEW, NextStep.ALERT)
@@ -159,7 +159,7 @@ def due_only_if_unread(row: Row, now: float) -> Row:
 
 
 def rejected(row: Row, pool: str | None, now: float, policy: Policy) -> Row:
-    """A rejection commits first, and stays open until `route` has succeeded."""
+    """Reject a case. It stays open until `route` has succeeded, in a later transaction."""
     row = attrs.evolve(row, pool=pool, is_taken_over=True)
     if not policy.routes:
         return finished(row, State.REJECTED)
@@ -181,7 +181,7 @@ def finished(row: Row, state: State) -> Row:
 
 # The end of every rule
 
-# A retry that changes none of these must not refuse a person who is filling in a form.
+# What people see of a case. A retry that changes none of it leaves their open forms valid.
 _seen_by_people = operator.attrgetter(
     "state",
     "hold_kind",
@@ -202,12 +202,12 @@ _seen_by_people = operator.attrgetter(
 
 
 def moved(old: Row, new: Row, *events: Entry) -> Change:
-    """Finish a change so that any result still under way is late."""
+    """Finish a change as `revised` does, and also make any request that is under way late."""
     return revised(old, attrs.evolve(new, fencing_token=old.fencing_token + 1), *events)
 
 
 def revised(old: Row, new: Row, *events: Entry) -> Change:
-    """Finish a change. Approvals were given for the case as it was, so they end with it."""
+    """Finish a change. If people can see it, raise the version and cancel their approvals."""
     if new.release is not None and not waits_for_service(new):
         new = attrs.evolve(new, release=None)
     if _seen_by_people(new) == _seen_by_people(old) and not is_first_reject(old, new):
