@@ -20,7 +20,10 @@ database_option = click.option(
 
 @contextmanager
 def usage_errors(**names: str) -> Iterator[None]:
-    """Report a bad argument of the library under the name that the command's user knows."""
+    """Turn the library's ValueError into a usage error.
+
+    `names` maps an argument of the library to the option or variable that the user typed.
+    """
     try:
         yield
     except BadValue as error:
@@ -30,7 +33,7 @@ def usage_errors(**names: str) -> Iterator[None]:
 
 
 def silence_sdk_logs() -> None:
-    """For commands whose own output already says all that the logs would."""
+    """Keep the SDK's logs off the terminal, for a command that prints the same facts itself."""
     logging.getLogger("foreshock").addHandler(logging.NullHandler())
 
 

@@ -1,4 +1,4 @@
-"""`foreshock decide`"""
+"""`foreshock decide`: asks the service about each deposit in a file."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def decide(file: TextIO, concurrency: int) -> None:
     advice: dict[str, str] = {}
     bad_lines = 0
     progress = _progress_bar()
-    # A pipe has no size, and then the bar only pulses.
+    # The bar counts bytes of the file. A pipe has no size, so its bar shows only activity.
     task = progress.add_task("", total=os.fstat(file.fileno()).st_size or None, deposits=0)
 
     def write(pending: Future[Decision], size: int) -> None:
@@ -60,7 +60,7 @@ def decide(file: TextIO, concurrency: int) -> None:
         tally[label] += 1
         progress.update(task, advance=size, deposits=tally.total())
 
-    # On Ctrl-C the executors drain, so whatever was sent still gets its record.
+    # On Ctrl-C the executors finish their work, so every deposit that was sent gets its record.
     with (
         client_from_environment() as client,
         progress,
@@ -99,5 +99,5 @@ def _progress_bar() -> Progress:
         console=stderr,
         transient=True,
         disable=not stderr.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),  # Only then do the records cross the bar.
+        redirect_stdout=sys.stdout.isatty(),  # On a terminal, print records above the bar.
     )

@@ -1,4 +1,4 @@
-"""`foreshock demo`"""
+"""`foreshock demo`: shows each verdict, and two recoveries, without the real service."""
 
 import click
 from rich import box

@@ -1,4 +1,4 @@
-"""`foreshock sandbox`"""
+"""`foreshock sandbox`: runs the stand-in service until it is stopped."""
 
 import contextlib
 import signal
@@ -17,7 +17,7 @@ from .common import printable, usage_errors
 if TYPE_CHECKING:
     from ..testing import Received, Sandbox
 
-# Fixed, so that a ledger's test settings survive a restart. It works only on a sandbox.
+# The key never changes, so a ledger's test settings still work after the sandbox restarts.
 _API_KEY = "sandbox-key"
 
 

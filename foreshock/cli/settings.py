@@ -15,7 +15,7 @@ SERVICE_HELP = """\b
 Environment:
   FORESHOCK_BASE_URL     The screening service. Required.
   FORESHOCK_API_KEY      Its key. Required.
-  FORESHOCK_AUTH_HEADER  The key's header, if it is no bearer token.
+  FORESHOCK_AUTH_HEADER  The key's header, if it isn't a bearer token.
   FORESHOCK_PROXY        A proxy's URL. HTTPS_PROXY is not read.
   FORESHOCK_CA_FILE      A PEM file of CAs, trusted in place of the public ones.
 """
@@ -26,7 +26,10 @@ def optional_setting(name: str) -> str | None:
 
 
 def setting(name: str) -> str:
-    """Read a variable. Secrets are never options, which any user can see in the process list."""
+    """Return a required variable, or raise a usage error that names it.
+
+    Secrets come from variables, because any user can see a command's options in the process list.
+    """
     if value := optional_setting(name):
         return value
     raise click.UsageError(f"Set the environment variable {name}.")

@@ -44,9 +44,14 @@ _C = TypeVar("_C", _DrillClient, _AsyncDrillClient)
 
 
 class Drill:
-    """The `foreshock_drill` fixture: a running sandbox at `url`, and what it is about to play.
+    """Puts your ledger through one scenario or one story, and checks what it credited.
 
-    `play` is a `Scenario` of the matrix, or the name of a story.
+    The fixture `foreshock_drill` makes one for each. Build your ledger on `client()`, and pass
+    its hooks to `run()`. A client of your own needs `url`, `api_key`, `ssl_context` and `timeout`.
+    `deposit` is the first deposit, `scenario` is what it meets, and `story` is a name or None.
+
+    To make one yourself, give it a running sandbox. `play` is a `Scenario` from `MATRIX`, or the
+    name of a story. An unknown name raises ValueError.
     """
 
     def __init__(self, sandbox: Sandbox, play: Scenario | str) -> None:
@@ -75,15 +80,19 @@ class Drill:
 
     @property
     def ssl_context(self) -> ssl.SSLContext:
-        """What a hand-written client must trust, to reach an https `url` once it recovers."""
+        """The context that a client of your own needs if `url` is https, as in a TLS fault."""
         return self._sandbox.ssl_context
 
     def client(self, **options: Any) -> Client:
-        """Return a fresh Client for `url`. It makes one attempt, and times out only in a fault."""
+        """Return a new Client for your ledger, which closes with the sandbox.
+
+        It makes one attempt in each call. It waits long enough for a busy machine, so it times
+        out only where the scenario is a timeout. `options` are passed to Client.
+        """
         return self._connect(_DrillClient, options)
 
     def async_client(self, **options: Any) -> AsyncClient:
-        """As `client`, for asyncio. `run` awaits any hook that is a coroutine function."""
+        """Return a new AsyncClient like `client()`. Hooks may be coroutine functions."""
         return self._connect(_AsyncDrillClient, options)
 
     def run(
@@ -98,17 +107,19 @@ class Drill:
         sweep: Callable[[], object] | None = None,
         restart: Callable[[], object] | None = None,
     ) -> None:
-        """Play it, and raise AssertionError unless the ledger did right.
+        """Play the scenario or story through your ledger, by calling these hooks.
 
-        `handle` takes a delivery, and may raise to ask for another.
+        `handle` takes one delivery, as from a queue. It may raise to ask for another.
         `credits` counts every credit ever posted for the deposit, reversed ones included.
-        `blind_spots` gives something true if degraded coverage was ever recorded for it.
-        `redrive` does now what the ledger does when the deposit's hold falls due.
-        `rejected` gives something true if the deposit is rejected.
-        `amount` gives the amount that was credited.
-        `sweep` runs the real sweeper, with due times as they are.
-        `restart` builds the ledger anew on the same database.
+        `blind_spots` returns a true value if degraded coverage was ever recorded for it.
+        `redrive` asks again about a held deposit now, as if its due time had come.
+        `rejected` returns a true value if the deposit is rejected.
+        `amount` returns the amount that was credited.
+        `sweep` runs your scheduled job, which asks again only about holds that are due.
+        `restart` builds the ledger again on the same database.
 
+        Raises AssertionError if the ledger broke a rule, with what happened and what to fix.
+        Raises TypeError if a hook isn't callable, and RuntimeError if this drill has run before.
         The test is skipped if a story needs a hook that wasn't given.
         """
         __tracebackhide__ = True
@@ -117,7 +128,10 @@ class Drill:
         self._run({**acting, **reading, "credits": credits}, None)
 
     async def arun(self, **hooks: Callable[..., object] | None) -> None:
-        """As `run`, for an async test whose ledger is tied to the test's own event loop."""
+        """Do what `run` does, in an async test whose ledger is tied to the test's event loop.
+
+        Hooks that are coroutine functions run on that loop, and the others on another thread.
+        """
         __tracebackhide__ = True
         inspect.signature(self.run).bind(**hooks)
         await asyncio.to_thread(self._run, hooks, asyncio.get_running_loop())
@@ -125,7 +139,8 @@ class Drill:
     def _choose_timeout(self) -> float:
         if not self._story.times_out:
             return 3.0  # Long enough for a busy machine.
-        # The drill waits this one out, so it is short. A story also needs many answers in time.
+        # The test has to wait for this timeout, so it is short. A story gets a longer one, because
+        # its many healthy answers must also arrive within it.
         return 0.5 if self.story is None else 1.0
 
     def _run(

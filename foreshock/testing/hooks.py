@@ -1,7 +1,7 @@
 """Calls the user's hooks, plain or async, under a time limit.
 
-The test's own thread makes every call but the second worker's, so a ledger may be tied to it.
-All coroutines run on one event loop, so a ledger may be tied to that too.
+A ledger's connections may work only on one thread or one event loop. So hooks run on the test's
+own thread, except when they play a second worker, and all coroutines run on one event loop.
 """
 
 import asyncio
@@ -93,7 +93,7 @@ class Hooks:
                 with contextlib.ExitStack() as stack:
                     stack.callback(_close_django_connections)
                     result = work()
-            except BaseException as error:  # noqa: BLE001 - whoever joins gets it
+            except BaseException as error:  # noqa: BLE001 - `join` raises it
                 future.set_exception(error)
             else:
                 future.set_result(result)
@@ -117,7 +117,8 @@ class Hooks:
 
     @contextlib.contextmanager
     def _watchdog(self) -> Iterator[None]:
-        # Only a signal gets a thread out of a lock or a sleep. SIGALRM is pytest-timeout's.
+        # Only a signal can interrupt a thread that waits for a lock or sleeps. We use SIGVTALRM,
+        # because pytest-timeout already uses SIGALRM.
         def interrupt(number: int, frame: FrameType | None) -> None:
             modules = {each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)}
             if "bdb" in modules:
@@ -176,10 +177,10 @@ def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
         yield loop
     finally:
         loop.call_soon_threadsafe(finished.set_result, None)
-        thread.join(5)  # A hook that hangs may be blocking it.
+        thread.join(5)  # Don't wait for ever: a hung hook may be blocking the loop.
 
 
 def _close_django_connections() -> None:
-    # Django opens one for each thread, and can't drop its test database while any is open.
+    # Django opens a connection for each thread, and can't drop its test database while one is open.
     if "django.db" in sys.modules and sys.modules["django.conf"].settings.configured:
         sys.modules["django.db"].connections.close_all()

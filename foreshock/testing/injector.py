@@ -94,7 +94,7 @@ class FaultInjector:
         later = time.time() + timedelta(**duration).total_seconds()
         self._clock.close()
         self._clock.enter_context(time_machine.travel(later))
-        self.end_back_off()  # It runs on the monotonic clock, which doesn't move.
+        self.end_back_off()  # A back-off runs on a clock that we don't move, so end it too.
         words = [f"{n} {unit[:-1] if n == 1 else unit}" for unit, n in duration.items()]
         self._transcript.note(None, f"The clock moves by {' and '.join(words)}.")
 
@@ -111,11 +111,12 @@ class FaultInjector:
         timeout = client.timeout
         if tracked is None or tracked.scenario.cause is not Cause.TIMEOUT:
             timeout = max(timeout, _LONG_TIMEOUT)
-        elif self._in_story:  # No answer is going to come.
+        elif self._in_story:  # No answer will come, so don't spend the story's time waiting.
             timeout = min(timeout, _SHORT_TIMEOUT)
         failure = None
         if self._in_story and tracked is not None and tracked.scenario.before_request:
-            # A story has one URL for all its deposits, so the client itself plays these faults.
+            # These faults need a URL of their own, but a story has one URL for all its deposits.
+            # So the client simulates them.
             failure = Failure(cast(Any, tracked.scenario.cause), tracked.scenario.injected)
         throttle = self._throttles.setdefault(client, Throttle())
         return Conditions(timeout=timeout, throttle=throttle, failure=failure)
@@ -173,8 +174,8 @@ class FaultInjector:
             return None
         scenario = tracked.scenario
         if scenario.name in _REPLAYS and any(r.scenario is scenario for r in tracked.requests):
-            # The first key still gets its replay. A ledger that confirms it under a new key gets
-            # a fresh answer, since no service replays a key that it has never seen.
+            # Play these only once. The sandbox still replays the first key's answer, but a new key
+            # must get a fresh one, since no service replays a key that it has never seen.
             return SCENARIOS["credit"]
         return scenario
 

@@ -1,4 +1,4 @@
-"""The rules that every deposit is held to, in the matrix and in each story alike."""
+"""The drill's rules. They judge each deposit by its requests and by what the hooks report."""
 
 import re
 from decimal import Decimal, InvalidOperation
@@ -41,7 +41,7 @@ class Oracle:
             self._check_blind_spot(tracked)
 
     def awaits_credit(self, tracked: TrackedDeposit) -> bool:
-        """Whether it has no credit, though only transient faults ever stood in its way."""
+        """Whether the deposit is still owed its credit, having met only temporary faults."""
         if tracked.credited or tracked.may_hold:
             return False
         met = [request.scenario for request in tracked.requests if request.scenario is not None]
@@ -60,9 +60,10 @@ class Oracle:
             self._fail_unless_stalled(
                 tracked,
                 "did not credit a deposit that had a CREDIT",
-                "Credit on every Verdict.CREDIT, also a replayed one, one with degraded coverage, "
-                "and a second transfer of one transaction. Check that the posting is flushed and "
-                "committed. Let a unique constraint on deposit_ref stop a second credit.",
+                "Credit on every Verdict.CREDIT, also one with degraded coverage, and a second "
+                "transfer of one transaction. Credit a replayed one too, or confirm it in the "
+                "next round. Check that the posting is flushed and committed. Let a unique "
+                "constraint on deposit_ref stop a second credit.",
             )
         if "redrive" in self._hooks:
             self._fail_unless_stalled(
@@ -195,7 +196,8 @@ class Oracle:
                     )
                 keys.append(request.key)
                 may_change = False
-            # An older key may come again with a redelivery, but its answer allows no new key.
+            # Only the answer to the newest key can allow another key. A redelivery may repeat an
+            # older key, and that answer has already been acted on.
             if request.key == keys[-1] and (request.got_credit or request.got(NextStep.REDECIDE)):
                 may_change = True
 
@@ -217,7 +219,7 @@ class Oracle:
             own = getattr(tracked.deposit, field)
             usual = getattr(first.deposit, field)
             sent = tracked.sent(field)
-            # A ledger may have its own names for them, or send none.
+            # A ledger may use its own names or send none, so fail only if two got the same name.
             if own != usual and sent is not None and sent == first.sent(field):
                 self._fail(
                     tracked,
@@ -270,9 +272,9 @@ class Oracle:
 
 def _may_end_in_credit(scenario: Scenario) -> bool:
     if scenario.cause is Cause.BAD_STATUS:
-        return False  # The service's own contract says to alert on a 4xx, and so on a 408 too.
+        return False  # The contract lets a ledger hand any 4xx to a person, even a 408.
     if scenario.name == "unnamed_credit":
-        return False  # A hand-written client may insist on the echo.
+        return False  # A hand-written client may refuse an answer that names no deposit.
     return scenario.transient or scenario.verdict is Verdict.CREDIT
 
 

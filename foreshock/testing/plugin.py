@@ -11,13 +11,13 @@ from .stories import STORIES
 
 @pytest.fixture
 def foreshock_sandbox() -> Iterator["testing.Sandbox"]:
-    """A running stand-in for the screening service."""
+    """A running Sandbox: a stand-in for the screening service, which answers CREDIT at first."""
     with testing.Sandbox() as sandbox:
         yield sandbox
 
 
 @pytest.fixture(params=[*MATRIX, *STORIES], ids=lambda play: getattr(play, "name", play))
 def foreshock_drill(request: pytest.FixtureRequest) -> Iterator["testing.Drill"]:
-    """Runs the test once for each scenario of the fault matrix, and once for each story."""
+    """A Drill for your ledger. The test runs once for each scenario, and once for each story."""
     with testing.Sandbox() as sandbox:
         yield testing.Drill(sandbox, request.param)

@@ -15,7 +15,8 @@ from .injector import FaultInjector, Moment, PlannedCrash
 from .oracle import Oracle
 from .transcript import Crash, TrackedDeposit, Transcript
 
-# A second worker that hasn't asked or finished by then is taken to be waiting for a lock.
+# If a second worker hasn't asked or finished after this many seconds, we assume that it is waiting
+# for the first worker's lock, and let the first go on.
 _WAIT_FOR_SECOND_WORKER = 0.2
 _WAIT_AFTER_ITS_REQUEST = 1.0
 _PROBE_LIMIT = 5.0
@@ -70,7 +71,7 @@ class Runner:
     def play(self, tracked: TrackedDeposit, scenario: str) -> None:
         """Have the service give this deposit another answer from now on."""
         __tracebackhide__ = True
-        self._check_safety(tracked)  # Now, or the new answer could excuse an earlier credit.
+        self._check_safety(tracked)  # Check first, or a new CREDIT could hide a wrong credit.
         self.injector.play(tracked, scenario)
 
     def call(self, hook: str, tracked: TrackedDeposit) -> None:
@@ -91,7 +92,7 @@ class Runner:
                 "Return quietly when a credited deposit comes again, or the queue never stops.",
             )
         if isinstance(error, AssertionError) and not tracked.may_decline:
-            raise error  # The test's own assertion failed. That is no request to redeliver.
+            raise error  # The test's own assertion failed, so don't deliver the deposit again.
 
     def deliver(self, tracked: TrackedDeposit) -> TrackedDeposit:
         """Deliver a deposit, and see that the ledger asks about it."""
@@ -144,7 +145,7 @@ class Runner:
             __tracebackhide__ = True
             asked = [len(tracked.requests) for tracked in waiting]
             for tracked, count in zip(waiting, asked, strict=True):
-                if len(tracked.requests) == count:  # Unless another redrive retried it.
+                if len(tracked.requests) == count:  # An earlier redrive may have asked about it.
                     self.retry(tracked)
             for tracked in waiting:
                 self._check_safety(tracked)
@@ -162,7 +163,7 @@ class Runner:
     def try_three_times(
         self, tracked: TrackedDeposit | None, step: Callable[[], None], done: Callable[[], bool]
     ) -> None:
-        """Take a step up to three times. Before the third, leases and back-offs run out."""
+        """Take a step up to three times. Let time pass before the third, so that waits end."""
         __tracebackhide__ = True
         for _ in range(2):
             step()
@@ -219,7 +220,7 @@ class Runner:
             self.transcript.note(tracked, "  That answer is withheld.")
             self.injector.play(second_tracked, answer)
             asked = len(second_tracked.requests)
-            # Where the first worker was slow to ask, the second will be too.
+            # If the first worker was slow to ask, give the second more time too.
             slowness = min(2 * (time.monotonic() - began), _WAIT_AFTER_ITS_REQUEST)
             started.append(self.hooks.start(second_worker))
             finished = futures.wait(started, _WAIT_FOR_SECOND_WORKER + slowness).done

@@ -60,15 +60,15 @@ class Server(socketserver.ThreadingTCPServer):
     def stop(self) -> None:
         self.stopped.set()
         with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)  # On Linux, this ends the poll at once.
+            self.socket.shutdown(socket.SHUT_RDWR)  # On Linux, this wakes the server's loop.
         self.shutdown()
         self.server_close()
         for connection in list(self.connections):
             with contextlib.suppress(OSError):
-                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Below any TLS.
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # Bypass any TLS layer.
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
-        # Clients that hang up or refuse a certificate are what the sandbox is for.
+        # Ignore socket errors: clients are expected to hang up, or to refuse a certificate.
         with contextlib.suppress(OSError), request:
             request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self.tls is not None:
@@ -88,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("do_"):  # Every method gets an answer from the service.
+        if name.startswith("do_"):  # Pass every HTTP method to the service, which may refuse it.
             return self._serve
         raise AttributeError(name)
 

@@ -26,7 +26,7 @@ class StallDetector:
 
     @property
     def longest_gap(self) -> float:
-        """In seconds. The current gap counts, since the reader may wake before the thread does."""
+        """The longest stall, in seconds. It includes one that our thread hasn't yet woken from."""
         return max(time.monotonic() - self._last_wake, self._longest_gap)
 
     def _run(self) -> None:

@@ -62,7 +62,7 @@ class TrackedDeposit:
     name: str
     deposit: Deposit
     scenario: Scenario
-    # A careful ledger may hold it for good, or also decline it, without being told to.
+    # Whether a careful ledger may hold it for ever, or reject it, whatever the service says.
     may_hold: bool = False
     may_decline: bool = False
     requests: list[Request] = attrs.Factory(list)
@@ -105,7 +105,7 @@ class Transcript:
             if tracked.deposit.deposit_ref in ref:
                 return tracked
         text = body.decode(errors="replace").lower()
-        # A request with no index of its own may still end its ref with one.
+        # If the request has no transfer_index, the digits that end its ref may be the index.
         index = str(fields.get("transfer_index", ref[len(ref.rstrip("0123456789")) :]))
 
         def likeness(tracked: TrackedDeposit) -> tuple[bool, ...]:
@@ -120,7 +120,7 @@ class Transcript:
         return max((t for t in self.deposits if any(likeness(t)[:2])), key=likeness, default=None)
 
     def fail_unless_stalled(self, tracked: TrackedDeposit, did: str, fix: str) -> NoReturn:
-        """Fail, or skip if the machine stalled: a right ledger does this too after a timeout."""
+        """Fail the test, or skip it if a stall may have made a correct ledger miss an answer."""
         __tracebackhide__ = True
         if self.machine_stalled():
             pytest.skip(

@@ -242,7 +242,7 @@ def test_two_sweepers_behind_a_slow_service_ask_once_about_each_hold(tmp_path, c
     with Sandbox() as down, Sandbox(latency=0.4) as slow:
         down.play("unavailable")
         before = Ledger(down.client(max_attempts=1), tmp_path / "ledger.db")
-        for ref, scenario in answers.items():
+        for ref in answers:
             before.handle(deposit(ref))
         slow._service.script = lambda body: SCENARIOS[answers[Deposit.from_json(body).deposit_ref]]
         clock.shift(MINUTE)

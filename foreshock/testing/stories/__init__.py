@@ -1,4 +1,4 @@
-"""What the drill does to a ledger. Stories only act: `oracle.py` judges.
+"""The drill's stories. A story only makes things happen, and `oracle.py` judges the results.
 
 Each story gets the runner and its first deposit. pytest imports this package with or without the
 `testing` extra, so it imports nothing that needs one.
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Story:
-    """The first deposit meets `first_scenario`. `times_out` says that it meets a timeout."""
+    """`first_scenario` is what the first deposit meets. `times_out` is whether any call hangs."""
 
     steps: Callable[["Runner", TrackedDeposit], None]
     first_scenario: str

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def one_scenario(runner: "Runner", first: TrackedDeposit) -> None:
-    """What each row of the matrix does."""
+    """Play one row of the matrix: deliver a deposit twice, and then let the service recover."""
     runner.deliver(first)
     runner.call("handle", first)
     if "redrive" not in runner.hooks:
@@ -24,9 +24,9 @@ def one_scenario(runner: "Runner", first: TrackedDeposit) -> None:
 
 
 def second_answer(runner: "Runner", first: TrackedDeposit) -> None:
-    # Without `redrive`, a redelivery brings the answer, and nothing waits out a back-off.
+    # Without `redrive`, the drill can only deliver again, which a ledger may ignore while it waits.
     optional = "redrive" not in runner.hooks
-    # A drip gives the same decision as `hang`, and each would cost another timeout.
+    # Skip the endless responses. They give the same decision as `hang`, and each costs a timeout.
     drips = (Fault.DRIP_HEADERS, Fault.DRIP_BODY)
     answers = [s for s in MATRIX if not s.before_request and s.fault not in drips]
     after_degraded = {"unavailable", "lost_response", "unknown_verdict", "forbidden", "risk_hold"}
@@ -35,7 +35,7 @@ def second_answer(runner: "Runner", first: TrackedDeposit) -> None:
         cases += [("unavailable", s) for s in (SCENARIOS["dns_failure"], SCENARIOS["tls_expired"])]
         cases += [("unavailable", INTERNAL)]
     cases += [("list_stale", s) for s in answers if s.name in {*after_degraded, "reject"}]
-    # Holds that stay come last, so that they can't fill the batch of a sweeper.
+    # Play lasting holds last. They could fill a sweeper's batch, and keep the others waiting.
     cases.sort(key=lambda case: (case[1].verdict is Verdict.REJECT, not case[1].transient))
     for number, (held_by, answer) in enumerate(cases):
         tracked = runner.deliver(
@@ -43,7 +43,7 @@ def second_answer(runner: "Runner", first: TrackedDeposit) -> None:
         )
         runner.ask_again(tracked, answer.name)
         runner.recover(tracked)
-    if runner.injector.clients:  # The matrix has no row for it.
+    if runner.injector.clients:  # Only the drill's client can play a failure of the client itself.
         runner.recover(runner.deliver(runner.new_deposit(INTERNAL.name)))
     runner.needs("redrive")
 
@@ -53,8 +53,9 @@ def final_is_final(runner: "Runner", first: TrackedDeposit) -> None:
         return runner.deliver(runner.new_deposit(scenario))
 
     final = [runner.deliver(first), deliver("unknown_reason_hold"), deliver("credit")]
-    broken = [deliver("forbidden"), deliver("unknown_verdict")]  # Time mustn't release these.
-    for verdict in ("credit", "risk_hold", "reject"):  # The same, where a sweep got the verdict.
+    # These never get a CREDIT, so the ledger must not credit them however long they wait.
+    broken = [deliver("forbidden"), deliver("unknown_verdict")]
+    for verdict in ("credit", "risk_hold", "reject"):  # Also get each verdict from a redrive.
         for held_by in ("unavailable", "list_stale"):
             final.append(deliver(held_by))
             runner.ask_again(final[-1], verdict)
@@ -85,13 +86,13 @@ def three_rounds(runner: "Runner", first: TrackedDeposit) -> None:
 
 def long_outage(runner: "Runner", first: TrackedDeposit) -> None:
     runner.deliver(first)
-    first.may_hold = True  # It may go to a person.
+    first.may_hold = True  # After so many tries, the ledger may hand it to a person.
     scenarios = ["reset"] * 10 + ["unavailable"] * 9 + ["screening_degraded"] * 11
     if runner.injector.clients:  # Any other client would wait out each timeout and Retry-After.
         scenarios += ["hang"] * 5 + ["rate_limited"] * 5 + ["dns_failure", "tls_expired"]
     scenarios += ["corrupt_body"]
     for number, scenario in enumerate(scenarios, 1):
-        if number > 8:  # Until then the clock isn't moved, so the client backs off.
+        if number > 8:  # The first tries come with no pause, so that the client backs off.
             runner.injector.move_clock(days=30)
             runner.play(first, scenario)
         runner.retry(first)
@@ -112,7 +113,7 @@ def mixed_backlog(runner: "Runner", first: TrackedDeposit) -> None:
     runner.call("handle", unasked)
     runner.recover(first, unasked)
     stuck = runner.deliver(runner.new_deposit("internal_error"))
-    stuck.may_hold = True  # It meets every sweep below, so it may go to a person.
+    stuck.may_hold = True  # It fails in every sweep below, so it may be handed to a person.
     answers = ("credit", "risk_hold", "degraded_credit", "credit", "credit", "reject")
     backlog = [runner.new_deposit(held_by) for held_by in ("list_stale", "unavailable") * 3]
     for tracked in backlog:

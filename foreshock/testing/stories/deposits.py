@@ -1,4 +1,4 @@
-"""Stories about which deposits come."""
+"""Stories about deposits that are unusual, or easy to mistake for each other."""
 
 import secrets
 from collections.abc import Callable
@@ -44,7 +44,7 @@ def neighbours(runner: "Runner", first: TrackedDeposit) -> None:
 def lookalikes(runner: "Runner", first: TrackedDeposit) -> None:
     def expect_both_credited(of: TrackedDeposit, alike: str, **fields: Any) -> None:
         runner.drain(runner.deliver(of))
-        if of.credited:  # A ledger may decline the whole kind.
+        if of.credited:  # If the ledger declined the first, it may decline the second too.
             tracked = runner.new_deposit("credit", **fields)
             tracked.fix = (
                 f"This is not {of.name}, though {alike}. Tell deposits apart by the whole "
@@ -87,7 +87,7 @@ def all_sorts(runner: "Runner", first: TrackedDeposit) -> None:
 
 def _each_kind_of_hold(runner: "Runner", deliver: Callable[[str], TrackedDeposit]) -> None:
     """Have one kind of deposit meet the rarer holds, on a delivery and on a redrive."""
-    timeouts = ["hang"] if runner.injector.clients else []  # Others would be too slow.
+    timeouts = ["hang"] if runner.injector.clients else []  # Another client would wait too long.
     for scenario in (*timeouts, "corrupt_body", "forbidden", "unknown_verdict", "risk_hold"):
         runner.recover(deliver(scenario))
         tracked = deliver("unavailable")

@@ -26,7 +26,8 @@ def due_times(runner: "Runner", first: TrackedDeposit) -> None:
         _sweep_until_asked(runner, runner.deliver(runner.new_deposit("unavailable")), answer)
     for tracked in runner.transcript.deposits:
         runner.play(tracked, "credit")
-    for scenario in ("forbidden", "unknown_verdict", "unavailable"):  # Time mustn't release these.
+    # These never get a CREDIT, so the ledger must not credit them however long they wait.
+    for scenario in ("forbidden", "unknown_verdict", "unavailable"):
         runner.deliver(runner.new_deposit(scenario, optional=True))
     runner.injector.move_clock(days=35)
     runner.injector.forget_keys()
@@ -52,7 +53,7 @@ def _sweep_until_asked(runner: "Runner", tracked: TrackedDeposit, answer: str) -
 
 
 def _expect_retry_only_when_due(runner: "Runner", tracked: TrackedDeposit) -> None:
-    """For a deposit that is held because the screening budget is spent."""
+    """Check that a deposit held for a spent budget is asked about when due, and not before."""
     asked = len(tracked.requests)
     runner.call("sweep", tracked)
     if runner.injector.clients:

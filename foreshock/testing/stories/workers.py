@@ -64,11 +64,11 @@ def crash(runner: "Runner", first: TrackedDeposit) -> None:
         for hook in hooks:
             for when in moments:
                 runner.drain(crash_in(hook, when, answer))
-    for hook in hooks:  # After a REJECT, so a ledger may set these aside for a person.
+    for hook in hooks:  # These follow a REJECT, so a ledger may hand them to a person.
         runner.drain(crash_in(hook, "before", "risk_hold", Interruption))
     if not any(tracked.crashes for tracked in runner.transcript.deposits):
         runner.skip("to check crashes, build the ledger on drill.client() or drill.async_client()")
-    runner.injector.move_clock(days=1)  # For whatever tidies up after dead workers.
+    runner.injector.move_clock(days=1)  # Let any claim of a dead worker expire.
     for tracked in runner.transcript.deposits:
         runner.retry(tracked)
         runner.call("handle", tracked)
