@@ -95,7 +95,7 @@ def payout() -> Iterator[Result]:
 
 def _payout(url: str, count: int, fields: dict[str, str]) -> dict[str, float]:
     transfers = [
-        deposit(f"dep_{number}", tx_hash="0xab", transfer_index=None, **fields)
+        deposit(f"dep_{number}", tx_hash="fb" * 32, transfer_index=None, **fields)
         for number in range(count)
     ]
     with ledger() as database:

@@ -92,6 +92,9 @@ class Arrivals:
 
 
 def _probes(row: Row, keys: tuple[str, ...]) -> list[Probe]:
+    # Given a single key, PostgreSQL expects a single case, picks any index that starts with the
+    # hash, and reads the whole transaction. Given several, it picks the index that fits the probe.
+    keys = keys if len(keys) > 1 else keys * 5
     return [{"tx_key": keys, **probe} for probe in _transfers.probes(row)]
 
 
