@@ -12,9 +12,10 @@ from typing import Self
 from .._decision import Decision
 from .._telemetry import describe_error
 from ._calls import Calls
+from ._retries import Patience
 from ._rules.answers import Claim
 from ._screening import Screener
-from ._writer import Patience, log
+from ._writer import log
 
 ERRORS_TO_STOP = 20  # This many errors point to a general fault, and not to single deposits.
 POLL_INTERVAL = 0.25  # Seconds to wait for a result, before checking deadlines and signals again.

@@ -103,6 +103,7 @@ class Retries:
         return True
 
     def _may_wait_again(self, attempt: Attempt) -> bool:
+        """Count this try against the time allowed for notices, and say whether any is left."""
         _pause(0.05)  # A statement with NOWAIT fails at once.
         self.patience.spent_on_notices += time.monotonic() - attempt.began_at
         return self.patience.spent_on_notices < NOTICE_LOCK_BUDGET

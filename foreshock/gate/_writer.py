@@ -115,10 +115,11 @@ class CaseWriter:
                 ):
                     changes = list(plan(tx, opened))
                     if changes:
-                        changes[0] = self._with_money(tx, opened, changes[0], retries, attempt)
-                    if changes and notifies and self.sends_notice(changes[0]):
-                        changes[0] = self._with_notice(tx, opened, changes[0], retries, attempt)
-                    # This comes last, so a callback that commits or rolls back changes no case.
+                        first = self._with_money(tx, opened, changes[0], retries, attempt)
+                        if notifies and self.sends_notice(first):
+                            first = self._with_notice(tx, opened, first, retries, attempt)
+                        changes[0] = first
+                    # After the callbacks, so that one that commits by itself leaves the case held.
                     tx.write(changes)
                     attempt.is_committing = True
             except Exception as error:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.service import Service, UnhurriedGate, deposit
+from tests.support.relay import Relay
 
 
 @pytest.fixture
@@ -27,6 +28,12 @@ def open_books():
             return opened
 
         yield run
+
+
+@pytest.fixture
+def relay(postgres_url):
+    with Relay(postgres_url) as running:
+        yield running
 
 
 @pytest.fixture

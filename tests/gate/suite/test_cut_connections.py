@@ -23,15 +23,6 @@ from tests.gate.service import (
 )
 from tests.support import eventually
 from tests.support.postgres import WAITING_FOR_A_LOCK, pgbouncer, sql
-from tests.support.relay import Relay
-
-pytest_plugins = ["tests.gate.batch_fixtures"]
-
-
-@pytest.fixture
-def relay(postgres_url):
-    with Relay(postgres_url) as running:
-        yield running
 
 
 @pytest.fixture

@@ -37,12 +37,6 @@ def open_books():
 
 
 @pytest.fixture
-def relay(postgres_url):
-    with Relay(postgres_url) as running:
-        yield running
-
-
-@pytest.fixture
 def books(open_books, relay):
     with open_books(relay.database_url) as opened:
         opened.query("CREATE TABLE accounts AS SELECT 0 AS balance")
