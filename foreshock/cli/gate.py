@@ -25,6 +25,12 @@ from .watchdog import exits_if_stuck
 
 STATUS_SECONDS = 30.0
 
+_SEARCHED = (
+    "Searched: whole refs, transaction hashes and senders, and a customer in the same upper and "
+    "lower case. Not searched: receiving addresses, memos and extra fields, such as "
+    "further senders."
+)
+
 _ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 
@@ -103,6 +109,7 @@ def holds(gate: Gate, next_step: str | None, cause: str | None, as_json: bool) -
 def find(gate: Gate, text: str, as_json: bool) -> None:
     """Find cases by ref, transaction hash, customer or sender.
 
+    TEXT must be the whole value. Receiving addresses, memos and extra fields are not searched.
     It lists cases in any state, newest first. With --json, each line is one case.
     """
     if not text.strip():
@@ -110,6 +117,7 @@ def find(gate: Gate, text: str, as_json: bool) -> None:
     cases = _search(gate, text)
     if not as_json:
         output.matches(cases)
+        click.echo(_SEARCHED, err=True)
         return
     for case in cases:
         output.as_json(case)

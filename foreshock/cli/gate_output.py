@@ -70,7 +70,7 @@ def matches(cases: Iterable[Case]) -> None:
         return deposit.deposit_ref, case.state, case.cause, *what
 
     head = "REF", "STATE", "CAUSE", "AMOUNT", "CUSTOMER", "RECEIVED"
-    table(head, map(cells, cases), "No case has that ref, hash, customer or sender.")
+    table(head, map(cells, cases), "No case was found.")
 
 
 @contextmanager

@@ -144,7 +144,16 @@ def test_find_tries_the_ref_the_hash_the_customer_and_the_sender(ledger):
     refs = [json.loads(line)["deposit_ref"] for line in lines]
     assert refs == ["by sender", "by customer", "0xabc1", "by hash"]
     assert cells(run("find", "risky"))[0][:5] == ["risky", "HELD", "RISK", "7351.25", "USDC"]
-    assert "No case has that" in run("find", "nobody").stdout
+
+
+@pytest.mark.parametrize("text", ["0xsecond", "0xours", "CUS_7", "cus_7"])
+def test_find_says_what_it_searched_and_what_it_did_not(ledger, text):
+    fields = {"customer_ref": "cus_7", "to_address": "0xours", "extra": {"senders": ["0xsecond"]}}
+    ledger.gate.handle(deposit("paid", **fields))
+    printed = run("find", text)
+    assert ("No case was found." in printed.stdout) == (text != "cus_7")
+    assert "a customer in the same upper and lower case" in printed.stderr
+    assert "Not searched: receiving addresses, memos and extra fields" in printed.stderr
 
 
 def test_show_lists_twins_on_both_sides_and_what_a_conflict_changed(ledger):
