@@ -1,17 +1,20 @@
 """The review desk. It has two pages, and none of the admin's own that add, edit or delete."""
 
+import functools
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from django import db
 from django.contrib import admin, messages
+from django.contrib.sessions.backends.base import UpdateError
 from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
+from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
 from ..._telemetry import describe_error, emit
@@ -22,12 +25,14 @@ from .models import Case
 
 logger = logging.getLogger("foreshock.gate")
 
-_BULK_ACTIONS = {"requeue": actions.requeue_ticked, "rescreen": actions.rescreen_cause}
+_BULK_ACTIONS = ("requeue", "rescreen")
 _NO_SUCH_TABLE_OR_COLUMN = ("42P01", "42703")  # PostgreSQL's codes. SQLite has only a message.
 
 
 @admin.register(Case)
 class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """The review desk. Register it with the model `Case` to put the desk on an `AdminSite`."""
+
     def has_add_permission(self, request: HttpRequest, obj: object = None) -> bool:
         return False
 
@@ -44,65 +49,79 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         ]
 
     def queue_view(self, request: HttpRequest) -> HttpResponse:
+        """Show the queue, or carry out one of its forms."""
         gate = load_gate()
         if request.method == "POST":
-            action = _posted_action(request, among=list(_BULK_ACTIONS))
-            if not forms.may(request, action):
-                return self._forbidden(request, action)
-            if _BULK_ACTIONS[action](gate, request):
-                return redirect(request.get_full_path())
-        context = queue_page.context(gate, request, drafts.draft_of(request))
+            return self._act(request, _BULK_ACTIONS, lambda: actions.act_on_many(gate, request))
+        context = queue_page.context(gate, request, drafts.take(request))
         return self._page(request, "queue", "Deposit review queue", context)
 
     def case_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        """Show a case, or carry out one of its forms."""
         gate = load_gate()
         cases = Case.objects.using(alias_of(gate))
         case = cases.filter(id=object_id).first() if re.fullmatch(forms.ID, object_id) else None
         if case is None:
             raise Http404("There is no such case.")
         if request.method == "POST":
-            action = _posted_action(request, among=list(words.ACTIONS))
-            if not forms.may(request, action):
-                return self._forbidden(request, action)
-            if actions.act_on_case(gate, request, action, case.deposit_ref):
-                return redirect(request.get_full_path())
-        context = case_page.context(gate, request, case.deposit_ref, drafts.draft_of(request))
+            return self._act(
+                request, words.ACTIONS, lambda: actions.act_on_case(gate, request, case)
+            )
+        context = case_page.context(gate, request, case.deposit_ref, drafts.take(request))
         return self._page(request, "case", "Deposit review", context)
+
+    def _act(
+        self, request: HttpRequest, offered: Collection[str], act: Callable[[], actions.Reply]
+    ) -> HttpResponse:
+        action = request.POST.get("action", "")
+        if action not in offered:
+            raise BadRequest("This page has no such action.")
+        if not forms.may(request, action):
+            return self._forbidden(request, action)
+        reply = act()
+        try:
+            response = drafts.redirect_with(request, reply.draft, forms.operator_of(request))
+        except (db.Error, UpdateError) as error:  # The user must still hear what was done.
+            return _outage(error, [reply.message], reply.draft)
+        level = messages.SUCCESS if reply.is_success else messages.ERROR
+        messages.add_message(request, level, reply.message)
+        return response
 
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         @require_http_methods(["GET", "HEAD", "POST"])
-        def checked(request: HttpRequest, **arguments: str) -> HttpResponse:
+        def permitted(request: HttpRequest, **arguments: str) -> HttpResponse:
             if not self.has_view_permission(request):
                 return self._forbidden(request, "view")
+            return view(request, **arguments)
+
+        logged_in = drafts.admin_view(self.admin_site, permitted)
+
+        # Outside the check of the login, since sessions and users may be in the failing database.
+        @functools.wraps(logged_in)
+        def guarded(request: HttpRequest, **arguments: str) -> HttpResponse:
             try:
-                return view(request, **arguments)
+                return logged_in(request, **arguments)
             except db.Error as error:
-                emit(logger, logging.ERROR, "The desk's database raised %s", describe_error(error))
-                problem = words.NOT_MIGRATED if _is_unmigrated(error) else words.NO_DATABASE
-                return self._problem(request, problem, status=503)
+                return _outage(error, *_rescued(request))
             except RuntimeError as error:
                 if not _is_unmigrated(error.__cause__):  # The store explains such an error.
                     raise
-                emit(logger, logging.ERROR, "%s", error)
-                return self._problem(request, words.NOT_MIGRATED, status=503)
+                return _outage(error, *_rescued(request))
 
-        guarded = drafts.admin_view(self.admin_site, checked)
+        exempt: drafts.View = guarded
         for alias in db.connections:  # The gate commits for itself, whatever ATOMIC_REQUESTS says.
-            guarded = db.transaction.non_atomic_requests(using=alias)(guarded)
-        return guarded
+            exempt = db.transaction.non_atomic_requests(using=alias)(exempt)
+        return exempt
 
     def _forbidden(self, request: HttpRequest, action: str) -> HttpResponse:
-        return self._problem(request, words.no_permission(action), status=403)
-
-    def _problem(self, request: HttpRequest, problem: words.Words, status: int) -> HttpResponse:
-        """Make a page that needs no database, and still has the messages and what was typed."""
+        problem = words.no_permission(action)
         context = {
             "problem": problem,
-            "draft": drafts.Draft.posted(request),
+            "unplaced": drafts.Draft.posted(request).reasons.values(),
             "can_view": self.has_view_permission(request),
         }
         response = self._page(request, "problem", problem.title, context)
-        response.status_code = status
+        response.status_code = 403
         return response
 
     def _page(
@@ -120,16 +139,36 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
 
 
+def _rescued(request: HttpRequest) -> tuple[list[str], drafts.Draft]:
+    """Return the waiting messages and what was typed, as far as they can still be read."""
+    if request.method == "POST":
+        return [], drafts.Draft.posted(request)
+    try:
+        draft = drafts.take(request)
+        return [str(message) for message in messages.get_messages(request)], draft
+    except db.Error:
+        return [], drafts.Draft()
+
+
+def _outage(error: Exception, said: list[str], draft: drafts.Draft) -> HttpResponse:
+    """Make a page without the admin's frame, which would look up the user in the database."""
+    is_explained = isinstance(error, RuntimeError)  # The store's own message says what to run.
+    problem = error if is_explained else describe_error(error)
+    emit(logger, logging.ERROR, "The desk's database failed: %s", problem)
+    is_unmigrated = is_explained or _is_unmigrated(error)
+    context = {
+        "problem": words.NOT_MIGRATED if is_unmigrated else words.NO_DATABASE,
+        "said": said,
+        "unplaced": draft.reasons.values(),
+    }
+    response = HttpResponse(render_to_string("foreshock_gate/outage.html", context), status=503)
+    add_never_cache_headers(response)
+    return response
+
+
 def _is_unmigrated(error: BaseException | None) -> bool:
     if not isinstance(error, db.Error):
         return False
     if sqlstate(error) in _NO_SUCH_TABLE_OR_COLUMN:
         return True
     return str(error).startswith(("no such table", "no such column"))
-
-
-def _posted_action(request: HttpRequest, among: list[str]) -> str:
-    action = request.POST.get("action", "")
-    if action not in among:
-        raise BadRequest("This page has no such action.")
-    return action

@@ -6,9 +6,11 @@ the fact that makes it right, since a wrong void strands money and a wrong rescr
 
 from collections.abc import Iterable, Sequence
 
+from ... import Option
 from ..._row import Answer, HoldKind, Row, State
 from ..._rules.steps import Twin, is_unread, stands
-from . import text
+from . import history, text
+from .case_view import CaseView
 
 _CONFLICT = (
     "Look the transaction up, and compare it with both deliveries. Only the first details can be "
@@ -23,21 +25,32 @@ _STORED_FAULT = (
     "The service has stored this fault, and a requeue will probably get it again. "
     "Once the cause is fixed, a rescreen asks afresh."
 )
+_NO_SENDER = (
+    "Look the transaction up, and check who sent the money. Release the deposit only if that "
+    "sender is acceptable."
+)
+_NOT_POSTED = "The credit is tried again automatically, and succeeds once the ledger is fixed."
 _CONFIRMING = (
-    "It is credited if the new screening passes it, or flags it exactly as before. Any other "
-    "verdict cancels the release. Until then, one person can withdraw it."
+    "It is credited if the new screening passes it, or flags it exactly as before. A rejection or "
+    "any other flag cancels the release. Until then, one person can withdraw it."
 )
 _UNREAD = (
-    "The service may have an answer that the ledger hasn't read. It is fetched automatically, and "
-    "a rescreen is possible only after that."
+    "The service may have saved an answer for {} that the ledger hasn't read. A rescreen must "
+    "wait until it has been read, or until reading it has failed for a long time."
+)
+_UNREADABLE = (
+    "The ledger has long tried and failed to read the service's answer for {}. That answer may be "
+    "a rejection, and a rescreen would pass it by."
 )
 
 
-def advice(row: Row, twins: Sequence[Twin], posted_under: str | None) -> list[str]:
+def advice(view: CaseView, twins: Sequence[Twin], options: dict[str, Option]) -> list[str]:
+    """Return paragraphs on what has happened to an open or void case, and on what comes next."""
+    row = view.row
     found = []
     match row.hold_kind:
         case HoldKind.ALREADY_POSTED:
-            return [_already_posted(row, posted_under)]
+            return [_already_posted(view, can_void=not options["void"].refusal)]
         case HoldKind.IN_DOUBT:
             if row.conflicts:
                 found.append(_CONFLICT)
@@ -48,9 +61,30 @@ def advice(row: Row, twins: Sequence[Twin], posted_under: str | None) -> list[st
             found.append(_STOPPED)
         case HoldKind.STORED_FAULT:
             found.append(_STORED_FAULT)
-    if found and (is_unread(row) or any(is_unread(twin.row) for twin in twins)):
-        found.append(_UNREAD)
-    if row.release is not None:
+    unread = [each for each in (Twin(row, is_same=True), *twins) if is_unread(each.row)]
+    if unread and not options["rescreen"].refusal:
+        found.append(_UNREADABLE.format(_names(unread)))
+    elif unread and found:
+        # Nobody asks about a hold that has no due time, so waiting would not help.
+        idle = [each for each in unread if each.row.due_at is None]
+        how = f" To have it read, requeue {_names(idle)}." if idle else ""
+        found.append(_UNREAD.format(_names(unread)) + how)
+    return [*_about_its_credit(view), *found]
+
+
+def _about_its_credit(view: CaseView) -> list[str]:
+    """Explain a credit that the service or people have allowed, and that has not been booked."""
+    row = view.row
+    if row.state is not State.HELD:
+        return []
+    found = []
+    if why := history.why_release_ended(view.events):
+        found.append(f"Its release was cancelled, because {why}. People must decide again.")
+    if view.own_cause == "NO_SENDER":
+        found.append(_NO_SENDER)
+    if view.own_cause == "CALLBACK_FAILED":
+        found.append(_NOT_POSTED)
+    elif row.release is not None:
         found.append(_CONFIRMING)
     return found
 
@@ -77,11 +111,16 @@ def warnings(row: Row, twins: Sequence[Twin]) -> list[str]:
     return found
 
 
-def _already_posted(row: Row, posted_under: str | None) -> str:
-    if posted_under not in (None, row.deposit_ref):
+def _already_posted(view: CaseView, *, can_void: bool) -> str:
+    row = view.row
+    stops = [event for event in view.events if event.kind == "already_posted"]
+    posted_under = stops[-1].record["posted_under"] if stops else row.deposit_ref
+    if posted_under != row.deposit_ref:
+        twin = f"“{text.exact(posted_under)}”"
+        if_right = f" If it is right, void this deposit and rescreen {twin}." if can_void else ""
         return (
-            f"The entry is under its twin “{text.exact(posted_under)}”. If it is a mistake, or "
-            "belongs under this ref, an engineer removes it and then requeues this deposit. "
+            f"The entry is under its twin {twin}. If it is a mistake, or belongs under this ref, "
+            f"an engineer removes it and then requeues this deposit.{if_right} "
             "A requeue alone changes nothing."
         )
     states = (

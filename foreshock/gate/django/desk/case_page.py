@@ -10,10 +10,11 @@ from django.http import HttpRequest
 from ...._deposit import Deposit
 from ... import Case, Event, Gate, Option, State, _twins
 from ..._reports import get_or_raise, reading
+from ..._row import Answer, HoldKind, Row
 from ..._rules.steps import approvals_of
 from . import advice, details, forms, history, words
 from .case_view import CaseView
-from .drafts import Draft
+from .drafts import Draft, Form
 
 _ALWAYS = Option(refusal=None, people=1)  # The gate has no option for a note.
 
@@ -27,6 +28,11 @@ class Offer:
     refusal: str | None
     people: int
     given: int  # Approvals so far.
+    form: Form
+
+    @property
+    def shows_twins(self) -> bool:
+        return self.action not in ("note", "withdraw", "requeue")
 
     @property
     def is_final(self) -> bool:
@@ -71,11 +77,11 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         now = tx.now()
         row = get_or_raise(tx, ref)
         twins = _twins.twins(tx, row)
-    view = CaseView(row, now, gate.risk_levels)
-    case = view.case
     events = gate.history(ref)
+    view = CaseView(row, now, gate.risk_levels, events)
+    case = view.case
 
-    offers = _offers(gate, request, view)
+    offers = _offers(gate, request, view, draft)
     allowed = [offer for offer in offers if not offer.refusal]
     joined = next((offer.action for offer in allowed if offer.given), None)
     approved_pool = next((pool for _, _, pool in approvals_of(row)), None)
@@ -83,7 +89,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     return {
         "view": view,
         "case": case,
-        "advice": advice.advice(row, twins, _posted_under(events)),
+        "advice": advice.advice(view, twins, gate.options(ref)),
         "warnings": advice.warnings(row, twins),
         "conflicts": _conflicts(case, events),
         "twins": [
@@ -92,42 +98,76 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         ],
         "history": history.describe_history(events, history.cancelled(events, case.approvals)),
         "approvals": gate.approvals,
-        "standing": _standing_approvals(case, events),
+        "remarks": _remarks(case, events),
         "approved_pool": approved_pool,
         "may_act": bool(offers),
         "allowed": allowed,
         "refused": _worth_explaining(case, offers),
         "can_join": joined is not None,
-        "opened": draft.action or joined,
+        "opened": draft.action or next(iter(draft.reasons), joined),
         "pools": gate.pools,
         "pool": draft.pool or approved_pool or case.pool or "",
-        "stamp": forms.Stamp(forms.operator_of(request), now).signed(),
-        "draft": draft,
-        "draft_has_form": any(offer.action == draft.action for offer in allowed),
+        "unplaced": draft.reasons_outside([offer.action for offer in allowed]),
     }
 
 
-def _offers(gate: Gate, request: HttpRequest, view: CaseView) -> list[Offer]:
-    case = view.case
-    options = gate.options(case.deposit.deposit_ref, operator=forms.operator_of(request))
+def _offers(gate: Gate, request: HttpRequest, view: CaseView, draft: Draft) -> list[Offer]:
+    row = view.row
+    operator = forms.operator_of(request)
+    options = gate.options(row.deposit_ref, operator=operator)
     offers = []
     for action in words.ACTIONS:
         if forms.may(request, action):
             option = options.get(action, _ALWAYS)
-            given = sum(approval.action == action for approval in case.approvals)
-            said = _words_for(action, option, view)
-            offers.append(Offer(action, said, option.refusal, option.people, given))
+            stamp = forms.Stamp(
+                action=action, operator=operator, shown_at=view.now, versions={row.id: row.version}
+            )
+            offer = Offer(
+                action=action,
+                words=_words_for(gate, action, option, view),
+                refusal=option.refusal and _refusal(action, row, option.refusal),
+                people=option.people,
+                given=sum(approval.action == action for approval in view.case.approvals),
+                form=draft.form(stamp),
+            )
+            offers.append(offer)
     return offers
 
 
-def _words_for(action: str, option: Option, view: CaseView) -> words.Words:
-    if action == "requeue" and view.is_already_posted:
-        return words.REBOOK
-    if action == "reject" and view.case.state is State.REJECTED:
-        return words.REROUTE
-    if action == "withdraw" and view.case.release_pending:
-        return words.STOP_RELEASE
-    return words.CONFIRMED_RELEASE if option.confirms else words.ACTIONS[action]
+def _words_for(gate: Gate, action: str, option: Option, view: CaseView) -> words.Words:
+    case = view.case
+    lacks_sender = gate.require_sender and not view.row.from_key
+    match action:
+        case "requeue" if view.is_already_posted:
+            return words.REBOOK
+        case "requeue" if view.own_cause == "CALLBACK_FAILED":
+            return words.REQUEUE_CREDIT
+        case "requeue" | "rescreen" if lacks_sender and not case.release_pending:
+            return words.WITHOUT_SENDER[action]
+        case "reject" if case.state is State.REJECTED:
+            return words.REROUTE
+        case "reject" if not gate._policy.routes:
+            return words.REJECT_ONLY
+        case "withdraw" if case.release_pending:
+            return words.STOP_RELEASE
+        case "release" if option.confirms:
+            return words.CONFIRMED_RELEASE
+    return words.ACTIONS[action]
+
+
+def _refusal(action: str, row: Row, gates_reason: str) -> str:
+    """Word a refusal by what the case is waiting for, where the gate's reason is more general."""
+    if action == "release" and row.release is not None:
+        return "people have released it already"
+    if action == "requeue" and row.next_step == "REVIEW":
+        return "it waits for people, and not for the service"
+    if action != "rescreen" or row.hold_kind is not HoldKind.DUE:
+        return gates_reason
+    if row.answer is Answer.UNASKED or row.cause == "UNDECIDED":
+        return "a screening is on its way already"
+    if row.due_at is not None:
+        return "the last request is being tried again automatically"
+    return "the last request got no verdict, and a requeue sends it again"
 
 
 def _worth_explaining(case: Case, offers: Sequence[Offer]) -> list[Offer]:
@@ -140,9 +180,13 @@ def _worth_explaining(case: Case, offers: Sequence[Offer]) -> list[Offer]:
     return []
 
 
-def _standing_approvals(case: Case, events: Sequence[Event]) -> list[Event]:
-    given = [event for event in events if event.kind == "approval"]
-    return given[len(given) - len(case.approvals) :]
+def _remarks(case: Case, events: Sequence[Event]) -> list[Event]:
+    """List the approvals that wait, and the notes that were added since the first of them."""
+    if not case.approvals:
+        return []
+    given = [position for position, event in enumerate(events) if event.kind == "approval"]
+    first = min(given[-len(case.approvals) :], default=0)
+    return [event for event in events[first:] if event.kind in ("approval", "note")]
 
 
 def _conflicts(case: Case, events: Sequence[Event]) -> list[Conflict]:
@@ -152,8 +196,3 @@ def _conflicts(case: Case, events: Sequence[Event]) -> list[Conflict]:
             later = Deposit.from_json(event.record["request_body"])
             conflicts.append(Conflict(event.at, details.differences(case.deposit, later)))
     return conflicts
-
-
-def _posted_under(events: Sequence[Event]) -> str | None:
-    found = [event.record["posted_under"] for event in events if event.kind == "already_posted"]
-    return found[-1] if found else None

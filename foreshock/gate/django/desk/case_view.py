@@ -1,15 +1,16 @@
 """One case, as both pages show it."""
 
 import functools
+from collections.abc import Sequence
 from datetime import datetime
 
 import attrs
 
 from ...._decision import NextStep
-from ..._case import Case, case_of, utc
+from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
-from . import details, text, words
+from . import details, history, text, words
 
 
 @attrs.frozen
@@ -17,6 +18,7 @@ class CaseView:
     row: Row
     now: float
     risk_levels: tuple[str, ...]
+    events: Sequence[Event] = ()  # They tell a cause of ours from the same word of the service's.
 
     @functools.cached_property
     def case(self) -> Case:
@@ -24,7 +26,7 @@ class CaseView:
 
     @property
     def amount(self) -> str:
-        return details.amount_of(self.case.deposit) or ""
+        return details.short_amount_of(self.case.deposit)
 
     @property
     def fields(self) -> list[tuple[str, str]]:
@@ -36,7 +38,19 @@ class CaseView:
 
     @property
     def is_already_posted(self) -> bool:
-        return self.row.hold_kind is HoldKind.ALREADY_POSTED
+        """Whether the books may have its money, although the gate has not booked it."""
+        return self.is_open and self.own_cause == "ALREADY_POSTED"
+
+    @functools.cached_property
+    def service_codes(self) -> list[str]:
+        if self.row.hold_kind in (HoldKind.IN_DOUBT, HoldKind.ALREADY_POSTED):
+            return []
+        return history.service_codes(self.row.cause, self.events)
+
+    @property
+    def own_cause(self) -> str | None:
+        """The cause, unless it is made of the service's reason codes."""
+        return None if self.service_codes else self.row.cause
 
     @property
     def state(self) -> words.Words:
@@ -55,13 +69,13 @@ class CaseView:
 
     @property
     def why(self) -> words.Words:
+        if self.service_codes:
+            return words.reasons(self.service_codes)
         if self.case.release_pending and self.case.cause == "UNDECIDED":
             return words.RELEASED
-        is_stopped_by_service = self.row.hold_kind is HoldKind.STOPPED and (
-            self.case.cause not in ("ADOPTED", "WITHDRAWN")
-        )
-        screened = self.row.hold_kind is HoldKind.REVIEW or is_stopped_by_service
-        return words.cause(self.case.cause, screened=screened)
+        if self.case.release_pending and self.case.cause == "CALLBACK_FAILED":
+            return words.RELEASE_NOT_POSTED
+        return words.cause(self.case.cause)
 
     @property
     def risk(self) -> str:
@@ -82,8 +96,8 @@ class CaseView:
     @property
     def screened(self) -> str:
         """How long ago, where that is known or a release would rest on it."""
-        if self.row.screened_at is not None:
-            return f"{text.duration(self.now - self.row.screened_at)} ago"
+        if self.case.screened_at is not None:
+            return f"{text.duration(self.now - self.case.screened_at.timestamp())} ago"
         return "at an unknown time" if self.row.hold_kind is HoldKind.REVIEW else ""
 
     @property

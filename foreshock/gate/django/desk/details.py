@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ...._deposit import Deposit
 
+_LONGEST_AMOUNT = 34  # Characters. That is twelve whole digits and eighteen decimals.
+
 
 class Difference(NamedTuple):
     name: str
@@ -15,8 +17,14 @@ def amount_of(deposit: Deposit) -> str | None:
     return None if deposit.amount is None else f"{deposit.amount:,f}"
 
 
-def fields_of(deposit: Deposit) -> dict[str, str]:
-    """List all that the deposit gives, except its ref."""
+def short_amount_of(deposit: Deposit) -> str:
+    """Write an amount to fit one line, since a part of an amount reads as another amount."""
+    whole = amount_of(deposit) or ""
+    return whole if len(whole) <= _LONGEST_AMOUNT else f"about {deposit.amount:.6g}"
+
+
+def fields_of(deposit: Deposit, *, quoted: bool = False) -> dict[str, str]:
+    """List all that the deposit gives, except its ref. `quoted` tells "1" from 1 in `extra`."""
     named = {
         "Customer": deposit.customer_ref,
         "Amount": amount_of(deposit),
@@ -32,13 +40,13 @@ def fields_of(deposit: Deposit) -> dict[str, str]:
     for name, value in (deposit.extra or {}).items():
         as_json = json.dumps(value, ensure_ascii=False, default=str)
         # The prefix keeps an extra field from passing for one of those above.
-        fields[f"Extra: {name}"] = value if isinstance(value, str) else as_json
+        fields[f"Extra: {name}"] = value if isinstance(value, str) and not quoted else as_json
     return fields
 
 
 def differences(one: Deposit, other: Deposit) -> list[Difference]:
-    ours = fields_of(one)
-    theirs = fields_of(other)
+    ours = fields_of(one, quoted=True)
+    theirs = fields_of(other, quoted=True)
     return [
         Difference(name, (ours.get(name), theirs.get(name)))
         for name in ours | theirs

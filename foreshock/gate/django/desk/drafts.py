@@ -1,10 +1,13 @@
-"""Keeping what was typed. Every form that was not carried out comes back as a `Draft`.
+"""Keeping what was typed and not carried out, as a `Draft` in the session.
 
-It comes back in the answer to its POST. If the user must log in first, it waits in the session.
+A form is answered with a redirect even when it is refused, since a browser can't go back to the
+answer to a POST. The next view of that page fills the draft in. The new address names the draft,
+so Back and Reload fill it in again, while a later visit to the page starts with empty forms.
 """
 
-from collections.abc import Callable
-from typing import Self
+import secrets
+from collections.abc import Callable, Collection
+from typing import Any, Self
 
 import attrs
 from django.contrib import messages
@@ -13,47 +16,125 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CsrfViewMiddleware
 from django.shortcuts import redirect
+from django.utils.encoding import escape_uri_path
 from django.views.decorators.csrf import csrf_exempt
 
-from . import forms
+from . import forms, words
 
 View = Callable[..., HttpResponse]
 
+PARAMETER = "draft"
+_SESSION_KEY = "foreshock_drafts"
+_MOST_PAGES = 5  # A session keeps the drafts of only so many pages.
+
 
 @attrs.frozen
+class Form:
+    """One action's form, as a page shows it."""
+
+    action: str
+    stamp: str
+    reason: str
+
+
+@attrs.frozen(kw_only=True)
 class Draft:
-    action: str = ""
-    reason: str = ""
+    action: str = ""  # The action that was sent.
+    reasons: dict[str, str] = attrs.Factory(dict)  # By action.
     pool: str = ""
     ticked: list[int] = attrs.Factory(list)  # The ids of cases.
+    # By action. They are kept until the user has been told whether the cases have changed.
+    stamps: dict[str, str] = attrs.Factory(dict)
 
     @classmethod
     def posted(cls, request: HttpRequest) -> Self:
-        action = request.POST.get("action", "")
+        """Read all that was entered into the page that sent this request."""
+        sent = request.POST.get("action", "")
+        typed = {action: request.POST.get(f"{action}-reason", "") for action in words.ACTIONS}
+        reasons = {action: reason for action, reason in typed.items() if reason.strip()}
+        in_use = [action for action in words.ACTIONS if action == sent or action in reasons]
         return cls(
-            action=action,
-            reason=request.POST.get(f"{action}-reason", ""),
-            pool=request.POST.get(f"{action}-pool", ""),
-            ticked=list(forms.ticks(request.POST)),
+            action=sent,
+            reasons=reasons,
+            pool=request.POST.get("reject-pool", "") if "reject" in in_use else "",
+            ticked=forms.ticks(request.POST),
+            stamps={action: request.POST.get(f"{action}-stamp", "") for action in in_use},
         )
 
+    def refused(self) -> Self:
+        """Return the draft for a user who is told why it failed, and may then send it anew."""
+        return attrs.evolve(self, stamps={})
 
-def draft_of(request: HttpRequest) -> Draft:
+    def done(self) -> Self:
+        """Return what is left once the action that was sent has been carried out."""
+        return type(self)(
+            reasons={
+                action: text for action, text in self.reasons.items() if action != self.action
+            },
+            pool="" if self.action == "reject" else self.pool,
+            ticked=[] if self.action == "requeue" else self.ticked,
+        )
+
+    def kept_stamp(self, action: str) -> forms.Stamp | None:
+        return forms.Stamp.read(self.stamps.get(action, ""))
+
+    def form(self, stamp: forms.Stamp) -> Form:
+        """Fill in the form that has this new stamp."""
+        if kept := self.kept_stamp(stamp.action):
+            stamp = stamp.continuing(kept)
+        return Form(stamp.action, stamp.signed(), self.reasons.get(stamp.action, ""))
+
+    def reasons_outside(self, offered: Collection[str]) -> list[str]:
+        """List what was typed into forms that the page no longer has."""
+        return [reason for action, reason in self.reasons.items() if action not in offered]
+
+
+def redirect_with(
+    request: HttpRequest, draft: Draft, operator: str, *, has_expired: bool = False
+) -> HttpResponse:
+    """Send the browser back to the page, which will show `draft` to `operator`."""
+    before = request.session.get(_SESSION_KEY, [])
+    stored = [each for each in before if each["path"] != request.path]
+    query = request.GET.copy()
+    query.pop(PARAMETER, None)
+    if draft != Draft():
+        query[PARAMETER] = secrets.token_hex(4)
+        entry = {
+            "path": request.path,
+            "name": query[PARAMETER],
+            "operator": operator,
+            "has_expired": has_expired,
+            "is_new": True,
+            "fields": attrs.asdict(draft),
+        }
+        stored.append(entry)
+    if stored != before:
+        request.session[_SESSION_KEY] = stored[-_MOST_PAGES:]
+        request.session.save()  # Now, so that the desk and not a middleware meets any error.
+    path = escape_uri_path(request.path)
+    return redirect(f"{path}?{query.urlencode()}" if query else path)
+
+
+def take(request: HttpRequest) -> Draft:
     """Return what the page must fill in again. It is empty if there is nothing."""
-    if request.method == "POST":
-        return Draft.posted(request)
-    if (waiting := request.session.pop(_key(request), None)) is None:
+    stored: list[dict[str, Any]] = request.session.get(_SESSION_KEY, [])
+    entry = next((each for each in stored if each["path"] == request.path), None)
+    if entry is None or not (entry["is_new"] or entry["name"] == request.GET.get(PARAMETER)):
         return Draft()
-    operator, fields = waiting
-    if operator != forms.operator_of(request):
-        messages.error(request, "Nothing was done, because the form was another user's.")
-        return Draft()
-    messages.error(
-        request,
-        "Nothing was done, because your session had expired. "
-        "What you entered is kept below. Check the page, and send it again.",
-    )
-    return Draft(**fields)
+
+    is_own = entry["operator"] == forms.operator_of(request)
+    if entry["is_new"]:
+        entry["is_new"] = False
+        request.session[_SESSION_KEY] = stored
+        if not is_own:
+            messages.error(request, "Nothing was done, because the form was another user's.")
+        elif entry["has_expired"]:
+            messages.error(
+                request,
+                "Nothing was done, because your session had expired. "
+                "What you entered is kept below. Check the page, and send it again.",
+            )
+    return Draft(**entry["fields"]) if is_own else Draft()
 
 
 def admin_view(site: AdminSite, view: View) -> View:
@@ -64,13 +145,11 @@ def admin_view(site: AdminSite, view: View) -> View:
     @login_not_required
     @csrf_exempt
     def keeping(request: HttpRequest, **arguments: str) -> HttpResponse:
-        draft = Draft.posted(request)
         # Only a page of ours has a stamp, so a stranger can't put anything into a session.
-        stamp = forms.Stamp.read(request.POST.get(f"{draft.action}-stamp", ""))
+        stamp = forms.stamp_of(request.POST, request.POST.get("action", ""))
         if stamp is None or (site.has_permission(request) and _has_csrf_token(request, view)):
             return protected(request, **arguments)
-        request.session[_key(request)] = stamp.operator, attrs.asdict(draft)
-        return redirect(request.get_full_path())
+        return redirect_with(request, Draft.posted(request), stamp.operator, has_expired=True)
 
     return keeping
 
@@ -78,7 +157,3 @@ def admin_view(site: AdminSite, view: View) -> View:
 def _has_csrf_token(request: HttpRequest, view: View) -> bool:
     # A login in another tab replaces the token.
     return CsrfViewMiddleware(view).process_view(request, view, (), {}) is None
-
-
-def _key(request: HttpRequest) -> str:
-    return f"foreshock_draft:{request.path}"

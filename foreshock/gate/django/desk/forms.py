@@ -1,77 +1,80 @@
 """What the desk's forms send.
 
+A page has one form for each action. In HTML they share one `<form>`, so that sending one of them
+loses nothing that was typed into another.
+
 A control's name says which action or case it belongs to, as in `void-reason` or `tick-12`. After
 Back, a browser refills controls by name, and would otherwise move a tick to another deposit.
 """
 
 import re
+import secrets
 from typing import Any, Self
 
 import attrs
 from django import forms
 from django.core import signing
-from django.core.exceptions import BadRequest
 from django.http import HttpRequest, QueryDict
 
 from ..._checks import MAX_TEXT
 
 ID = "[0-9]{1,18}"  # Fits a BIGINT.
+OUT_OF_DATE = "The form was out of date. Please check the page, and send it again."
 
-_SALT = "foreshock.gate.desk"
-_RELOAD = "The form was out of date. Please send it again."
+_SALT = "foreshock.gate.desk.stamp"
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Stamp:
-    """For whom and when a page was made. Each of its forms sends this back, signed."""
+    """A form's identity, and what its page showed. The form sends it back, signed.
 
+    The form applies only to the cases in `versions`, and only while they have those versions.
+    Each action raises its case's version, so no form can act twice. The action's event stores
+    `form_id`, which lets a second request find out what the first one did.
+    """
+
+    form_id: str = attrs.Factory(lambda: secrets.token_hex(12))
+    action: str
     operator: str
     shown_at: float  # On the database's clock, as events are.
+    versions: dict[int, int]  # By the id of the case.
+    cause: str | None = None  # What the holds of a bulk rescreen have in common.
 
     def signed(self) -> str:
-        return signing.dumps([self.operator, self.shown_at], salt=_SALT)
+        fields = attrs.asdict(self) | {"versions": list(self.versions.items())}
+        return signing.dumps(fields, salt=_SALT, compress=True)
 
     @classmethod
     def read(cls, signed: str) -> Self | None:
         try:
-            return cls(*signing.loads(signed, salt=_SALT))
+            fields = signing.loads(signed, salt=_SALT)
         except signing.BadSignature:
             return None
+        return cls(**fields | {"versions": dict(fields["versions"])})
+
+    def continuing(self, kept: Self) -> Self:
+        """Make this form the one that `kept` stamped, so that it still notices what has changed."""
+        versions = {id: kept.versions.get(id, version) for id, version in self.versions.items()}
+        return attrs.evolve(self, form_id=kept.form_id, shown_at=kept.shown_at, versions=versions)
 
 
 class ReasonForm(forms.Form):
-    stamp = forms.CharField(error_messages={"required": _RELOAD})
     reason = forms.CharField(max_length=MAX_TEXT, error_messages={"required": "Give a reason."})
 
-    def clean_stamp(self) -> Stamp:
-        if (stamp := Stamp.read(self.cleaned_data["stamp"])) is None:
-            raise forms.ValidationError(_RELOAD)
-        return stamp
 
-
-class CauseForm(ReasonForm):
-    cause = forms.CharField(strip=False, error_messages={"required": "Choose a cause."})
-
-
-class CaseForm(ReasonForm):
-    # Required: without it the gate would act on the case as it is now, which nobody has seen.
-    version = forms.IntegerField(error_messages={"required": _RELOAD})
-
-
-class RejectForm(CaseForm):
+class RejectForm(ReasonForm):
     pool = forms.CharField(max_length=MAX_TEXT, error_messages={"required": "Name a pool."})
 
 
-def ticks(posted: QueryDict) -> dict[int, int]:
-    """Read the ticked boxes: each case's id, with the version that the queue showed."""
-    versions = {}
-    for name in posted:
-        if tick := re.fullmatch(f"tick-({ID})", name):
-            version = str(posted[name])
-            if not re.fullmatch(ID, version):
-                raise BadRequest("This is no selection from a page of the queue.")
-            versions[int(tick[1])] = int(version)
-    return versions
+def stamp_of(posted: QueryDict, action: str) -> Stamp | None:
+    """Return the stamp that came with an action, unless the desk didn't make it for that action."""
+    stamp = Stamp.read(posted.get(f"{action}-stamp", ""))
+    return stamp if stamp and stamp.action == action else None
+
+
+def ticks(posted: QueryDict) -> list[int]:
+    """List the ids of the cases that are ticked."""
+    return [int(tick[1]) for name in posted if (tick := re.fullmatch(f"tick-({ID})", name))]
 
 
 def operator_of(request: HttpRequest) -> str:

@@ -1,7 +1,8 @@
 """A case's events, in sentences."""
 
+import itertools
 import json
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -21,7 +22,7 @@ _DONE = {
 _CAVEATS = {
     "decision": "",
     "late_decision": "This answer came late, after the case had moved on.",
-    "kept_decision": "This answer was only recorded, and changed nothing.",
+    "kept_decision": "This answer was only recorded.",
     "stale_decision": "It was old, or of unknown age, so a new screening was asked for.",
     "unposted_decision": "Nothing was credited.",
 }
@@ -34,6 +35,24 @@ _FAILURES = {
     "route": "The ledger failed to move the money",
     "on_change": "The ledger failed to send a notice",
 }
+_TWIN_CHANGES = {
+    "arrived": "arrived",
+    "voided": "was voided",
+    "rejected": "was rejected",
+    "got_reject": "got a rejection from the screening service",
+    "rescreened": "was sent for a new screening",
+}
+# Why approvals were cancelled, by the kind of event that was stored with the cancellation.
+_CANCELLED_BY = {
+    **dict.fromkeys(_CAVEATS, "the screening service gave a new answer"),
+    "unposted_decision": "the credit could not be booked",
+    "conflict": "the deposit was delivered again with other details",
+    "redelivered": "the deposit was delivered again",
+    "duplicate": "another deposit may be the same transfer",
+    "adopt": "the deposit was taken over again",
+    "upgrade": "the software was upgraded",
+}
+_MOST_HEADLINES = 6
 # After one of these, no earlier approval is still waiting.
 _CANCELLING = ("approvals_cancelled", "withdraw", "already_posted", "duplicate")
 
@@ -98,14 +117,77 @@ def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Even
 
 
 def describe_history(events: Sequence[Event], cancelled: Collection[Event] = ()) -> list[Entry]:
+    causes = {id(event): why for event, why in _cancellations(events)}
     entries = []
     for run in fold(events, _wording):
         title, explanation = _sentences(run.first.kind, run.first.record)
+        if why := causes.get(id(run.first)):
+            explanation = f"{why[0].upper()}{why[1:]}. {explanation}"
         entries.append(Entry(title, explanation, run, is_cancelled=run.first in cancelled))
     return entries
 
 
+def headlines(events: Sequence[Event]) -> str:
+    """Tell the latest of these events in a line, without a full stop at its end."""
+    titles = [entry.title for entry in describe_history(events)]
+    return text.visible(". ".join(titles[-_MOST_HEADLINES:]))
+
+
+def why_release_ended(events: Sequence[Event]) -> str | None:
+    """Say what cancelled a release that waited for its confirmation, unless people acted since."""
+    for event, why in reversed(list(_cancellations(events))):
+        since = events[events.index(event) :]
+        if any("approvers" in each.record for each in since):
+            return None
+        if _ends_a_release(event, events):
+            return why
+    return None
+
+
+def service_codes(cause: str | None, events: Sequence[Event]) -> list[str]:
+    """Return the service's reason codes, if those are what a case's stored cause was made of."""
+    for event in reversed(events):
+        if event.kind in ("rescreen", "release_approved"):
+            break  # Each of these gives the case a new cause.
+        codes = sorted(event.record.get("reason_codes") or ())
+        if codes and not event.record["cause"] and ",".join(codes)[: words.LONGEST_CAUSE] == cause:
+            return codes
+    return []
+
+
+def _cancellations(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
+    """Pair each cancellation with its reason. The gate stores the event that caused it next."""
+    for event, following in itertools.pairwise(events):
+        if event.kind != "approvals_cancelled":
+            continue
+        if following.kind == "twin_changed":
+            yield event, f"the {_twin_change(following.record)}"
+        elif following.kind == "release_approved" and "release" in _actions_in(event):
+            yield event, _CANCELLED_BY["unposted_decision"]
+        elif action := action_of(following):
+            yield event, f"another action was chosen ({action}, by {following.record['operator']})"
+        elif following.kind in _CANCELLED_BY:
+            yield event, _CANCELLED_BY[following.kind]
+
+
+def _ends_a_release(cancellation: Event, events: Sequence[Event]) -> bool:
+    before = events[: events.index(cancellation)]
+    ends = ("release_approved", "withdraw", "approvals_cancelled", "already_posted")
+    latest = [event.kind for event in before if event.kind in ends][-1:]
+    return latest == ["release_approved"] and "release" in _actions_in(cancellation)
+
+
+def _actions_in(cancellation: Event) -> set[str]:
+    return {given["action"] for given in cancellation.record["approvals"]}
+
+
+def _twin_change(record: dict[str, Any]) -> str:
+    return f"twin “{text.exact(record['twin'])}” {_TWIN_CHANGES[record['change']]}"
+
+
 def _wording(event: Event) -> Hashable:
+    if event.kind == "twin_changed":
+        return id(event)  # Their order matters, so none is folded into an earlier one.
     return _sentences(event.kind, event.record), _answer(event)
 
 
@@ -136,6 +218,8 @@ def _other_event(kind: str, record: dict[str, Any]) -> tuple[str, str]:
             return f"Withdrawn by {record['operator']}", _approvals(record)
         case "approvals_cancelled":
             return "Approvals cancelled", _approvals(record)
+        case "twin_changed":
+            return f"The {_twin_change(record)}", ""
         case "note":
             return f"Note by {record['operator']}", ""
         case "duplicate":
@@ -169,7 +253,7 @@ def _decision(record: dict[str, Any], *, posted: bool) -> tuple[str, str]:
     elif record["cause"]:
         notes.append(words.cause(record["cause"]).text)
     if record["reason_codes"]:
-        notes.append(words.cause(",".join(record["reason_codes"]), screened=True).text)
+        notes.append(words.reasons(record["reason_codes"]).text)
     if record["risk_level"]:
         notes.append(f"Risk level: {record['risk_level']}.")
     if record["coverage_degraded"]:
@@ -177,7 +261,7 @@ def _decision(record: dict[str, Any], *, posted: bool) -> tuple[str, str]:
     title = {
         "NONE": "Passed screening, and credited" if posted else "Passed screening",
         "ROUTE": "Rejected by screening",
-        "REVIEW": "Held for review by screening",
+        "REVIEW": "Flagged for review by screening",
         "REDECIDE": "The screening could not be completed",
     }.get(record["next_step"], "No verdict")
     return title, " ".join(notes)

@@ -1,15 +1,20 @@
 """The queue's page: what is waiting, and one page of the cases that a reviewer asked for."""
 
-from collections import Counter
+import functools
+from collections import Counter, defaultdict
 from typing import Any
 
 import attrs
 from django.http import HttpRequest
 
-from ... import Backlog, Gate
+from ... import Backlog, Event, Gate
+from ..._case import event_of
+from ..._row import Answer, EventRow, Row
+from ..._transaction import Selection
+from .. import models
 from ..conf import alias_of
 from ..queries import now_of
-from . import forms, search, text, words
+from . import bulk, forms, search, text, words
 from .case_view import CaseView
 from .drafts import Draft
 
@@ -24,33 +29,28 @@ class Tile:
     oldest: float
 
 
-@attrs.frozen
-class BulkRescreen:
-    """The reviews that share the chosen cause."""
-
-    cause: str
-    words: words.Words
-    count: int
-
-
 def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
     now = now_of(alias_of(gate))
     backlog = gate.summary()
-    filters = search.Filters(request.GET, label_suffix="")
-    filters.fields["cause"].widget.choices = _causes(backlog, request.GET.get("cause", ""))
+    filters = _filters(request, backlog)
     query = search.Query()
     page = search.Page()
     if filters.is_valid():
         query = search.Query(**filters.cleaned_data)
         page = search.find_page(gate, query)
-    views = [CaseView(row, now, gate.risk_levels) for row in page.rows]
+    events = _events_that_explain(gate, page.rows)
+    views = [CaseView(row, now, gate.risk_levels, events[row.deposit_ref]) for row in page.rows]
 
-    tickable = {view.row.id for view in views if view.can_be_requeued}
-    can_requeue = bool(tickable) and forms.may(request, "requeue")
-    bulk_rescreen = (
-        _bulk_rescreen(query, views, backlog) if forms.may(request, "rescreen") else None
-    )
-    has_form = can_requeue if draft.action == "requeue" else bulk_rescreen is not None
+    stamp = functools.partial(forms.Stamp, operator=forms.operator_of(request), shown_at=now)
+    offered = {}
+    tickable = {view.row.id: view.row.version for view in views if view.can_be_requeued}
+    if tickable and forms.may(request, "requeue"):
+        offered["requeue"] = draft.form(stamp(action="requeue", versions=tickable))
+    rescreen = _bulk_rescreen(gate, request, query, views, draft)
+    if rescreen and rescreen.taken:
+        offered["rescreen"] = draft.form(
+            stamp(action="rescreen", versions=rescreen.versions, cause=query.cause)
+        )
     overdue = max((row.overdue for row in backlog), default=0)
     return {
         "tiles": _tiles(backlog),
@@ -58,39 +58,74 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
         "filters": filters,
         "query": query,
         "page": page,
-        "total": _total(query, page, backlog),
-        "views": views,
+        "position": _position(query, page, backlog),
+        "rows": [(view, rescreen.mark(view.row) if rescreen else "") for view in views],
         "approvals": gate.approvals,
-        "can_requeue": can_requeue,
-        "bulk_rescreen": bulk_rescreen,
-        "bulk_skips": words.BULK_SKIPS,
-        "stamp": forms.Stamp(forms.operator_of(request), now).signed(),
+        "forms": offered,
+        "rescreen": rescreen,
+        "approvers": bulk.approvers(gate, rescreen) if rescreen else [],
         "draft": draft,
-        "draft_has_form": has_form,
-        "ticks_gone": len(set(draft.ticked) - tickable),
+        "unplaced": draft.reasons_outside(offered),
+        # After a refusal, its message has named these already.
+        "ticks_gone": len(set(draft.ticked) - set(tickable)) if draft.stamps else 0,
     }
 
 
-def _total(query: search.Query, page: search.Page, backlog: list[Backlog]) -> str:
-    if page.total <= search.MOST_COUNTED:
-        return text.counted(page.total, "deposit")
-    if query.q or query.state not in ("", "WAITING"):
-        return f"more than {text.counted(search.MOST_COUNTED, 'deposit')}"
-    # The tiles have counted these already.
-    rows = (row for row in backlog if query.next_step in ("", row.next_step))
-    return text.counted(sum(row.count for row in rows if query.cause in ("", row.cause)), "deposit")
+def _filters(request: HttpRequest, backlog: list[Backlog]) -> search.Filters:
+    given = request.GET.copy()
+    if not given.get("state"):  # Whoever searches wants the deposit, whatever became of it.
+        given["state"] = "ANY" if given.get("q", "").strip() else "WAITING"
+    filters = search.Filters(given, label_suffix="")
+    filters.fields["cause"].widget.choices = _causes(backlog, given.get("cause", ""))
+    return filters
+
+
+def _events_that_explain(gate: Gate, rows: list[Row]) -> dict[str, list[Event]]:
+    """Read the service's reason codes for the rows whose stored cause doesn't tell them."""
+    refs = [
+        row.deposit_ref
+        for row in rows
+        if (row.review_key or row.answer is Answer.REJECT)
+        and row.cause
+        and (words.is_ours(row.cause) or len(row.cause) >= words.LONGEST_CAUSE)
+    ]
+    events = models.Event.objects.using(alias_of(gate)).filter(deposit_ref__in=refs)
+    # An outage leaves many decisions, and none of those has a reason code.
+    with_codes = events.exclude(record__contains='"reason_codes": []').values()
+    found = defaultdict(list)
+    for values in sorted(with_codes, key=lambda values: values["id"]):
+        found[values["deposit_ref"]].append(event_of(EventRow(**values)))
+    return found
+
+
+def _position(query: search.Query, page: search.Page, backlog: list[Backlog]) -> str:
+    last = page.preceding + len(page.rows)
+    if page.following is None:
+        total = text.counted(last, "deposit")
+    elif query.is_in_the_backlog:
+        rows = (row for row in backlog if query.next_step in ("", row.next_step))
+        count = sum(row.count for row in rows if query.cause in ("", row.cause))
+        total = text.counted(max(count, page.total), "deposit")
+    elif page.total <= search.MOST_COUNTED:
+        total = text.counted(page.total, "deposit")
+    else:
+        total = f"more than {text.counted(page.total - 1, 'deposit')}"
+    is_only_page = not page.preceding and page.following is None
+    return total if is_only_page else f"{page.preceding + 1:,} to {last:,} of {total}"
 
 
 def _bulk_rescreen(
-    query: search.Query, views: list[CaseView], backlog: list[Backlog]
-) -> BulkRescreen | None:
-    # It reaches every hold with the cause, so it isn't offered under a search's few results.
-    if not query.cause or query.q or not query.only_open:
+    gate: Gate, request: HttpRequest, query: search.Query, views: list[CaseView], draft: Draft
+) -> bulk.BulkRescreen | None:
+    # It reaches the holds of later pages too, so it isn't offered under a search's few results.
+    if not query.cause or query.q or not query.only_open or not forms.may(request, "rescreen"):
         return None
     if not any(view.can_be_rescreened_in_bulk for view in views):
         return None
-    count = sum(row.count for row in backlog if row.cause == query.cause)
-    return BulkRescreen(query.cause, words.cause(query.cause), count)
+    steps = (query.next_step,) if query.next_step else ("REVIEW", "ALERT")
+    selection = Selection(next_steps=steps, cause=query.cause)
+    kept = draft.kept_stamp("rescreen")
+    return bulk.choose(gate, selection, forms.operator_of(request), kept.versions if kept else None)
 
 
 def _tiles(backlog: list[Backlog]) -> list[Tile]:
@@ -105,10 +140,14 @@ def _tiles(backlog: list[Backlog]) -> list[Tile]:
 
 def _causes(backlog: list[Backlog], chosen: str) -> list[tuple[str, Any]]:
     waiting = Counter[str]()
+    meanings: dict[str, set[str]] = defaultdict(set)  # The service may use a word of ours.
     for row in backlog:
         waiting[row.cause] += row.count
+        explain = words.cause_of_reviews if row.next_step == "REVIEW" else words.cause
+        meanings[row.cause].add(explain(row.cause).title)
     others = {*words.KNOWN_CAUSES, chosen} - {*waiting, ""}
-    title = {code: text.visible(words.cause(code).title) for code in (*waiting, *others)}
+    meanings |= {code: {words.cause(code).title} for code in others}
+    title = {code: text.visible(" or ".join(sorted(each))) for code, each in meanings.items()}
     return [
         ("", "Any"),
         ("Waiting now", [(code, f"{title[code]} ({n:,})") for code, n in waiting.items()]),

@@ -1,7 +1,7 @@
 """Which cases the queue shows: its filters, its search and its pages."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 from django import forms
@@ -20,14 +20,13 @@ PAGE = 50
 MOST_COUNTED = 1000  # Counting further would read the whole table.
 
 _STATES = {
-    "": "Waiting (search: any)",
     "WAITING": "Waiting",
     **{state: said.title for state, said in words.STATES.items()},
     "ANY": "Any",
 }
 _STEPS = {"": "Any", **{step: said.title for step, said in words.STEPS.items()}}
-# The rank and the id of the row that a page follows. A page's number would skip rows whenever
-# those of an earlier page leave the queue.
+# The rank and the id of the row that a page follows or precedes. A page's number would skip rows
+# whenever those of an earlier page leave the queue.
 _BOOKMARK = re.compile(r"\A([0-9]{1,4})-([0-9]{1,18})\Z")
 
 Cases = models.QuerySet[Case, Any]
@@ -40,6 +39,7 @@ class Filters(forms.Form):
     cause = forms.CharField(required=False, strip=False, widget=forms.Select)
     part = forms.BooleanField(required=False)
     after = forms.RegexField(_BOOKMARK, label="Page", required=False)
+    before = forms.RegexField(_BOOKMARK, label="Page", required=False)
 
 
 @attrs.frozen(kw_only=True)
@@ -47,30 +47,36 @@ class Query:
     """The values of a valid `Filters`."""
 
     q: str = ""
-    state: str = ""
+    state: str = "WAITING"
     next_step: str = ""
     cause: str = ""
     part: bool = False  # Look for `q` inside refs, even though something matches it exactly.
     after: str = ""
+    before: str = ""
 
     @property
     def is_filtered(self) -> bool:
-        return bool(self.state or self.next_step or self.cause)
+        return bool(self.state != "ANY" or self.next_step or self.cause)
+
+    @property
+    def is_in_the_backlog(self) -> bool:
+        """Whether `Gate.summary()` has counted just these cases."""
+        return not self.q and self.state == "WAITING"
 
     @property
     def only_open(self) -> bool:
-        # Whoever searches wants the deposit, whatever became of it.
-        by_default = not self.state and not self.q
-        return by_default or self.state in ("WAITING", "HELD") or bool(self.next_step)
+        return self.state in ("WAITING", "HELD") or bool(self.next_step)
 
 
 @attrs.frozen(kw_only=True)
 class Page:
     rows: list[Row] = attrs.Factory(list)
-    total: int = 0  # On all pages. It stops one past MOST_COUNTED.
-    is_first: bool = True
+    total: int = 0  # On all pages, unless the backlog has it. It stops one past MOST_COUNTED.
+    preceding: int = 0  # How many rows the earlier pages have.
+    previous: str | None = None  # The `before` of the previous page.
     following: str | None = None  # The `after` of the next page.
     is_exact: bool = False  # Whether a search had exact matches, and shows only those.
+    hidden: int | None = None  # The exact matches that filters hide, if they could be counted.
 
 
 def find_page(gate: Gate, query: Query) -> Page:
@@ -80,8 +86,11 @@ def find_page(gate: Gate, query: Query) -> Page:
         return _page(everything, cases, query)
     if not query.part:
         page = _page(everything, cases.filter(_exactly(query.q)), query)
-        if page.rows:
-            return attrs.evolve(page, is_exact=True)
+        # An exact match counts even if a filter hides it, or a longer ref would pass for it.
+        matches = _count(everything.filter(_exactly(query.q))) if query.is_filtered else page.total
+        if matches:
+            hidden = max(matches - page.total, 0) if matches <= MOST_COUNTED else None
+            return attrs.evolve(page, is_exact=True, hidden=hidden)
     # No index helps here, which is why it comes second.
     return _page(everything, cases.filter(deposit_ref__icontains=query.q), query)
 
@@ -122,28 +131,50 @@ def _ordered(cases: Cases, gate: Gate, query: Query) -> Cases:
 def _page(everything: Cases, cases: Cases, query: Query) -> Page:
     # Finding the ids needs only an index. Then just one page of rows is read.
     keys = cases.values_list("rank", "id")
-    later = list(keys.filter(_following(everything, query))[: PAGE + 1]) if query.after else []
-    found = later or list(keys[: PAGE + 1])  # If all the later rows have gone, start again.
-    total = len(found)
-    if later or total > PAGE:
-        total = cases.order_by().values("id")[: MOST_COUNTED + 1].count()
+    found: list[tuple[int, int]] = []
+    if query.after:
+        found = list(keys.filter(_beside(everything, query, query.after, "gt"))[: PAGE + 1])
+    elif query.before:
+        earlier = keys.filter(_beside(everything, query, query.before, "lt")).reverse()
+        if start := list(earlier[PAGE : PAGE + 1]):  # The row that the previous page follows.
+            return _page(everything, cases, attrs.evolve(query, after=_bookmark(start[0])))
+    preceding = 0
+    if found:
+        preceding = cases.filter(_beside(everything, query, _bookmark(found[0]), "lt")).count()
+    else:  # This is the first page, or all the rows of a later one have gone.
+        found = list(keys[: PAGE + 1])
+
     shown = found[:PAGE]
+    has_next = len(found) > PAGE
+    total = preceding + len(found)
+    if has_next and not query.is_in_the_backlog:
+        total = max(total, _count(cases))
     rows = {row.id: row for row in rows_of(everything.filter(id__in=[id for _, id in shown]))}
     return Page(
         rows=[rows[id] for _, id in shown],
         total=total,
-        is_first=not later or total == len(shown),
-        following="{}-{}".format(*shown[-1]) if len(found) > PAGE else None,
+        preceding=preceding,
+        previous=_bookmark(shown[0]) if preceding else None,
+        following=_bookmark(shown[-1]) if has_next else None,
     )
 
 
-def _following(everything: Cases, query: Query) -> models.Q:
-    rank, id = map(int, query.after.split("-"))
+def _count(cases: Cases) -> int:
+    return cases.order_by().values("id")[: MOST_COUNTED + 1].count()
+
+
+def _bookmark(key: tuple[int, int]) -> str:
+    return "{}-{}".format(*key)
+
+
+def _beside(everything: Cases, query: Query, bookmark: str, side: Literal["lt", "gt"]) -> models.Q:
+    """Return the condition that a row comes before (`lt`) or after (`gt`) a bookmark."""
+    rank, id = map(int, bookmark.split("-"))
     if not query.only_open:
-        return models.Q(id__lt=id)
+        return models.Q(id__lt=id) if side == "gt" else models.Q(id__gt=id)  # Newest first.
     received_at = models.Subquery(everything.filter(id=id).values("received_at")[:1])
     return (
-        models.Q(rank__gt=rank)
-        | models.Q(rank=rank, received_at__gt=received_at)
-        | models.Q(rank=rank, received_at=received_at, id__gt=id)
+        models.Q(**{f"rank__{side}": rank})
+        | models.Q(rank=rank, **{f"received_at__{side}": received_at})
+        | models.Q(rank=rank, received_at=received_at, **{f"id__{side}": id})
     )

@@ -1,6 +1,11 @@
 """The gate's codes, in words for a reviewer who has read no manual."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
+
+LONGEST_CAUSE = 400  # A case stores only so many characters of its reason codes.
+_LONGEST_TITLE = 80  # Further reason codes are counted, and not named.
 
 
 class Words(NamedTuple):
@@ -11,14 +16,12 @@ class Words(NamedTuple):
 STATES = {
     "HELD": Words("Held", "This deposit has not been credited."),
     "CREDITED": Words("Credited", "The money has reached the customer. This is final."),
-    "REJECTED": Words("Rejected", "The customer will not be credited. This is final."),
-    "VOID": Words(
-        "Void", "It was closed as having no money of its own. Nothing was booked for it."
-    ),
+    "REJECTED": Words("Rejected", "This deposit will not be credited. This is final."),
+    "VOID": Words("Void", "It was closed as having no money of its own. That moved no money."),
 }
 
 STEPS = {
-    "REVIEW": Words("Needs review", "It stays held until people decide."),
+    "REVIEW": Words("Needs review", "It waits for people to decide."),
     "ALERT": Words("Needs an engineer", "A fault must be fixed first."),
     "ROUTE": Words("Rejected, not yet moved", "The ledger has yet to move the money to its pool."),
     "RETRY": Words("Retrying", "It is tried again automatically."),
@@ -35,15 +38,30 @@ ACTIONS = {
     "note": Words("Add a note", "Keep a fact with the case. It moves no money, and stops none."),
 }
 REROUTE = Words("Change the pool", "Move the money to another pool instead.")
+REJECT_ONLY = Words("Reject", "Refuse it. This cannot be undone.")
 REBOOK = Words("Requeue", "Try to book it again, once an engineer has removed the entry.")
+REQUEUE_CREDIT = Words("Requeue", "Try again now to credit it.")
+WITHOUT_SENDER = {
+    "requeue": Words(
+        "Requeue", "Try again now. As it has no sender, people must still release it."
+    ),
+    "rescreen": Words(
+        "Rescreen", "Ask for a new screening. As it has no sender, people must still release it."
+    ),
+}
 CONFIRMED_RELEASE = Words(
     "Release",
     "Screen it once more, and credit the customer unless that finds something new. "
     "The credit cannot be undone.",
 )
-STOP_RELEASE = Words("Withdraw", "Stop the release. It then takes a rescreen to go on.")
+STOP_RELEASE = Words("Withdraw", "Stop the release. The deposit then waits for people again.")
 CONFIRMING = Words("Release being confirmed", "It is screened once more automatically.")
-RELEASED = Words("Released on an old screening", "People released it, but its screening was old.")
+RELEASED = Words(
+    "Released on an old screening", "People released it, but its screening was old or undated."
+)
+RELEASE_NOT_POSTED = Words(
+    "Ledger could not post", "People released it, but our ledger failed to post the money."
+)
 
 # What a form did, by the kind of event that it left.
 OUTCOMES = {
@@ -56,11 +74,28 @@ OUTCOMES = {
     "void": "Voided. No money was moved.",
     "withdraw": "Withdrawn. The approvals no longer count.",
     "note": "Your note is added.",
-    "done": "Done.",
 }
-BULK_SKIPS = (
-    "A hold is skipped if it has your approval already, an approval of another action, a note or "
-    "a withdrawal, or if it can't be rescreened now."
+# What a release did, by the kind of event that stopped its credit.
+STOPPED_RELEASES = {
+    "already_posted": (
+        "The release was approved, but nothing was credited, because the books already have an "
+        "entry for this money. An engineer must check that entry."
+    ),
+    "duplicate": (
+        "The release was approved, but nothing was credited, because the same transfer was booked "
+        "or rejected under another ref. This deposit now waits as a possible duplicate."
+    ),
+}
+BULK_OUTCOMES = {
+    "requeue": "Requeued {}.",
+    "rescreen": "Sent {} for a new screening.",
+    "approval": "Your approval is recorded on {}. Nothing happens until someone else approves too.",
+}
+SEND_AGAIN = "You can send the form again, and nothing will be done twice."
+NOT_SAVED = "Nothing was saved, and no money was moved. Send the form again once that is fixed."
+MAY_BE_SAVED = (
+    "The database did not confirm your action, so it may have been saved. "
+    f"Read the case's history first. {SEND_AGAIN}"
 )
 NO_DATABASE = Words(
     "The database is not answering",
@@ -108,16 +143,18 @@ _OURS = {
     "WITHDRAWN": Words("Release withdrawn", "Its release was stopped before it took effect."),
     "ALREADY_POSTED": Words(
         "Already in the books",
-        "The books already have an entry for this deposit or its twin, so nothing more was booked.",
+        "The books had an entry for this deposit or its twin, so nothing more was booked.",
     ),
     "UNDATED": Words(
         "Screening of unknown age",
-        "The service passed it, but only by repeating an answer that may be old.",
+        "The service's last answer may have been old, so a new screening is needed.",
     ),
-    "ADOPTED": Words(
-        "Taken over", "It comes from an earlier ledger, and has not been screened here."
+    "NO_SENDER": Words(
+        "No sender",
+        "The service passed it, but the deposit names no sender, who may not have been checked.",
     ),
-    "UNDECIDED": Words("Not screened yet", "The screening is under way, or about to start."),
+    "ADOPTED": Words("Taken over", "It was taken over from the books or an earlier ledger."),
+    "UNDECIDED": Words("Waiting for a screening", "The screening is under way, or about to start."),
     "CALLBACK_FAILED": Words(
         "Ledger could not post", "The service passed it, but our ledger failed to post the money."
     ),
@@ -140,20 +177,53 @@ _OURS = {
 
 KNOWN_CAUSES = (*_REVIEWS, *_DEGRADED, *_OURS)
 
+# Of our own causes, only these make a case wait for a review.
+_OUR_REVIEWS = (
+    *_REVIEWS,
+    *("DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED", "WITHDRAWN", "NO_SENDER", "ADOPTED"),
+)
 
-def cause(code: str | None, *, screened: bool = False) -> Words:
-    """Explain a cause. After a screening it is the service's, even if spelled like ours."""
+
+def cause(code: str | None) -> Words:
+    """Explain a case's cause. One that is spelled like a cause of ours is taken to be ours."""
     if code is None:
         return Words("Passed screening", "The screening service passed it.")
-    if code in _REVIEWS:
-        return _REVIEWS[code]
-    if not screened and code in _OURS:
-        return _OURS[code]
-    if not screened and code.startswith("HTTP_"):
+    if ours := _REVIEWS.get(code) or _OURS.get(code):
+        return ours
+    if re.fullmatch("HTTP_[0-9]+", code):
         status = code.replace("_", " ")
         return Words(f"Unexpected reply ({status})", f"The reply was {status}, and no verdict.")
-    parts = [_DEGRADED.get(each) or _flag(each) for each in code.split(",")]
-    return Words("; ".join(p.title for p in parts), " ".join(p.text for p in parts))
+    *whole, last = code.split(",")
+    if whole and len(code) >= LONGEST_CAUSE:
+        return Words(f"{reasons(whole[:1]).title} and more", reasons(whole).text)
+    return reasons([*whole, last])
+
+
+def cause_of_reviews(code: str) -> Words:
+    """Explain a cause of holds that wait for a review, which no fault such as a timeout does."""
+    return reasons([code]) if is_ours(code) and code not in _OUR_REVIEWS else cause(code)
+
+
+def is_ours(code: str) -> bool:
+    """Say whether the gate or the SDK has such a cause. The service may use the same word."""
+    return code in _REVIEWS or code in _OURS or code.startswith("HTTP_")
+
+
+def reasons(codes: Sequence[str]) -> Words:
+    """Explain the service's own reason codes. None of them is ever cut short."""
+    known = [_DEGRADED[code] for code in codes if code in _DEGRADED]
+    titles = [each.title for each in known]
+    texts = [each.text for each in known]
+    if flags := [code for code in codes if code not in _DEGRADED]:
+        named = flags[:1]
+        while len(named) < len(flags) and len(", ".join(flags[: len(named) + 1])) <= _LONGEST_TITLE:
+            named = flags[: len(named) + 1]
+        rest = f" and {len(flags) - len(named):,} more" if named != flags else ""
+        titles.insert(0, f"Flagged: {', '.join(named)}{rest}")
+        quoted = ", ".join(f"“{code}”" for code in flags)
+        noun = "reason" if len(flags) == 1 else "reasons"
+        texts.insert(0, f"The screening service gave the {noun} {quoted}.")
+    return Words("; ".join(titles), " ".join(texts))
 
 
 def no_permission(action: str) -> Words:
@@ -166,7 +236,3 @@ def no_permission(action: str) -> Words:
         "You need a permission",
         f"{lack} Ask an administrator for the permission “foreshock_gate.{needed}_case”.",
     )
-
-
-def _flag(code: str) -> Words:
-    return Words(f"Flagged: {code}", f"The screening service gave the reason “{code}”.")

@@ -70,6 +70,11 @@ class Page:
         boxes = re.findall(r"<textarea[^>]*>\n?(.*?)</textarea>", self.html, re.DOTALL)
         return [html.unescape(text) for text in boxes if text]
 
+    def part(self, id):
+        """Return the text of the section or the action that has this id."""
+        found = re.search(rf'<(section|details)[^>]* id="{id}".*?</\1>', self.html, re.DOTALL)
+        return text_of(found[0])
+
     def link(self, text):
         return html.unescape(re.search(rf'href="([^"]*)">[^<]*{text}', self.html)[1])
 
@@ -120,8 +125,10 @@ class Reviewer:
 
     def force(self, action, ref="a", *, url=None, **typed):
         """Send an action's form, even if no page offers it."""
-        stamp = Stamp(self.user.email, time.time()).signed()
-        fields = {"stamp": stamp, "version": self._case(ref).version, "reason": "checked"} | typed
+        case = self._case(ref)
+        shown = {"shown_at": time.time(), "versions": {case.id: case.version}}
+        stamp = Stamp(action=action, operator=self.user.email, **shown)
+        fields = {"stamp": stamp.signed(), "reason": "checked"} | typed
         fields = {f"{action}-{name}": value for name, value in fields.items()}
         fields |= {"csrfmiddlewaretoken": TOKEN, "action": action}
         return self.send((url or self.url(ref), fields))

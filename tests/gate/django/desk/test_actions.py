@@ -3,6 +3,7 @@
 import pytest
 
 from tests.gate.django import project
+from tests.gate.django.desk.conftest import TOKEN
 from tests.gate.django.project.models import Officer
 from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, kinds, standing
 
@@ -70,7 +71,7 @@ def test_a_rescreen_gets_past_the_answer_that_the_service_has_stored(
     [
         (REVIEW, "The money has reached the customer."),
         (REVIEW | {"risk_level": "severe"}, "Needs review"),
-        (REJECT, "The customer will not be credited."),
+        (REJECT, "This deposit will not be credited."),
     ],
 )
 def test_a_release_on_an_old_screening_is_confirmed_first(
@@ -196,7 +197,7 @@ def test_only_staff_with_a_permission_see_the_desk(deliver, everything, log_in):
         ({"reject-reason": " \n"}, 200, "Give a reason."),
         ({"reject-reason": "x" * 10_001}, 200, "at most 10000 characters"),
         ({"reject-reason": "a\0b"}, 200, "Null characters"),
-        ({"reject-version": None}, 200, "out of date"),
+        ({"reject-stamp": None}, 200, "out of date"),
         ({"reject-stamp": "made up"}, 200, "out of date"),
         ({"reject-pool": ""}, 200, "Name a pool."),
         ({"action": "adopt"}, 400, "Bad Request"),
@@ -232,6 +233,7 @@ def test_a_release_that_the_ledger_cannot_post_says_so(
     page = bob.act("release")
 
     assert "The ledger failed with ValueError" in page.messages[0]
+    assert "Nothing was saved, and no money was moved." in page.messages[0]
     assert (page.typed, standing(gate.get("a"))) == (["checked"], "HELD REVIEW RISK")
     assert "raised ValueError" in caplog.text
     assert "0xfeedc0de" not in caplog.text
@@ -288,4 +290,19 @@ def test_not_even_a_superuser_can_add_edit_or_delete(deliver, everything, log_in
     assert root.browser.delete(root.url(), headers={"X-CSRFToken": "a" * 32}).status_code == 405
     index = root.visit("/admin/foreshock_gate/")
     assert (index.link("Deposits"), "addlink" in index.html) == (root.QUEUE, False)
+    assert everything() == before
+
+
+def test_a_stamp_serves_only_its_own_action_case_and_user(deliver, everything, ann, bob):
+    deliver(REVIEW)
+    deliver(REVIEW, "b")
+    before = everything()
+    url, fields = ann.open().form("void")
+
+    for reviewer, form in [
+        (ann, (url, fields | {"void-stamp": fields["note-stamp"]})),
+        (ann, (ann.url("b"), fields)),
+        (bob, (url, fields | {"csrfmiddlewaretoken": TOKEN})),
+    ]:
+        assert "out of date" in reviewer.send(form).messages[0]
     assert everything() == before

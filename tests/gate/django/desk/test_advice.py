@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from foreshock.gate import ConflictingDeposit
-from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, deposit
+from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, by_two, deposit
 from tests.support import wire
 
 TRANSFER = {"tx_hash": "0xab", "transfer_index": 0, "network": "ethereum"}
@@ -88,7 +88,7 @@ def test_a_rejection_that_a_void_twin_got_is_not_passed_by(deliver, gate, ann, i
     gate.void("first", **ANN)
     deliver(CREDIT, **TRANSFER | {"transfer_index": index})
     page = ann.open()
-    assert "a rescreen is possible only after that" in page.advice
+    assert "A rescreen must wait until it has been read" in page.advice
     assert "rescreen" not in page.offered
 
     gate.sweep(early=True)
@@ -182,7 +182,84 @@ def test_a_release_that_meets_an_entry_does_not_read_as_done(deliver, gate, book
     page = ann.act("release")
 
     assert page.messages == [
-        "Nothing was done, because your approval no longer counts: "
-        "Not booked, as the books already have an entry."
+        "The release was approved, but nothing was credited, because the books already have an "
+        "entry for this money. An engineer must check that entry."
     ]
     assert (books.credited, gate.get("a").state) == (["a"], "HELD")
+
+
+@pytest.mark.parametrize("change", ["arrived", "was voided", "was sent for a new screening"])
+def test_a_refusal_and_the_history_say_which_twin_changed_and_how(
+    deliver, gate, books, ann, change
+):
+    def deliver_the_twin():
+        deliver(CREDIT, "twin", **TRANSFER | {"transfer_index": 37})
+
+    deliver(REVIEW, **TRANSFER)
+    if change != "arrived":
+        deliver_the_twin()
+    gate.release("a", **BOB)
+    form = ann.open().form("release")
+    if change == "arrived":
+        deliver_the_twin()
+    elif change == "was voided":
+        gate.void("twin", **BOB)
+    else:
+        by_two(gate.rescreen, "twin")
+
+    page = ann.send(form)
+
+    assert page.messages == [
+        "Nothing was done, because it changed while your page was open: "
+        f"Approvals cancelled. The twin “twin” {change}."
+    ]
+    assert f"Approvals cancelled The twin “twin” {change}. That ended bob's approval" in page.text
+    assert books.credited == []
+
+
+def test_a_deposit_with_no_sender_is_explained_and_can_be_released(deliver, books, ann, bob):
+    deliver(CREDIT, from_address=None)
+    assert "No sender Needs review" in ann.queue().text
+    page = ann.open()
+    assert "check who sent the money" in page.advice
+    assert "As it has no sender, people must still release it." in page.part("rescreen")
+    ann.act("release")
+    bob.act("release")
+    assert books.credited == ["a"]
+
+
+def test_following_the_advice_on_a_void_twins_right_entry_adopts_it(deliver, gate, books, ann, bob):
+    deliver(400, "first", **TRANSFER)
+    gate.void("first", **ANN)
+    books.query("INSERT INTO postings VALUES ('first', '7351.25')")
+    deliver(CREDIT, **TRANSFER)
+    rescreen(gate, ann, bob)
+    assert "If it is right, void this deposit and rescreen “first”." in ann.open().advice
+
+    ann.act("void")
+    by_two(gate.rescreen, "first")
+    gate.sweep()
+
+    assert "they record it with gate.adopt()" in ann.open("first").advice
+
+
+def test_a_twin_whose_answer_nobody_asks_for_is_to_be_requeued(deliver, ann):
+    deliver(403, "first", **TRANSFER)
+    deliver(CREDIT, **TRANSFER | {"transfer_index": 37})
+    page = ann.open()
+    assert ("requeue “first”" in page.advice, "rescreen" in page.offered) == (True, False)
+
+
+def test_a_rescreen_past_an_answer_that_cannot_be_read_comes_with_a_warning(
+    deliver, gate, books, service, ann
+):
+    deliver(503)
+    assert ann.open().advice == ""
+    books.pass_time(2 * 86400)
+    service.answer = 503
+    gate.sweep()
+
+    page = ann.open()
+
+    assert "That answer may be a rejection, and a rescreen would pass it by." in page.advice
+    assert "rescreen" in page.offered

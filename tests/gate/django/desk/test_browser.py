@@ -10,7 +10,7 @@ from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.db import connections
 
 from tests.gate.django.desk.conftest import press
-from tests.gate.service import ANN, LONG, REVIEW, kinds
+from tests.gate.service import ANN, CREDIT, LONG, REVIEW, kinds
 
 pytestmark = pytest.mark.slow
 
@@ -218,14 +218,13 @@ def test_a_search_that_was_emptied_stays_away(page, deliver):
     page.goto(f"{QUEUE}?q=first")
 
     page.get_by_label("Find a deposit").fill("")
-    page.get_by_label("Next step").select_option("ALERT")
     with page.expect_navigation():
-        page.locator("form:has(select) button").click()
+        page.get_by_role("button", name="Search").click()
 
     assert page.locator(".desk-ref a").all_inner_texts() == ["first", "second"]
 
 
-# Whatever text lies outside the window, or outside a box that clips it.
+# Whatever text lies outside the window. An amount that is too long for its line scrolls instead.
 OUT_OF_VIEW = """() => {
   const texts = document.createTreeWalker(document.getElementById("content"), NodeFilter.SHOW_TEXT);
   const range = document.createRange(), found = [];
@@ -233,7 +232,8 @@ OUT_OF_VIEW = """() => {
     const text = texts.currentNode;
     range.selectNodeContents(text);
     const beyond = range.getBoundingClientRect().right > document.documentElement.clientWidth;
-    if (beyond && text.parentElement.checkVisibility()) found.push(text.data.trim());
+    const scrolls = text.parentElement.matches(".desk-whole") && text.length > 20;
+    if (beyond && !scrolls && text.parentElement.checkVisibility()) found.push(text.data.trim());
   }
   return found;
 }"""
@@ -298,3 +298,90 @@ def test_all_text_can_be_read_in_both_themes(page, deliver, gate, ann, theme):
     for url in (QUEUE, ann.url(), ann.url("twin")):
         page.goto(url)
         assert 4.3 <= page.evaluate(LEAST_CONTRAST) <= 21, url
+
+
+def test_text_in_another_form_is_kept_when_one_is_sent(page, deliver, gate, ann):
+    deliver(REVIEW)
+    page.goto(ann.url())
+    fill_in(page, "release", "half of my reasoning")
+    fill_in(page, "note", "asked for the payslips")
+
+    press(page, "Add the note")
+
+    assert kinds(gate) == ["decision", "note"]
+    assert page.input_value("#release-reason") == "half of my reasoning"
+    assert page.input_value("#note-reason") == ""
+
+
+def test_back_after_a_refusal_shows_the_page_with_its_text(page, deliver, gate, ann):
+    deliver(REVIEW)
+    page.goto(ann.url())
+    fill_in(page, "void", "a long explanation")
+    gate.note("a", **ANN)
+    press(page, "Void now")
+    assert "Nothing was done" in messages(page)[0]
+    press(page, "Back to the queue", "link")
+
+    page.go_back()
+
+    assert page.input_value("#void-reason") == "a long explanation"
+    assert kinds(gate) == ["decision", "note"]
+
+
+def test_enter_in_a_field_sends_no_action(page, deliver, gate, ann):
+    deliver(REVIEW)
+    page.goto(ann.url())
+    fill_in(page, "release", "on second thoughts, no")
+    fill_in(page, "reject", "a listed sender")
+    page.fill("#reject-pool", "returns")
+
+    page.press("#reject-pool", "Enter")
+
+    press(page, "Reject now")
+    assert kinds(gate) == ["decision", "reject", "routed"]
+
+
+def test_a_search_after_a_click_on_a_tile_covers_every_state(page, deliver):
+    deliver(CREDIT, "dep_77")
+    deliver(REVIEW, "dep_771")
+    page.reload()
+    press(page, "Needs review", "link")
+
+    page.get_by_label("Find a deposit").fill("dep_77")
+    press(page, "Search")
+
+    assert page.locator(".desk-ref a").all_inner_texts() == ["dep_77"]
+
+
+# Each number on the page whose characters lie on more than one line.
+WRAPPED = r"""() => {
+  const texts = document.createTreeWalker(document.getElementById("content"), NodeFilter.SHOW_TEXT);
+  const range = document.createRange(), found = [];
+  while (texts.nextNode()) {
+    for (const number of texts.currentNode.data.matchAll(/\d[\d,.]*\d/g)) {
+      range.setStart(texts.currentNode, number.index);
+      range.setEnd(texts.currentNode, number.index + number[0].length);
+      const lines = new Set([...range.getClientRects()].map((box) => box.top));
+      if (lines.size > 1) found.push(number[0]);
+    }
+  }
+  return found;
+}"""
+
+CUT_SHORT = "(boxes) => boxes.some((box) => box.scrollWidth > box.clientWidth)"
+
+
+@pytest.mark.parametrize("amount", ["0.049999999999999998", "1" * 12 + ".1" + "7" * 17, "9" * 78])
+def test_a_number_never_wraps(page, deliver, ann, amount):
+    transfer = {"asset": "ETH", "tx_hash": "0xab", "transfer_index": 0}
+    codes = {"reason_codes": ["SANCTIONS_PROXIMITY", "MIXER_EXPOSURE"]}
+    deliver(REVIEW | codes, "x" * 70, amount=amount, **transfer)
+    deliver(REVIEW, amount=amount[:-1], **transfer)
+
+    for url in (QUEUE, ann.url()):
+        page.goto(url)
+        for width in (390, 800, 1030, 1100, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert (page.evaluate(WRAPPED), page.evaluate(OUT_OF_VIEW)) == ([], []), (url, width)
+            cut = page.locator(".desk-whole").evaluate_all(CUT_SHORT)
+            assert len(amount) > 20 or not cut, (url, width)

@@ -3,7 +3,8 @@
 import pytest
 from django.db import OperationalError, connections
 
-from tests.gate.service import ANN, CREDIT, REVIEW, kinds
+from foreshock.gate.django.desk import bulk
+from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, TRANSFER, by_two, kinds, refs
 
 NEW_RULE = REVIEW | {"reason_codes": ["NEW_RULE"]}
 
@@ -17,8 +18,8 @@ def test_a_selection_is_requeued_as_far_as_it_is_unchanged(deliver, gate, ann):
     page = ann.send(form)
 
     assert page.messages == [
-        "“b” was not requeued, because it changed while your page was open: Voided by ann.",
-        "Requeued 1 deposit.",
+        "Requeued 1 deposit. "
+        "“b” was left out, because it changed while your page was open: Voided by ann."
     ]
     assert [kinds(gate, ref)[-1] for ref in "abc"] == ["requeue", "void", "decision"]
 
@@ -31,8 +32,7 @@ def test_nothing_else_works_on_a_selection(deliver, everything, ann, log_in):
 
     for action in ("release", "reject", "void", "note", "delete_selected"):
         assert ann.send((url, fields | {"action": action})).status == 400
-    assert ann.send((url, fields | {"tick-1": "on"})).status == 400
-    assert ann.send((url, fields | {f"tick-{n}": "0" for n in range(51)})).status == 400
+    assert "out of date" in ann.send((url, fields | {"tick-987654": "on"})).messages[0]
     assert "Tick the deposits" in ann.send(ann.queue().form("requeue")).text
     assert "tick-" not in viewer.queue().html
     assert viewer.send((url, fields)).status == 403
@@ -56,7 +56,7 @@ def test_a_database_that_fails_halfway_leaves_a_list_of_what_was_done(deliver, g
 
     assert (page.status, page.typed) == (503, ["the key works again"])
     assert "The database is not answering" in page.text
-    assert "Requeued: “a”, “b”. Perhaps requeued: “c”. Not requeued: “d”, “e”." in page.text
+    assert "Done: “a”, “b”. Not done: “c”, “d”, “e”." in page.text
     assert ann.send(form).messages == ["Requeued 5 deposits."]  # The page says to reload it.
     assert [kinds(gate, ref).count("requeue") for ref in "abcde"] == [1] * 5
 
@@ -76,15 +76,17 @@ def test_two_people_rescreen_all_with_one_cause(deliver, gate, books, ann, bob):
     gate.note("noted", **ANN)
 
     page = ann.queue(cause="NEW_RULE")
-    assert "the cause “Flagged: NEW_RULE”, on any page: 3 deposits now." in page.text
+    assert "Rescreen 2 deposits" in page.text
     page = ann.send(page.form("rescreen"))
     assert page.messages[0].startswith("Your approval is recorded on 2 deposits.")
-    assert "Nothing was done. A hold is skipped if" in ann.send(page.form("rescreen")).messages[0]
+    assert "rescreen" not in page.offered
+    assert page.text.count("Skipped: it has your approval already") == 2
 
     deliver(NEW_RULE, "later")
     page = bob.send(bob.queue(cause="NEW_RULE").form("rescreen"))
-    assert page.messages[0] == "Sent 2 deposits for a new screening."
-    assert page.messages[1].startswith("Your approval is recorded on 1 deposit.")
+    assert page.messages[0].startswith(
+        "Sent 2 deposits for a new screening. Your approval is recorded on 1 deposit."
+    )
     gate.sweep(per_second=1000)
     assert books.credited == ["a", "b"]
 
@@ -124,6 +126,119 @@ def test_a_bulk_rescreen_needs_its_permission_and_a_cause_that_allows_it(
     bob = log_in("bob", may=["requeue", "release"])
 
     assert "rescreen" not in bob.queue(cause="NEW_RULE").offered
-    assert bob.force("rescreen", url=bob.QUEUE, cause="NEW_RULE").status == 403
-    assert "Nothing was done, because" in ann.force("rescreen", url=ann.QUEUE, cause="RISK").text
+    assert bob.force("rescreen", url=bob.QUEUE).status == 403
+    assert "rescreen" not in ann.queue(cause="RISK").offered
     assert everything() == before
+
+
+def test_approve_for_all_reaches_only_the_holds_that_its_page_showed(deliver, gate, ann, bob):
+    for ref in "abc":
+        deliver(NEW_RULE, ref)
+    forms = {each: each.queue(cause="NEW_RULE").form("rescreen") for each in (ann, bob)}
+    for number in range(40):
+        deliver(NEW_RULE, f"later_{number}")
+
+    ann.send(forms[ann])
+    page = bob.send(forms[bob])
+
+    assert refs(case for case in gate.holds() if case.round or case.approvals) == "a b c"
+    assert page.messages == ["Sent 3 deposits for a new screening."]
+
+
+@pytest.mark.parametrize("change", ["note", "release", "withdrawn", "next round"])
+def test_approve_for_all_leaves_out_a_hold_with_any_change_but_a_colleagues_approval(
+    deliver, gate, service, ann, change
+):
+    for ref in "ab":
+        deliver(NEW_RULE, ref)
+    form = ann.queue(cause="NEW_RULE").form("rescreen")
+    if change == "withdrawn":
+        gate.rescreen("a", **BOB)
+        gate.withdraw("a", **BOB)
+    elif change == "next round":
+        by_two(gate.rescreen)
+        service.answer = NEW_RULE
+        gate.sweep()
+        gate.rescreen("a", **BOB)
+    else:
+        getattr(gate, change)("a", **BOB)
+    before = gate.history("a")
+
+    (message,) = ann.send(form).messages
+
+    assert gate.history("a") == before
+    assert message.startswith("Your approval is recorded on 1 deposit.")
+    assert "“a” was left out, because it changed while your page was open: " in message
+
+
+def test_a_form_takes_only_so_many_holds_and_the_next_takes_the_rest(deliver, ann, monkeypatch):
+    monkeypatch.setattr(bulk, "MOST", 2)
+    for ref in "abc":
+        deliver(NEW_RULE, ref)
+    page = ann.queue(cause="NEW_RULE")
+    assert "One form takes only the first 2" in page.text
+    assert page.text.count("Skipped: it is not among the first holds") == 1
+    assert "Rescreen 1 deposit" in ann.send(page.form("rescreen")).text
+
+
+def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(deliver, gate, service, ann):
+    deliver(REJECT, "rejected", **TRANSFER)
+    deliver(NEW_RULE, **TRANSFER | {"transfer_index": 37})
+    by_two(gate.rescreen)
+    deliver(NEW_RULE, "alone", tx_hash="0xcd")
+    service.answer = NEW_RULE
+    gate.sweep()
+
+    page = ann.queue(cause="NEW_RULE")
+
+    assert page.refs == ["a", "alone"]
+    assert "Rescreen 1 deposit" in page.text
+    assert "Skipped: it can't be rescreened together with others now" in page.text
+
+
+def test_a_second_click_approves_nothing_in_the_next_round(deliver, gate, service, ann):
+    for ref in "abc":
+        deliver(NEW_RULE, ref)
+    gate.rescreen(cause="NEW_RULE", **BOB)
+    form = ann.queue(cause="NEW_RULE").form("rescreen")
+    ann.send(form)
+    service.answer = NEW_RULE
+    assert gate.sweep(per_second=1000) == 3
+
+    page = ann.send(form)
+
+    assert [(case.round, case.approvals) for case in gate.holds()] == [(1, ())] * 3
+    assert page.messages == [
+        "This form had been sent before, and nothing was done twice. "
+        "It was applied to 3 deposits that have changed since."
+    ]
+
+
+def test_the_bulk_form_gives_the_true_count_the_first_reason_and_what_it_skips(deliver, gate, ann):
+    for number in range(60):
+        deliver(NEW_RULE, f"hold_{number}")
+    gate.rescreen(cause="NEW_RULE", operator="bob", reason="the vendor took the rule back")
+    for number in (1, 2, 3, 55):
+        gate.note(f"hold_{number}", **ANN)
+
+    page = ann.queue(cause="NEW_RULE")
+
+    assert "Rescreen 56 deposits" in page.text.partition("hold_0")[0]
+    assert "bob approved 56 deposits: the vendor took the rule back" in page.part("rescreen")
+    assert page.text.count("Skipped: it has a note or a withdrawal") == 3
+    assert ann.visit(page.link("Next")).text.count("Skipped: it has a note") == 1
+    assert ann.send(page.form("rescreen")).messages == ["Sent 56 deposits for a new screening."]
+
+
+def test_only_the_refused_stay_ticked_under_one_message(deliver, gate, ann):
+    for ref in "abcd":
+        deliver(403, ref)
+    form = ann.queue().form("requeue", tick="abcd")
+    for ref in "bd":
+        gate.note(ref, **ANN)
+
+    page = ann.send(form)
+
+    assert (page.ticked, len(page.messages)) == (["b", "d"], 1)
+    ann.send(page.form("requeue", tick=page.ticked))
+    assert [kinds(gate, ref).count("requeue") for ref in "abcd"] == [1] * 4

@@ -8,7 +8,7 @@ from foreshock import Cause
 from foreshock._verdict import TRANSIENT_CODES
 from foreshock.gate import ConflictingDeposit
 from foreshock.gate.django.desk import words
-from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, by_two, deposit
+from tests.gate.service import ANN, BOB, CREDIT, DEGRADED, REJECT, REVIEW, TRANSFER, by_two, deposit
 
 
 @pytest.mark.parametrize(("use_tz", "hours", "zone"), [(True, 8, "CST"), (False, 0, "UTC")])
@@ -194,3 +194,93 @@ def test_a_review_that_someone_else_asked_for_first_is_undated(gate, service, an
     text = ann.open().text
     assert "Screened at an unknown time" in text
     assert "Screen it once more" in text
+
+
+def test_notes_since_the_first_approval_and_the_twins_stand_beside_the_button(deliver, gate, ann):
+    deliver(REVIEW, **TRANSFER)
+    deliver(CREDIT, "twin", **TRANSFER | {"transfer_index": 37})
+    gate.note("a", operator="cat", reason="An early remark")
+    gate.release("a", **BOB)
+    gate.note("a", operator="cat", reason="Do not release")
+
+    beside = ann.open().part("release")
+
+    assert re.search("bob approved.*agreed.*cat added a note.*Do not release.*Release now", beside)
+    assert "twin Needs review Perhaps the same transfer" in beside
+    assert "An early remark" not in beside
+
+
+def test_a_released_hold_whose_credit_fails_was_not_passed(
+    deliver, make_gate, gate, books, service, ann
+):
+    deliver(REVIEW)
+    books.pass_time(2 * 86400)
+    by_two(gate.release)
+    service.answer = REVIEW
+    make_gate(credit=lambda db, deposit: 1 / 0).sweep()
+
+    text = ann.open().text
+
+    assert "The service passed it" not in text
+    assert "People released it, but our ledger failed to post the money." in text
+    assert "The credit is tried again automatically" in text
+
+
+def test_a_release_that_a_new_screening_cancels_says_so(deliver, gate, books, service, ann):
+    deliver(REVIEW)
+    books.pass_time(2 * 86400)
+    by_two(gate.release)
+    service.answer = REVIEW | {"risk_level": "severe"}
+    gate.sweep()
+
+    page = ann.open()
+
+    assert "Its release was cancelled, because the screening service gave a new" in page.advice
+    assert "Approvals cancelled The screening service gave a new answer." in page.text
+
+
+def test_a_case_that_was_just_rescreened_waits_for_that_screening(deliver, gate, ann):
+    deliver(REVIEW)
+    by_two(gate.rescreen)
+    text = ann.open().text
+    assert "requeue it to find out" not in text
+    assert "Not screened yet" not in text
+    assert "Rescreen , because a screening is on its way already." in text
+
+
+CODES = [f"SANCTIONS_PROXIMITY_HOP_{number}" for number in range(40)]
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_reason_codes_are_shown_whole(deliver, ann, count):
+    deliver(REVIEW | {"reason_codes": CODES[:count]})
+    for page in (ann.queue(), ann.open()):
+        assert set(re.findall(r"[\w…]*[A-Z]_[\w…]*|SANC[\w…]*", page.text)) <= set(CODES[:count])
+    assert all(f"“{code}”" in page.part("summary") for code in CODES[:count])
+
+
+@pytest.mark.parametrize("fate", ["held", "rejected", "voided", "released"])
+@pytest.mark.parametrize("code", ["TIMEOUT", "ADOPTED", "RISK", "UNRECOGNIZED"])
+def test_the_queue_gives_the_services_word_for_a_code_like_ours(deliver, gate, ann, fate, code):
+    deliver((REJECT if fate == "rejected" else REVIEW) | {"reason_codes": [code]})
+    if fate == "voided":
+        gate.void("a", **ANN)
+    if fate == "released":
+        by_two(gate.release)
+
+    text = ann.queue(state="ANY").text
+
+    assert f"a 7,351.25 {'Severe' if fate == 'rejected' else 'High'} Flagged: {code}" in text
+    if (fate, code) == ("held", "TIMEOUT"):
+        assert "Any Flagged: TIMEOUT (1)" in text
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "shown"),
+    [(1, "1", '1 "1"'), (True, "true", 'true "true"'), ([1], "[1]", '[1] "[1]"')],
+)
+def test_a_conflict_between_a_value_and_its_text_shows(deliver, ann, first, later, shown):
+    deliver(REVIEW, extra={"n": first})
+    with pytest.raises(ConflictingDeposit):
+        deliver(REVIEW, extra={"n": later})
+    assert ann.open().part("conflicts").endswith(f"Extra: n {shown}")

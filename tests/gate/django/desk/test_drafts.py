@@ -2,6 +2,7 @@
 
 import pytest
 from django.contrib.sessions.models import Session
+from django.db import OperationalError, connections
 
 from tests.gate.django.desk.conftest import TOKEN
 from tests.gate.service import ANN, BOB, REVIEW, kinds
@@ -97,3 +98,85 @@ def test_a_form_that_no_page_made_starts_no_session(deliver, ann):
 
     assert "Log in" in ann.send((url, fields | {"void-stamp": "made up"})).text
     assert not Session.objects.exists()
+
+
+def test_a_form_kept_across_a_login_does_not_pass_a_new_note(deliver, gate, books, ann):
+    deliver(REVIEW)
+    gate.release("a", **BOB)
+    form = ann.open().form("release")
+    Session.objects.all().delete()
+    ann.send(form)
+    gate.note("a", operator="cat", reason="Do not release")
+    log_in_again(ann, ann.user)
+
+    page = ann.send(ann.open().form("release"))
+
+    assert books.credited == []
+    assert page.messages == [
+        "Nothing was done, because it changed while your page was open: Note by cat."
+    ]
+
+
+@pytest.mark.parametrize("messages", ["fallback.FallbackStorage", "session.SessionStorage"])
+def test_a_database_that_is_down_with_the_sessions_in_it_gets_the_desks_page(
+    deliver, ann, settings, messages
+):
+    def down(execute, sql, parameters, many, context):
+        raise OperationalError("the connection is refused")
+
+    settings.MESSAGE_STORAGE = f"django.contrib.messages.storage.{messages}"
+    deliver(REVIEW)
+    url, form = ann.url(), ann.open().form("void", reason=REASON)
+
+    with connections["default"].execute_wrapper(down):
+        pages = ann.queue(), ann.visit(url), ann.send(form)
+
+    for page in pages:
+        assert (page.status, "The database is not answering" in page.text) == (503, True)
+    assert pages[-1].typed == [REASON]
+
+
+@pytest.mark.parametrize("engine", ["db", "signed_cookies"])
+def test_approve_for_all_kept_across_a_login_takes_no_later_hold(
+    deliver, gate, log_in, settings, engine
+):
+    settings.SESSION_ENGINE = f"django.contrib.sessions.backends.{engine}"
+    ann, flagged = log_in("ann"), REVIEW | {"reason_codes": ["NEW_RULE"]}
+    deliver(flagged)
+    url, fields = ann.queue(cause="NEW_RULE").form("rescreen", reason=REASON)
+    deliver(flagged, "later")
+
+    page = ann.send((url, fields | {"csrfmiddlewaretoken": "b" * 32}))  # After a login elsewhere.
+
+    assert ("Rescreen 1 deposit" in page.text, page.typed) == (True, [REASON])
+    assert "Skipped: it was not on the page where you filled in the form" in page.text
+    ann.send(page.form("rescreen"))
+    assert [len(gate.get(ref).approvals) for ref in ("a", "later")] == [1, 0]
+
+
+def test_a_draft_belongs_to_its_address_and_ends_with_its_form(deliver, gate, ann):
+    deliver(REVIEW)
+    form = ann.open().form("note", reason=REASON)
+    gate.note("a", **BOB)
+    page = ann.send(form)
+
+    assert (ann.visit(page.url).typed, ann.open().typed) == ([REASON], [])
+    assert page.link("Back to the queue") == ann.QUEUE
+    assert ann.send(page.form("note")).url == ann.url()
+    assert ann.visit(page.url).typed == []
+
+
+def test_sessions_that_fail_after_an_action_do_not_hide_what_it_did(deliver, gate, ann):
+    def read_only(execute, sql, parameters, many, context):
+        if sql.startswith('UPDATE "django_session"'):
+            raise OperationalError("the disk is full")
+        return execute(sql, parameters, many, context)
+
+    deliver(REVIEW)
+    url, fields = ann.open().form("void")
+
+    with connections["default"].execute_wrapper(read_only):
+        page = ann.send((url, fields | {"note-reason": REASON}))
+
+    assert (page.status, page.typed, gate.get("a").state) == (503, [REASON], "VOID")
+    assert "Voided. No money was moved." in page.text

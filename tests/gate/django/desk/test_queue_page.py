@@ -47,7 +47,7 @@ def test_next_skips_nothing_when_the_first_page_has_left_the_queue(deliver, gate
     for ref in refs:
         deliver(403, ref)
     page = ann.send(ann.queue().form("requeue", tick=refs[:50]))
-    assert "50 of 82 deposits." in page.text
+    assert "1 to 50 of 82 deposits." in page.text
     assert gate.sweep(per_second=1000) == 50
 
     page = ann.visit(page.link("Next"))
@@ -67,9 +67,9 @@ def test_next_starts_again_when_the_later_pages_have_left(deliver, gate, ann, mo
 def test_a_total_is_exact_for_what_waits_and_bounded_for_the_rest(backlog, ann, monkeypatch):
     monkeypatch.setattr(search, "PAGE", 2)
     monkeypatch.setattr(search, "MOST_COUNTED", 3)
-    assert "2 of 9 deposits." in ann.queue().text
-    assert "2 of 6 deposits." in ann.queue(next_step="REVIEW", cause="RISK").text
-    assert "2 of more than 3 deposits." in ann.queue(state="ANY").text
+    assert "1 to 2 of 9 deposits." in ann.queue().text
+    assert "1 to 2 of 6 deposits." in ann.queue(next_step="REVIEW", cause="RISK").text
+    assert "1 to 2 of more than 3 deposits." in ann.queue(state="ANY").text
 
 
 def test_filters_and_search_find_what_they_say(backlog, ann):
@@ -132,7 +132,7 @@ def test_the_queue_says_what_waits_for_how_long_and_when_no_sweeper_runs(backlog
     assert "Automatic retries" not in ann.queue().text
     books.pass_time(3 * 3600 + 600)
     text = ann.queue().text
-    assert "6 Needs review It stays held until people decide. Longest wait: 3 hours" in text
+    assert "6 Needs review It waits for people to decide. Longest wait: 3 hours" in text
     assert "denied 7,351.25 Access denied Needs an engineer 3 hours" in text
     assert "Automatic retries are 3 hours behind" in text
 
@@ -157,11 +157,11 @@ def test_the_queue_makes_the_same_queries_for_one_case_as_for_many(deliver, gate
 
     assert {count(), count(state="ANY"), count(cause="RISK")} == {few}
     assert count(q="risk") == few + 1  # To look for exact matches first.
-    assert few == 9  # The session, the user, two for permissions, and five of ours.
+    assert few == 10  # The session, the user, two for permissions, and six of ours.
 
 
 def test_ids_and_versions_are_not_written_with_thousands_separators(deliver, gate, books, ann):
     deliver(403)
     books.query("UPDATE foreshock_gate_cases SET id = 123456, version = 7890")
-    assert ann.queue().form("requeue", tick="a")[1]["tick-123456"] == "7890"
-    assert ann.open().form("void")[1]["void-version"] == "7890"
+    assert ann.send(ann.queue().form("requeue", tick="a")).messages == ["Requeued 1 deposit."]
+    assert f'href="{ann.QUEUE}123456/"' in ann.queue().html

@@ -1,13 +1,18 @@
 """One form sent twice, and several people who act at once."""
 
+import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connections
+from django.db import OperationalError, connections
 
+from foreshock.gate._errors import MAY_HAVE_COMMITTED
 from tests.gate.django.desk.conftest import Reviewer
 from tests.gate.service import ANN, BOB, LONG, REVIEW, kinds
+from tests.support import ROOT
 
 NEW_RULE = REVIEW | {"reason_codes": ["NEW_RULE"]}
 
@@ -76,18 +81,18 @@ def test_a_repeat_does_not_claim_an_approval_that_was_withdrawn(deliver, gate, a
 
     page = ann.send(form)
 
-    assert page.messages[0].startswith("Nothing was done")
+    assert page.messages[0].endswith("nothing was done twice. Since then: Withdrawn by bob.")
     assert gate.get("a").approvals == ()
 
 
-def test_another_reason_from_a_second_tab_is_no_repeat(deliver, gate, ann):
+def test_a_form_sent_again_with_other_words_keeps_them(deliver, gate, ann):
     deliver(REVIEW)
     page = ann.open()
     ann.send(page.form("note", reason="one fact"))
 
     page = ann.send(page.form("note", reason="another fact"))
 
-    assert page.messages[0].startswith("Nothing was done")
+    assert "What you have entered since was not saved" in page.messages[0]
     assert (page.typed, kinds(gate)) == (["another fact"], ["decision", "note"])
 
 
@@ -111,3 +116,113 @@ def test_of_several_people_who_act_at_once_one_does_and_the_rest_hear_who(
         assert [winner in each for each in refusals] == [True] * (len(people) - 1)
         booked = books.credited.count(ref) + books.routed.count((ref, "returns"))
         assert booked == (gate.get(ref).state in ("CREDITED", "REJECTED"))
+
+
+def test_an_old_tab_with_the_same_reason_is_no_repeat(deliver, gate, ann):
+    deliver(REVIEW)
+    gate.release("a", **BOB)
+    old_tab = ann.open().form("withdraw", reason="a mistake")
+    ann.act("withdraw", reason="a mistake")
+    gate.release("a", **BOB)
+
+    page = ann.send(old_tab)
+
+    assert page.messages[0].startswith("Nothing was done, because it changed")
+    assert gate.get("a").approvals == (("release", "bob"),)
+
+
+def test_a_repeat_says_what_has_happened_since(deliver, gate, ann):
+    deliver(REVIEW)
+    gate.release("a", **BOB)
+    form = ann.open().form("withdraw")
+    ann.send(form)
+    gate.release("a", **BOB)
+
+    assert ann.send(form).messages == [
+        "This form had been sent before, and nothing was done twice. "
+        "Since then: bob gave an approval to release it."
+    ]
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_a_commit_that_may_have_taken_effect_says_so_and_is_safe_to_repeat(
+    deliver, gate, ann, monkeypatch, in_bulk
+):
+    def submit_and_lose_the_reply(*arguments):
+        submit(*arguments)
+        error = OperationalError("the connection is lost")
+        error.add_note(MAY_HAVE_COMMITTED)
+        raise error
+
+    deliver(403)
+    form = ann.queue().form("requeue", tick="a") if in_bulk else ann.open().form("requeue")
+    submit = gate._submit
+    with monkeypatch.context() as patch:
+        patch.setattr(gate, "_submit", submit_and_lose_the_reply)
+        page = ann.send(form)
+
+    assert ("Perhaps saved: “a”" if in_bulk else "it may have been saved") in page.messages[0]
+    assert ann.send(page.form("requeue", tick=page.ticked)).messages[0].startswith("Requeued")
+    assert kinds(gate) == ["decision", "requeue"]
+
+
+WORKER = """
+import json, sys
+import django, django.conf, django.test
+from tests.gate.django import project
+from tests.gate.django.project import settings
+
+job = json.loads(input())
+chosen = {name: value for name, value in vars(settings).items() if name.isupper()}
+django.conf.settings.configure(**chosen | {"DATABASES": job["databases"], "ALLOWED_HOSTS": ["*"]})
+django.setup()
+from foreshock import Client
+from foreshock.gate import Gate
+from tests.gate.django.books import DjangoBooks
+from tests.gate.django.desk.conftest import Page
+
+books = DjangoBooks(job["alias"])
+project.gate = Gate(Client(job["service"], "key"), books.store, **books.callbacks)
+browser = django.test.Client()
+browser.cookies["sessionid"] = job["session"]
+print(browser.get(job["queue"]).status_code, flush=True)
+for line in sys.stdin:
+    print(json.dumps(Page(browser.post(*json.loads(line), follow=True)).messages), flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_double_click_that_two_processes_serve_acts_once(
+    deliver, gate, books, service, alias, ann
+):
+    def tell(message):
+        for worker in workers:
+            print(json.dumps(message, default=str), file=worker.stdin, flush=True)
+        return [json.loads(worker.stdout.readline()) for worker in workers]
+
+    holds = [f"hold_{number}" for number in range(20)]
+    for ref in holds:
+        deliver(NEW_RULE, ref)
+    gate.rescreen(cause="NEW_RULE", **BOB)
+    deliver(REVIEW)
+    gate.release("a", **BOB)
+    job = {
+        "databases": {each.alias: each.settings_dict for each in connections.all()},
+        "alias": alias,
+        "service": service.url,
+        "session": ann.browser.cookies["sessionid"].value,
+        "queue": ann.QUEUE,
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    command = [sys.executable, "-c", WORKER]
+
+    with subprocess.Popen(command, **pipes) as one, subprocess.Popen(command, **pipes) as other:
+        workers = one, other
+        assert tell(job) == [200, 200]
+        released = tell(ann.open().form("release"))
+        rescreened = tell(ann.queue(cause="NEW_RULE").form("rescreen"))
+
+    assert released == [["Released. The customer has been credited."]] * 2
+    assert rescreened == [["Sent 20 deposits for a new screening."]] * 2
+    assert books.credited == ["a"]
+    assert {tuple(kinds(gate, ref)) for ref in holds} == {("decision", "approval", "rescreen")}

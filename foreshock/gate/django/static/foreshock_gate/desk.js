@@ -19,5 +19,5 @@
   for (const link of document.querySelectorAll(".desk-pages a, .desk-tile, .desk-clear")) {
     link.addEventListener("click", confirmLeaving);
   }
-  document.querySelector(".desk-tools").addEventListener("submit", confirmLeaving);
+  document.querySelector(".desk-tools").addEventListener("submit", confirmLeaving); // Both forms.
 }

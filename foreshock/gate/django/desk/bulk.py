@@ -1,0 +1,107 @@
+"""The queue's offer to rescreen all the holds of one cause: which it takes, and which it skips."""
+
+import itertools
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import attrs
+from django.db.models import Count
+
+from ... import Gate, _twins
+from ..._reports import open_cases, reading
+from ..._row import Row
+from ..._rules import actions
+from ..._rules.steps import Twin, approvals_of
+from ..._transaction import Selection
+from .. import models
+from ..conf import alias_of
+
+MOST = 1000  # Each hold takes a transaction, and the request must end before a server's timeout.
+_AT_ONCE = 150  # The holds whose twins one query looks for. A hash has up to five spellings.
+_NOT_NOW = "it can't be rescreened together with others now"
+
+
+class Approver(NamedTuple):
+    name: str
+    reason: str
+    holds: int
+
+
+@attrs.define
+class BulkRescreen:
+    taken: dict[int, Row] = attrs.Factory(dict)  # By the id of the case.
+    skipped: dict[int, str] = attrs.Factory(dict)  # Why, by the id of the case.
+    has_more: bool = False  # It stopped at MOST.
+
+    @property
+    def versions(self) -> dict[int, int]:
+        """Each hold's version before its approvals, so that colleagues' approvals outdate none."""
+        return {id: row.version - len(approvals_of(row)) for id, row in self.taken.items()}
+
+    def mark(self, row: Row) -> str:
+        """Say why a row of the queue is not among those taken, if it isn't."""
+        if row.id in self.taken:
+            return ""
+        otherwise = "it is not among the first holds" if self.has_more else _NOT_NOW
+        return self.skipped.get(row.id, otherwise)
+
+
+def choose(
+    gate: Gate, selection: Selection, operator: str, only: Collection[int] | None
+) -> BulkRescreen:
+    """Go through the holds of a cause, oldest first. A form that was kept limits them to `only`."""
+    bulk = BulkRescreen()
+    for row, twins in _with_twins(gate, open_cases(gate.store, selection)):
+        if actions.is_skipped_in_bulk(row, operator, twins):
+            bulk.skipped[row.id] = _why_skipped(row, operator)
+        elif only is not None and row.id not in only:
+            bulk.skipped[row.id] = "it was not on the page where you filled in the form"
+        elif len(bulk.taken) < MOST:
+            bulk.taken[row.id] = row
+        else:
+            bulk.has_more = True
+            break
+    return bulk
+
+
+def approvers(gate: Gate, bulk: BulkRescreen) -> list[Approver]:
+    """List who has approved the holds so far, and why, with the commonest reason first."""
+    waiting = {row.deposit_ref: len(approvals_of(row)) for row in bulk.taken.values()}
+    refs = [ref for ref, count in waiting.items() if count]
+    events = models.Event.objects.using(alias_of(gate)).filter(
+        deposit_ref__in=refs, kind="approval"
+    )
+    given = defaultdict(list)
+    for _, ref, stored in sorted(events.values_list("id", "deposit_ref", "record")):
+        record = json.loads(stored)
+        given[ref].append((record["operator"], record["reason"]))
+    counts = Counter(each for ref in refs for each in given[ref][-waiting[ref] :])
+    return [Approver(*each, holds) for each, holds in counts.most_common()]
+
+
+def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twin]]]:
+    """Most holds have their hash to themselves, and one query shows that for many of them."""
+    cases = models.Case.objects.using(alias_of(gate))
+    while some := list(itertools.islice(rows, _AT_ONCE)):
+        keys = {row.id: _twins.hash_keys(row) for row in some}
+        sharing = cases.filter(tx_key__in=set().union(*keys.values()))
+        sizes = dict(sharing.values_list("tx_key").annotate(Count("tx_key")))
+        for row in some:
+            twins = []
+            if sum(sizes.get(key, 0) for key in keys[row.id]) > 1:
+                with reading(gate.store) as tx:
+                    twins = _twins.twins(tx, row)
+            yield row, twins
+
+
+def _why_skipped(row: Row, operator: str) -> str:
+    waiting = approvals_of(row)
+    if row.is_flagged:
+        return "it has a note or a withdrawal"
+    if any(action != "rescreen" for action, _, _ in waiting):
+        return "it has an approval of another action"
+    if any(name == operator for _, name, _ in waiting):
+        return "it has your approval already"
+    return _NOT_NOW

@@ -1,0 +1,117 @@
+"""Applying a form to one case, and finding out what came of it.
+
+Every form goes through `Submission.apply`, once for each of its cases. The gate refuses a version
+that has passed, inside the action's own transaction, so of two requests with one form only one
+acts. Both then find the event that carries the form's id, and report from the history.
+"""
+
+from enum import Enum, auto
+
+import attrs
+
+from ... import Event, Gate, Refused
+from ..._case import utc
+from ..._errors import may_have_committed
+from ..._rules.actions import Request
+from . import history, text
+from .forms import Stamp
+
+
+class Fate(Enum):
+    DONE = auto()  # The form was applied, by this request or by an earlier one.
+    OUTDATED = auto()  # An earlier request applied it, and the case has changed since.
+    REFUSED = auto()
+
+
+@attrs.frozen
+class Outcome:
+    fate: Fate
+    kind: str = ""  # The kind of event that tells what the form did.
+    why: str = ""  # Why it was refused, or what has happened since.
+    has_other_words: bool = False  # The form was applied earlier, with another reason or pool.
+
+
+class Failed(Exception):
+    """The database or one of the ledger's callbacks raised `error`."""
+
+    def __init__(self, error: Exception, *, may_be_saved: bool) -> None:
+        super().__init__(error)
+        self.error = error
+        self.may_be_saved = may_be_saved
+
+
+@attrs.frozen
+class Submission:
+    """A form that is valid."""
+
+    stamp: Stamp
+    request: Request
+
+    def apply(self, gate: Gate, ref: str, id: int) -> Outcome:
+        """Apply the form to a case that its page showed. It raises only `Failed`."""
+        shown = self.stamp.versions[id]
+        try:
+            refusal = self._send(gate, ref, shown)
+        except Exception as error:
+            # A rejection is saved first, and its money is moved in a second transaction.
+            may_be_saved = may_have_committed(error) or self.stamp.action == "reject"
+            raise Failed(error, may_be_saved=may_be_saved) from error
+        try:
+            return self._outcome(gate, ref, shown, refusal)
+        except Exception as error:
+            raise Failed(error, may_be_saved=True) from error
+
+    def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
+        """Return the gate's reason, if it refuses."""
+        version = self._version_to_send(gate, ref, shown)
+        while True:
+            try:
+                gate._submit(self.stamp.action, ref, self.request, version)
+            except Refused as refused:
+                tried, version = version, self._version_to_send(gate, ref, shown)
+                if version <= tried:  # Otherwise a colleague has just approved the same list.
+                    return refused.reason
+            else:
+                return None
+
+    def _version_to_send(self, gate: Gate, ref: str, shown: int) -> int:
+        """Return the version that the page showed, plus the approvals that a bulk rescreen joins.
+
+        Colleagues approve such a list side by side, and its form says so. Its stamp has each
+        hold's version from before any approval, and each approval adds one. After any other
+        change, the sum is less than the hold's version, and the gate refuses.
+        """
+        case = None if self.stamp.cause is None else gate.get(ref)
+        approvals = () if case is None else case.approvals
+        return shown + sum(approval.action == "rescreen" for approval in approvals)
+
+    def _outcome(self, gate: Gate, ref: str, shown: int, refusal: str | None) -> Outcome:
+        events = gate.history(ref)
+        for position, event in enumerate(events):
+            if event.record.get("form_id") == self.stamp.form_id:
+                return self._applied(event, events[position + 1 :], is_repeat=refusal is not None)
+        assert refusal is not None
+        case = gate.get(ref)
+        news = [event for event in events if event.at >= utc(self.stamp.shown_at)]
+        if news and case is not None and case.version != shown:
+            why = f"it changed while your page was open: {history.headlines(news)}"
+            return Outcome(Fate.REFUSED, why=why)
+        return Outcome(Fate.REFUSED, why=text.visible(refusal))
+
+    def _applied(self, own: Event, after: list[Event], *, is_repeat: bool) -> Outcome:
+        kind = own.kind
+        # A release that can't be booked is saved as approved, together with what stopped it.
+        if (
+            kind == "release_approved"
+            and after
+            and after[0].kind in ("already_posted", "duplicate")
+        ):
+            kind = after.pop(0).kind
+        later = [event for event in after if event.kind != "routed"]  # That completes a rejection.
+        words = own.record["reason"], own.record.get("pool")
+        return Outcome(
+            Fate.OUTDATED if is_repeat and later else Fate.DONE,
+            kind=kind,
+            why=history.headlines(later),
+            has_other_words=words != (self.request.reason, self.request.pool),
+        )
