@@ -1,4 +1,4 @@
-"""Serve the review desk on loopback, with a sandbox and a case of each kind. Nothing is kept."""
+"""Serve the review desk on loopback, with a sandbox and a case of every cause. Nothing is kept."""
 
 import argparse
 import contextlib

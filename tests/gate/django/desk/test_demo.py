@@ -7,23 +7,10 @@ import time
 
 import pytest
 
+from foreshock.gate.django.desk import words
 from tests.gate.django.desk.conftest import press
 from tests.gate.service import LONG
 from tests.support import ROOT
-
-KINDS = {
-    "Flagged as a risk",
-    "Unclear answer",
-    "Possible duplicate",
-    "Delivered with other details",
-    "Came again after a void",
-    "Release withdrawn",
-    "Taken over",
-    "Already in the books",
-    "Access denied",
-    "Service outage",
-    "Screening budget spent",
-}
 
 
 @pytest.fixture
@@ -75,10 +62,23 @@ def accounts(page, ref):
 
 
 @pytest.mark.slow
+def test_the_demo_has_a_case_of_every_cause_that_the_desk_explains(reviewers):
+    alice, _ = reviewers
+    time.sleep(2)  # The demo's sweeper runs each second, and must leave these cases as they are.
+    alice.reload()
+
+    shown = set(alice.locator("tbody .desk-why").all_inner_texts())
+
+    assert {words.cause(code).title for code in words.KNOWN_CAUSES} - shown == set()
+    assert {said.title for said in words.STEPS.values()} <= set(
+        alice.locator("tbody .desk-badge").all_inner_texts()
+    )
+
+
+@pytest.mark.slow
 def test_two_reviewers_work_through_the_demo(reviewers):
     alice, bob = reviewers
     other_tab = alice.context.new_page()
-    assert set(alice.locator("tbody .desk-why").all_inner_texts()) >= KINDS
 
     open_case(alice, "dep_1003")
     open_case(other_tab, "dep_1003")
@@ -102,7 +102,7 @@ def test_two_reviewers_work_through_the_demo(reviewers):
     for page, message in ((alice, "recorded on 2 deposits"), (bob, "Sent 2 deposits")):
         page.goto("/")
         page.get_by_label("Cause").select_option("NEW_RULE")
-        press(page, "Search")
+        press(page, "Filter")
         assert message in act(page, "rescreen")
     deadline = time.monotonic() + LONG
     while not all(accounts(bob, ref) for ref in ("dep_1004", "dep_1005", "dep_1008")):
@@ -110,7 +110,8 @@ def test_two_reviewers_work_through_the_demo(reviewers):
 
     bob.goto("/")
     press(bob, "Needs an engineer", "link")
+    alerts = bob.locator("tbody tr").count()
     bob.get_by_label("Select all").check()
     bob.fill("#requeue-reason", "the key has its permission back")
     press(bob, "Requeue selected")
-    assert bob.inner_text(".messagelist") == "Requeued 3 deposits."
+    assert bob.inner_text(".messagelist") == f"Requeued {alerts} deposits."
