@@ -24,10 +24,12 @@ def test_the_view_credits_once_and_refuses_what_is_invalid(transactional_db):
         sender = Client(enforce_csrf_checks=True)
         return sender.post("/", fields, "application/json").status_code
 
-    fields = {"deposit_ref": "view", "amount": "250", "customer_ref": "cus_1"}
+    fields = {"deposit_ref": "view", "amount": "250", "customer_ref": "c", "from_address": "0xa1"}
     deliveries = fields, fields, fields | {"amount": "251"}, fields | {"amount": 2.5}, "{"
     assert [post(each) for each in deliveries] == [202, 202, 422, 422, 422]
     assert [entry.deposit_ref for entry in Entry.objects.all()] == ["view"]
+    assert post(fields | {"deposit_ref": "reject:view"}) == 202
+    assert Entry.objects.get(deposit_ref="reject:view").account.startswith("pool:")
 """
 
 
