@@ -99,6 +99,19 @@ def test_voiding_the_listed_holds_keeps_the_first_sweep_from_crediting_twice(upg
     assert set(ledger.books.credited) - before == {"both_wait_a"}
 
 
+def test_a_transfer_whose_cases_were_all_voided_is_listed(upgraded, printed_by):
+    gate = upgraded("v2", "v2.faults.sql").gate
+    gate.void("both_wait_a", **ANN)
+    assert printed_by("are all void") == []
+
+    gate.void("both_wait_b", **BOB)
+
+    assert printed_by("are all void") == [
+        "both_wait_a and its twins are all void",
+        "both_wait_b and its twins are all void",
+    ]
+
+
 def test_the_credits_with_no_sender_or_with_nested_reasons_are_listed(upgraded, printed_by):
     ledger = upgraded("v2", "v2.faults.sql")
     ledger.books.query(
