@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Foreshock provider
-  version: 0.3.0
+  version: 0.4.0
   description: |
     Runs a handler at most once for each key. Under `foreshock serve`, the payload is a deposit's
     fields with an optional `round`, and the result is the decision's audit record. Credit on
