@@ -18,7 +18,9 @@ from ..._transaction import Selection
 from .. import models
 from ..conf import alias_of
 
-MOST = 1000  # Each hold takes a transaction, and the request must end before a server's timeout.
+# Each hold takes a transaction, and the request must end before a server's timeout. Also, older
+# SQLite takes only 999 values in a statement.
+MOST = 500
 _AT_ONCE = 150  # The holds whose twins one query looks for. A hash has up to five spellings.
 _NOT_NOW = "it can't be rescreened together with others now"
 

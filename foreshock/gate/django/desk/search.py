@@ -71,7 +71,9 @@ class Query:
 @attrs.frozen(kw_only=True)
 class Page:
     rows: list[Row] = attrs.Factory(list)
-    total: int = 0  # On all pages, unless the backlog has it. It stops one past MOST_COUNTED.
+    # The rows on all pages, counted up to one past MOST_COUNTED. For a query that is in the
+    # backlog, it covers only the pages so far.
+    total: int = 0
     preceding: int = 0  # How many rows the earlier pages have.
     previous: str | None = None  # The `before` of the previous page.
     following: str | None = None  # The `after` of the next page.
