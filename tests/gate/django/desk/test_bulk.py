@@ -242,3 +242,16 @@ def test_only_the_refused_stay_ticked_under_one_message(deliver, gate, ann):
     assert (page.ticked, len(page.messages)) == (["b", "d"], 1)
     ann.send(page.form("requeue", tick=page.ticked))
     assert [kinds(gate, ref).count("requeue") for ref in "abcd"] == [1] * 4
+
+
+def test_a_message_names_only_a_few_of_many_refusals_and_counts_the_rest(deliver, gate, ann):
+    for ref in "abcdefg":
+        deliver(403, ref)
+    form = ann.queue().form("requeue", tick="abcdefg")
+    for ref in "abcdefg":
+        gate.note(ref, operator=f"officer {ref}", reason="seen")
+
+    page = ann.send(form)
+
+    assert page.messages[0].endswith("Note by officer e. Also left out: 2 other deposits.")
+    assert page.ticked == list("abcdefg")

@@ -165,3 +165,38 @@ def test_ids_and_versions_are_not_written_with_thousands_separators(deliver, gat
     books.query("UPDATE foreshock_gate_cases SET id = 123456, version = 7890")
     assert ann.send(ann.queue().form("requeue", tick="a")).messages == ["Requeued 1 deposit."]
     assert f'href="{ann.QUEUE}123456/"' in ann.queue().html
+
+
+def test_a_filter_says_what_it_hides_of_a_search(deliver, ann):
+    deliver(CREDIT, "dep_77")
+    deliver(REVIEW, "dep_771")
+
+    page = ann.queue(q="dep_77", next_step="REVIEW")
+
+    assert page.refs == []
+    assert "The filters hide 1 deposit" in page.text
+    assert ann.visit(page.link("Search all deposits")).refs == ["dep_77"]
+    assert "The filters may hide other matches" in ann.queue(q="dep_7", next_step="REVIEW").text
+
+
+@pytest.mark.parametrize("text", ["0xsecond", "0xours", "CUS_7", "cus_7"])
+def test_a_search_says_what_it_searched_and_what_it_did_not(deliver, ann, text):
+    deliver(REVIEW, customer_ref="cus_7", to_address="0xours", extra={"senders": ["0xsecond"]})
+    page = ann.queue(q=text)
+    assert "a customer in the same upper and lower case" in page.text
+    assert "Not searched: receiving addresses, memos and extra fields" in page.text
+
+
+def test_a_page_gives_its_position_and_the_way_back(deliver, ann, monkeypatch):
+    monkeypatch.setattr(search, "PAGE", 2)
+    for number in range(9):
+        deliver(REVIEW | {"risk_level": ["low", "high"][number % 2]}, f"hold_{number}")
+
+    for query in ({}, {"state": "ANY"}, {"q": "hold"}):
+        pages = every_page(ann, **query)
+        assert "5 to 6 of 9 deposits." in pages[2].text
+        page = pages[-1]
+        for earlier in reversed(pages[:-1]):
+            page = ann.visit(page.link("Previous"))
+            assert page.text == earlier.text
+        assert "Previous" not in page.text
