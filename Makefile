@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._strict_json.*' \
+MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._reasons.*' \
+	'foreshock._strict_json.*' \
 	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*' \
 	'foreshock.gate._rules.*' 'foreshock.gate._transfers.*'
 # These change no result. A shortcut's bound, and filler that the next line deletes:

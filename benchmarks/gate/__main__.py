@@ -20,6 +20,7 @@ PARTS = {
     "backlog": scale.backlog,
     "past": scale.past,
     "memory": scale.memory,
+    "payout": scale.payout,
 }
 
 
