@@ -9,12 +9,13 @@ from .._deposit import FIELDS, Deposit
 from . import _transfers, _twins
 from ._errors import ConflictingDeposit, ReadBackFailed, Refused
 from ._reports import get_or_raise
+from ._retries import Patience
 from ._row import Answer, HoldKind, Row, State
 from ._rules import deliveries
 from ._rules.answers import Claim
 from ._rules.steps import Change, Policy
 from ._transaction import Opened, Transaction
-from ._writer import CaseWriter, Patience, log
+from ._writer import CaseWriter, log
 
 
 @attrs.frozen
@@ -77,7 +78,7 @@ class Intake:
             row = row or attrs.evolve(unstored, received_at=opened.now)
             if conflict := _conflict(row, deposit):
                 raise conflict
-            twins = _twins.twins(tx, row)
+            twins = _twins.find_twins(tx, row)
             locked = tx.locked([twin.row.deposit_ref for twin in twins])
             twins = [attrs.evolve(twin, row=locked[twin.row.deposit_ref]) for twin in twins]
             if row.hold_kind is HoldKind.ALREADY_POSTED:
@@ -115,7 +116,7 @@ def _delivered_again(tx: Transaction, row: Row, request: str, now: float) -> Cha
     if row.request == request and row.state is not State.VOID:
         return Change(row, row)  # The usual redelivery doesn't wait for the case's lock.
     row = get_or_raise(tx, row.deposit_ref, lock=True)
-    twins = _twins.twins(tx, row) if row.state is State.VOID else []
+    twins = _twins.find_twins(tx, row) if row.state is State.VOID else []
     return deliveries.delivered_again(row, request, twins, now)
 
 

@@ -18,6 +18,7 @@ from ._errors import Refused
 from ._people import Operators
 from ._reconcile import Finding, Posting
 from ._reports import get_or_raise, reading
+from ._retries import Patience
 from ._row import State
 from ._rules import actions
 from ._rules.actions import Action, Request
@@ -26,7 +27,7 @@ from ._screening import Screener
 from ._service import ServiceCheck
 from ._store import Store
 from ._sweep import Sweep
-from ._writer import CaseWriter, Patience
+from ._writer import CaseWriter
 
 
 class Gate:
@@ -265,7 +266,7 @@ class Gate:
         Raises `LookupError` if the ref is unknown.
         """
         with reading(self.store) as tx:
-            return [case_of(twin.row) for twin in _twins.twins(tx, get_or_raise(tx, ref))]
+            return [case_of(twin.row) for twin in _twins.find_twins(tx, get_or_raise(tx, ref))]
 
     def history(self, ref: str) -> list[Event]:
         """Return a case's events, oldest first. An unknown ref has none."""
@@ -319,7 +320,9 @@ class Gate:
         """
         with reading(self.store) as tx:
             row = get_or_raise(tx, ref)
-            return actions.options(row, _twins.twins(tx, row), operator, tx.now(), self._policy)
+            return actions.options(
+                row, _twins.find_twins(tx, row), operator, tx.now(), self._policy
+            )
 
     # What people may do
 

@@ -28,7 +28,7 @@ class Operators:
 
     def act(self, ref: str, action: Action, request: Request, version: int | None) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
-            return self._acted(tx, row, action, request, _twins.twins(tx, row), now)
+            return self._acted(tx, row, action, request, _twins.find_twins(tx, row), now)
 
         change = self._apply(action, ref, version, rule)
         was_stopped = change.new.hold_kind in (HoldKind.ALREADY_POSTED, HoldKind.IN_DOUBT)
@@ -113,7 +113,7 @@ class Operators:
         self, ref: str, request: Request, tx: Transaction, opened: Opened
     ) -> list[Change]:
         row = locked_row(opened, ref)
-        twins = _twins.twins(tx, row)
+        twins = _twins.find_twins(tx, row)
         still_waits = row.state is State.HELD and row.cause == request.cause
         if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
             return []

@@ -11,12 +11,13 @@ from .._decision import Decision, Verdict
 from .._deposit import Deposit
 from . import _twins
 from ._reports import locked_row
+from ._retries import Patience
 from ._row import HoldKind, Row, State
 from ._rules import answers, bookings
 from ._rules.answers import Claim
 from ._rules.steps import Change, Policy
 from ._transaction import Opened, Transaction
-from ._writer import CaseWriter, Patience, log
+from ._writer import CaseWriter, log
 
 
 @attrs.frozen
@@ -83,7 +84,7 @@ class Screener:
         def plan(tx: Transaction, opened: Opened) -> list[Change]:
             row = locked_row(opened, ref)
             change = answers.decided(row, claim, decision, opened.now, self.policy)
-            twins = _twins.twins(tx, row) if is_reject else []
+            twins = _twins.find_twins(tx, row) if is_reject else []
             return _twins.with_twins(tx, [change], {ref: twins}, opened.now)
 
         books = answers.lets_through(claim.row, decision)

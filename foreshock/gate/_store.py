@@ -75,9 +75,3 @@ class Store(Protocol):
 def is_a_write(sql: str) -> bool:
     """Spot the usual writes. If an entry slips past, `posted` finds it on the next try."""
     return _WRITE.match(sql) is not None
-
-
-def sqlstate(error: BaseException) -> str | None:
-    """Return PostgreSQL's code for an error. Both stores raise their own from the driver's."""
-    driver = error.__cause__
-    return getattr(driver, "sqlstate", None) or getattr(driver, "pgcode", None)

@@ -32,7 +32,7 @@ def transfer_lock(row: Row) -> tuple[str, ...]:
     return hash_keys(row)[:1]
 
 
-def twins(tx: Transaction, row: Row) -> list[Twin]:
+def find_twins(tx: Transaction, row: Row) -> list[Twin]:
     """Find all the other cases that are, or may be, the same transfer, oldest first."""
     keys = hash_keys(row)
     # Most cases have their hash to themselves, which is cheaper to ask than to read whole rows.

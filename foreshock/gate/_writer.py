@@ -17,8 +17,7 @@ from .._telemetry import describe_error, emit
 from . import _faults, _twins
 from ._callbacks import Callbacks
 from ._errors import MAY_HAVE_COMMITTED, ReadBackFailed
-from ._retries import Attempt, Failure, Retries
-from ._retries import Patience as Patience
+from ._retries import Attempt, Failure, Patience, Retries
 from ._row import Row
 from ._rules import bookings, steps
 from ._rules.steps import Change, Entry
@@ -147,7 +146,7 @@ class CaseWriter:
         if booking is None:
             return change
 
-        twins = _twins.twins(tx, change.old)
+        twins = _twins.find_twins(tx, change.old)
         if rival := bookings.rival(change.old, twins):
             message = "%r was not credited: the same transfer was booked or rejected as %r."
             attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))

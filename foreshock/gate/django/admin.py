@@ -18,7 +18,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
 from ..._telemetry import describe_error, emit
-from .._store import sqlstate
+from .._faults import has_code
 from .conf import alias_of, load_gate
 from .desk import actions, case_page, drafts, forms, queue_page, words
 from .models import Case
@@ -169,6 +169,6 @@ def _outage(error: Exception, said: list[str], draft: drafts.Draft) -> HttpRespo
 def _is_unmigrated(error: BaseException | None) -> bool:
     if not isinstance(error, db.Error):
         return False
-    if sqlstate(error) in _NO_SUCH_TABLE_OR_COLUMN:
+    if has_code(error, _NO_SUCH_TABLE_OR_COLUMN):
         return True
     return str(error).startswith(("no such table", "no such column"))

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from foreshock.gate import Refused, State
-from foreshock.gate._store import sqlstate
+from foreshock.gate._faults import has_code
 from foreshock.gate._transaction import Transaction
 from tests.gate.service import (
     ANN,
@@ -229,7 +229,7 @@ def race(books, monkeypatch, first, second):
         try:
             rows = run(tx, sql, values)
         except Exception as error:
-            if sqlstate(error) == "40P01":
+            if has_code(error, ("40P01",)):
                 deadlocks.append(sql)
             raise
         if "FOR UPDATE" in sql and not has_a_lock.is_set():

@@ -94,7 +94,7 @@ def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twi
             twins = []
             if sum(sizes.get(key, 0) for key in keys[row.id]) > 1:
                 with reading(gate.store) as tx:
-                    twins = _twins.twins(tx, row)
+                    twins = _twins.find_twins(tx, row)
             yield row, twins
 
 

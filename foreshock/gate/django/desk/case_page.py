@@ -76,7 +76,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     with reading(gate.store) as tx:
         now = tx.now()
         row = get_or_raise(tx, ref)
-        twins = _twins.twins(tx, row)
+        twins = _twins.find_twins(tx, row)
     events = gate.history(ref)
     view = CaseView(row, now, gate.risk_levels, events)
     case = view.case
