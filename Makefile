@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._reasons.*' \
 	'foreshock._strict_json.*' \
 	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*' \
-	'foreshock.gate._rules.*' 'foreshock.gate._transfers.*'
+	'foreshock.gate._rules.*' 'foreshock.gate._migrations.schema2_rules.*'
 # These change no result. A shortcut's bound, and filler that the next line deletes:
 EQUIVALENT = x__too_deep__mutmut_(6|18|20)
 # A value that is overwritten, and filler that is no JSON either way:

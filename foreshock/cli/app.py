@@ -7,7 +7,7 @@ from .conformance import conformance
 from .decide import decide
 from .demo import demo
 from .executions import executions
-from .gate import gate_group
+from .gate.commands import gate_group
 from .preflight import preflight
 from .sandbox import sandbox
 from .serve import serve

@@ -1,11 +1,11 @@
 """From a deposit to its one credit, in the ledger's own database and transaction."""
 
 from ._case import Approval, Backlog, Case, Event, Option
+from ._db.store import Store
 from ._errors import ConflictingDeposit, ReadBackFailed, Refused
 from ._gate import Gate
 from ._reconcile import Finding, Posting
 from ._row import State
-from ._store import Store
 
 __all__ = [
     "Approval",

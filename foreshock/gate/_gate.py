@@ -1,4 +1,4 @@
-"""The gate's public face. It checks arguments: `_rules` decides, and `_writer.py` writes."""
+"""The gate's public face. It checks arguments: `_rules` decides, and `_commit` writes."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -9,25 +9,27 @@ from .._client import Client
 from .._decision import NextStep
 from .._deposit import Deposit
 from .._errors import check_count
-from . import _checks, _reconcile, _reports, _twins
-from ._block import Block
-from ._callbacks import Callbacks, Credit, OnChange, Posted, Route
+from . import _arguments, _reconcile
 from ._case import Backlog, Case, Event, Option, case_of, event_of
-from ._deliveries import Intake
+from ._commit.callbacks import Callbacks, Credit, OnChange, Posted, Route
+from ._commit.retries import Patience
+from ._commit.same_service import ServiceCheck
+from ._commit.writer import CaseWriter
+from ._db import queries
+from ._db.queries import get_or_raise, reading
+from ._db.store import Store
+from ._db.twins import find_twins
 from ._errors import Refused
-from ._people import Operators
 from ._reconcile import Finding, Posting
-from ._reports import get_or_raise, reading
-from ._retries import Patience
 from ._row import State
 from ._rules import actions
 from ._rules.actions import Action, Request
-from ._rules.steps import Policy
-from ._screening import Screener
-from ._service import ServiceCheck
-from ._store import Store
-from ._sweep import Sweep
-from ._writer import CaseWriter
+from ._rules.transitions import Policy
+from ._work.handle_many import Block
+from ._work.intake import Intake
+from ._work.operators import Operators
+from ._work.screener import Screener
+from ._work.sweep import Sweep
 
 
 class Gate:
@@ -77,22 +79,22 @@ class Gate:
         - `require_sender` holds a CREDIT for review if the deposit has no `from_address`. Turn it
           off only if the service finds the sender on the chain.
         """
-        _checks.lease(lease)
-        _checks.client(client, lease)
-        _checks.store(store)
-        _checks.callback("credit", credit, "db", "deposit")
-        _checks.callback("posted", posted, "db", "deposit", may_yield=True)
+        _arguments.lease(lease)
+        _arguments.client(client, lease)
+        _arguments.store(store)
+        _arguments.callback("credit", credit, "db", "deposit")
+        _arguments.callback("posted", posted, "db", "deposit", may_yield=True)
         if route is not None:
-            _checks.callback("route", route, "db", "deposit", "pool")
+            _arguments.callback("route", route, "db", "deposit", "pool")
         if on_change is not None:
-            _checks.callback("on_change", on_change, "db", "case")
+            _arguments.callback("on_change", on_change, "db", "case")
         check_count("approvals", approvals, least=1)
-        _checks.positive("max_verdict_age", max_verdict_age)
-        _checks.flag("require_sender", require_sender)
+        _arguments.positive("max_verdict_age", max_verdict_age)
+        _arguments.flag("require_sender", require_sender)
 
         self._store = store
-        self._risk_levels = _checks.levels(risk_levels)
-        self._pools = None if pools is None else _checks.pools(pools)
+        self._risk_levels = _arguments.levels(risk_levels)
+        self._pools = None if pools is None else _arguments.pools(pools)
         self._policy = Policy(
             approvals,
             lease,
@@ -106,8 +108,8 @@ class Gate:
                 store=store, credit=credit, posted=posted, route=route, on_change=on_change
             ),
             lease=lease,
-            service=ServiceCheck(_checks.urls(former_urls)),
-            base_url=_checks.base_url(client),
+            service=ServiceCheck(_arguments.urls(former_urls)),
+            base_url=_arguments.base_url(client),
         )
         self._intake = Intake(writer, self._policy)
         self._screener = Screener(client, writer, self._policy)
@@ -155,7 +157,7 @@ class Gate:
         Raises `InvalidDeposit` if the ref can't be stored, and its subclass `ConflictingDeposit` if
         the ref came before with other fields. After a database error, deliver the deposit again.
         """
-        _checks.deposit(deposit)
+        _arguments.deposit(deposit)
         patience = Patience()
         (arrival,) = self._intake.receive([deposit], ask=True, patience=patience)
         if arrival.conflict:
@@ -175,7 +177,7 @@ class Gate:
         If some are invalid, the rest are handled, and then an `ExceptionGroup` of their
         `InvalidDeposit` errors is raised. After any other error, deliver them all again.
         """
-        given = _checks.deposits(deposits)
+        given = _arguments.deposits(deposits)
         block = Block(self._intake, self._screener, given)
         block.run()
         if block.errors:
@@ -213,8 +215,8 @@ class Gate:
         """`should_continue` is for `foreshock gate sweep`. It is asked at each step of the loop."""
         return Sweep(
             self._screener,
-            per_second=_checks.positive("per_second", per_second),
-            seconds=_checks.positive("seconds", seconds),
+            per_second=_arguments.positive("per_second", per_second),
+            seconds=_arguments.positive("seconds", seconds),
             early=early,
             should_continue=should_continue,
         )
@@ -229,7 +231,7 @@ class Gate:
         Raises `Refused` if the gate has itself worked on this deposit or a possible duplicate, and
         `ConflictingDeposit` if the ref came before with other fields.
         """
-        _checks.deposit(deposit)
+        _arguments.deposit(deposit)
         check_count("round", round)
         if state not in tuple(State):
             raise ValueError(f"state must be one of {', '.join(State)}, not {state!r}")
@@ -239,7 +241,7 @@ class Gate:
 
     def get(self, ref: str) -> Case | None:
         """Return the case with this `deposit_ref`, or None if there is none."""
-        if not _checks.can_be_stored(ref):
+        if not _arguments.can_be_stored(ref):
             return None
         with reading(self.store) as tx:
             row = tx.get(ref)
@@ -257,8 +259,8 @@ class Gate:
         A hash or an address in hex matches in any letter case. `customer_ref` must match exactly.
         Raises `ValueError` if no argument is given, or one is blank.
         """
-        probe = _reports.search_probe(tx_hash, customer_ref, from_address)
-        return map(case_of, _reports.find(self.store, probe))
+        probe = queries.search_probe(tx_hash, customer_ref, from_address)
+        return map(case_of, queries.find(self.store, probe))
 
     def twins(self, ref: str) -> list[Case]:
         """Return the other cases that are, or may be, the same transfer, oldest first.
@@ -266,11 +268,11 @@ class Gate:
         Raises `LookupError` if the ref is unknown.
         """
         with reading(self.store) as tx:
-            return [case_of(twin.row) for twin in _twins.find_twins(tx, get_or_raise(tx, ref))]
+            return [case_of(twin.row) for twin in find_twins(tx, get_or_raise(tx, ref))]
 
     def history(self, ref: str) -> list[Event]:
         """Return a case's events, oldest first. An unknown ref has none."""
-        if not _checks.can_be_stored(ref):
+        if not _arguments.can_be_stored(ref):
             return []
         with reading(self.store) as tx:
             return [event_of(row) for row in tx.history(ref)]
@@ -284,12 +286,12 @@ class Gate:
         You may act on each case as you go.
         """
         step = None if next_step is None else NextStep(next_step)
-        passes = _reports.ranks(self.risk_levels, step, _checks.cause(cause))
-        return map(case_of, _reports.holds(self.store, passes))
+        passes = queries.ranks(self.risk_levels, step, _arguments.cause(cause))
+        return map(case_of, queries.holds(self.store, passes))
 
     def summary(self) -> list[Backlog]:
         """Return the number and the age of the open cases, for each next step and cause."""
-        return _reports.summary(self.store)
+        return queries.summary(self.store)
 
     def events(
         self, *, since: datetime | None = None, until: datetime | None = None
@@ -299,8 +301,8 @@ class Gate:
         Raises `ValueError` if a time has no time zone, or if `until` is less than `lease` seconds
         in the past. A range that ends later than that can still gain events.
         """
-        _reports.check_range(self.store, since, until, self.lease)
-        return _reports.events(self.store, since, until)
+        queries.check_range(self.store, since, until, self.lease)
+        return queries.events(self.store, since, until)
 
     def reconcile(self, postings: Iterable[Posting]) -> Iterator[Finding]:
         """Compare your books with the gate's events, and yield a `Finding` for each difference.
@@ -309,7 +311,7 @@ class Gate:
         `ValueError` at an amount that is not a number.
         """
         # The books may have been read by now, so a later credit must not count as missing.
-        events = _reports.events_so_far(self.store)
+        events = queries.events_so_far(self.store)
         return _reconcile.reconcile(postings, events, self.history)
 
     def options(self, ref: str, *, operator: str | None = None) -> dict[str, Option]:
@@ -320,9 +322,7 @@ class Gate:
         """
         with reading(self.store) as tx:
             row = get_or_raise(tx, ref)
-            return actions.options(
-                row, _twins.find_twins(tx, row), operator, tx.now(), self._policy
-            )
+            return actions.options(row, find_twins(tx, row), operator, tx.now(), self._policy)
 
     # What people may do
 
@@ -340,7 +340,7 @@ class Gate:
         The next sweep repeats the same request, so this buys no new screening. With a ref, it
         raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
         """
-        _checks.ref_or_cause("requeue", ref, cause, version)
+        _arguments.ref_or_cause("requeue", ref, cause, version)
         request = _request(operator, reason, cause=cause)
         if ref is None:
             return self._operators.requeue_all(request)
@@ -373,7 +373,7 @@ class Gate:
         must look at, such as one with a note. It raises `Refused` for a cause whose holds all need
         that, such as RISK.
         """
-        _checks.ref_or_cause("rescreen", ref, cause, version)
+        _arguments.ref_or_cause("rescreen", ref, cause, version)
         request = _request(operator, reason, cause=cause)
         if ref is not None:
             return case_of(self._operators.act(ref, Action.RESCREEN, request, version))
@@ -403,7 +403,7 @@ class Gate:
 
         Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
         """
-        request = _request(operator, reason, pool=_checks.text("pool", pool))
+        request = _request(operator, reason, pool=_arguments.text("pool", pool))
         return self._reject(ref, request, version)
 
     def _reject(self, ref: str, request: Request, version: int | None) -> Case:
@@ -459,8 +459,8 @@ def _request(
     operator: str, reason: str, *, pool: str | None = None, cause: str | None = None
 ) -> Request:
     return Request(
-        operator=_checks.text("operator", operator),
-        reason=_checks.text("reason", reason),
+        operator=_arguments.text("operator", operator),
+        reason=_arguments.text("reason", reason),
         pool=pool,
-        cause=_checks.cause(cause),
+        cause=_arguments.cause(cause),
     )

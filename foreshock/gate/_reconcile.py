@@ -8,10 +8,10 @@ from typing import NamedTuple
 import attrs
 
 from .._deposit import Deposit
-from . import _transfers
-from ._callbacks import Amount, exact
 from ._case import Event
+from ._commit.callbacks import Amount, exact
 from ._row import Transfer
+from ._rules import transfers
 
 Posting = tuple[str, Amount]
 _Names = tuple[str, ...]  # Of some of a transfer's keys.
@@ -82,10 +82,10 @@ def _read(events: Iterable[Event]) -> tuple[dict[str, _Request], dict[str, _Requ
 
 def _request_of(event: Event) -> _Request:
     deposit = Deposit.from_json(event.record["request_body"])
-    hash_key = next(iter(_transfers.tx_keys(deposit.tx_hash)), None)
+    hash_key = next(iter(transfers.tx_keys(deposit.tx_hash)), None)
     # Two refs can be the same transfer only if they share a hash, and an index or the lack of one.
     place = deposit.deposit_ref if hash_key is None else (hash_key, deposit.transfer_index)
-    return _Request(deposit.amount, place, _transfers.transfer_of(deposit))
+    return _Request(deposit.amount, place, transfers.transfer_of(deposit))
 
 
 class _SameTransfers:
@@ -100,12 +100,12 @@ class _SameTransfers:
         self._groups: dict[_Names, list[int]] = defaultdict(list)
         self._tables: dict[tuple[_Names, _Names], dict[object, int]] = {}
         for number, request in enumerate(self._requests):
-            self._groups[_transfers.given_keys(request.transfer)].append(number)
+            self._groups[transfers.given_keys(request.transfer)].append(number)
 
     def first(self, request: _Request) -> _Request | None:
         numbers = []
         for given in self._groups:
-            names = _transfers.keys_that_must_match(request.transfer, given)
+            names = transfers.keys_that_must_match(request.transfer, given)
             number = self._table(given, names).get(_values(request, names))
             if number is not None:
                 numbers.append(number)

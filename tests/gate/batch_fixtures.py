@@ -23,4 +23,4 @@ def backlog(deliver, service, books):
 @pytest.fixture
 def one_at_a_time(monkeypatch):
     """No call starts before the last one's result, so a count doesn't depend on timing."""
-    monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 1)
+    monkeypatch.setattr("foreshock.gate._work.threads.MAX_CALLS", 1)

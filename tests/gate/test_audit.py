@@ -77,7 +77,7 @@ def test_one_line_calls_credit_and_two_rules_lead_to_it():
             if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == function
         )
 
-    assert callers("credit") == ["gate/_callbacks.py"]
-    assert callers("book") == ["gate/_writer.py"]
+    assert callers("credit") == ["gate/_commit/callbacks.py"]
+    assert callers("book") == ["gate/_commit/writer.py"]
     assert set(callers("Booking")) == {"gate/_rules/bookings.py"}
     assert callers("credited") == ["gate/_rules/actions.py", "gate/_rules/answers.py"]

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from foreshock.gate._reconcile import _Request, _SameTransfers
-from foreshock.gate._transfers import Likeness, likeness
-from tests.gate.test_transfers import THEIRS
+from foreshock.gate._rules.transfers import Likeness, likeness
+from tests.gate.rules.test_transfers import THEIRS
 
 
 @pytest.mark.parametrize("seed", range(3))

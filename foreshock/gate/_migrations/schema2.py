@@ -12,12 +12,12 @@ from typing import Any
 
 import attrs
 
-from .. import _transfers
 from .._row import Transfer
-from .._rules import upgrade
-from .._rules.upgrade import Entry, OldCase, OtherCase, Standing
-from .._transfers import Probe
+from .._rules import transfers
+from .._rules.transfers import Probe
+from . import schema2_rules
 from .drivers import Driver, Rows
+from .schema2_rules import Entry, OldCase, OtherCase, Standing
 
 CASES = "foreshock_gate_cases"
 PAGE = 2000
@@ -77,7 +77,9 @@ def _classify(driver: Driver, now: float) -> None:
         events: list[tuple[str, Entry]] = []
         for id, ref, request, *values in page:
             old = OldCase(**dict(zip(_OLD, values, strict=True)))
-            new, entries = upgrade.classified(old, functools.partial(_history, driver, ref), now)
+            new, entries = schema2_rules.classified(
+                old, functools.partial(_history, driver, ref), now
+            )
             keys = _keys(json.loads(request))
             rows.append((id, *keys, *_BLANK.values(), *_standing_values(new)))
             events += [(ref, entry) for entry in entries]
@@ -88,12 +90,12 @@ def _classify(driver: Driver, now: float) -> None:
 def _keys(request: dict[str, Any]) -> tuple[str, ...]:
     """Give what `transfer_of` does, with no Deposit: a later one might refuse an old request."""
     return (
-        _transfers.address_key(request.get("to_address")),
-        _transfers.text_key(request.get("customer_ref")),
-        _transfers.address_key(request.get("from_address")),
-        _transfers.text_key(request.get("amount")),
-        _transfers.text_key(request.get("network", "").strip().casefold()),
-        _transfers.text_key(request.get("asset", "").strip().casefold()),
+        transfers.address_key(request.get("to_address")),
+        transfers.text_key(request.get("customer_ref")),
+        transfers.address_key(request.get("from_address")),
+        transfers.text_key(request.get("amount")),
+        transfers.text_key(request.get("network", "").strip().casefold()),
+        transfers.text_key(request.get("asset", "").strip().casefold()),
     )
 
 
@@ -113,7 +115,7 @@ def _hold_twins(driver: Driver, now: float) -> None:
     columns = ("deposit_ref", "request", "transfer_index", *_KEYS)
     can_book = "next_step IS NOT NULL AND hold_kind <> 'IN_DOUBT' AND tx_key IS NOT NULL"
     for page in _pages(driver, columns, can_book, _SMALL_PAGE):
-        hashes = [_transfers.tx_keys(json.loads(row[2])["tx_hash"]) for row in page]
+        hashes = [transfers.tx_keys(json.loads(row[2])["tx_hash"]) for row in page]
         counts = _count_cases(driver, [key for keys in hashes for key in keys])
         for (id, ref, _, index, *keys), spellings in zip(page, hashes, strict=True):
             if sum(counts.get(key, 0) for key in spellings) > 1:
@@ -126,7 +128,7 @@ def _hold_if_twin(
 ) -> None:
     _, case = cases.pop(id)
     twins = [OtherCase(name, other < id, each) for other, (name, each) in sorted(cases.items())]
-    new, entries = upgrade.among_twins(case, twins, now)
+    new, entries = schema2_rules.among_twins(case, twins, now)
     if entries:
         driver.update(CASES, _STANDING, [(id, *_standing_values(new))])
         _append(driver, [(ref, entry) for entry in entries])

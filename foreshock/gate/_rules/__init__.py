@@ -29,7 +29,7 @@ kept
     An answer was read for a case that is void or waits for people. It is saved and not acted on,
     except that a REJECT rejects a hold that isn't in doubt.
 twin
-    Another case that is the same transfer, or is perhaps the same. `_transfers.py` decides that.
+    Another case that is the same transfer, or is perhaps the same. `transfers` decides that.
 in doubt
     The case's money may not exist, or may be a twin's. Only `approvals` people can book it.
 stands
@@ -54,5 +54,5 @@ overtaken, then an answer that someone else had got in that round counts as rece
 
 `deliveries` takes deposits in, `answers` applies the service's results, `actions` has the table of
 what people may do, `bookings` says when money moves, and `twins` says what a change does to a
-case's twins. They share the transitions in `steps`.
+case's twins. They share the steps in `transitions`.
 """

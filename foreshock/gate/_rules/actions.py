@@ -12,8 +12,8 @@ from ..._decision import NextStep
 from .._case import Option
 from .._errors import Refused
 from .._row import Answer, HoldKind, Row, State
-from . import bookings, steps
-from .steps import Change, Policy, Twin
+from . import bookings, transitions
+from .transitions import Change, Policy, Twin
 
 
 class Action(StrEnum):
@@ -81,13 +81,13 @@ def acted(
     row: Row, action: Action, request: Request, twins: Sequence[Twin], now: float, policy: Policy
 ) -> Change:
     """Record one approval, and carry the action out if that was the last one needed."""
-    waiting = steps.approvals_of(row)
+    waiting = transitions.approvals_of(row)
     # Approvals of another action, or of another pool, are cancelled.
     names = [name for was, name, pool in waiting if (was, pool) == (action, request.pool)]
     unreadable = _unreadable(row, twins, now, policy)
     if reason := refusal(row, action, twins, unreadable) or _repeats(request.operator, names):
         raise Refused(action.value, row.deposit_ref, reason)
-    cancelled = [] if names else steps.cancellation(waiting)
+    cancelled = [] if names else transitions.cancellation(waiting)
     names.append(request.operator)
 
     if len(names) < _people(row, action, policy):
@@ -110,23 +110,25 @@ def _carried_out(
     closing = record | {"request_body": row.request}
     match action:
         case Action.REQUEUE:
-            return steps.moved(row, _requeued(new, now), ("requeue", record))
+            return transitions.moved(row, _requeued(new, now), ("requeue", record))
         case Action.RESCREEN:
             new = attrs.evolve(_screened_afresh(new, now), duplicate_of=None)
-            return steps.moved(row, new, ("rescreen", record))
-        case Action.RELEASE if steps.is_recent(row, now, policy):
+            return transitions.moved(row, new, ("rescreen", record))
+        case Action.RELEASE if transitions.is_recent(row, now, policy):
             return bookings.credited(
                 row, new, [("release", closing)], [("release_approved", record)]
             )
         case Action.RELEASE:
             new = attrs.evolve(_screened_afresh(new, now), release=json.dumps(closing))
-            return steps.moved(row, new, ("release_approved", record))
+            return transitions.moved(row, new, ("release_approved", record))
         case Action.REJECT:
-            new = steps.rejected(new, record["pool"], now, policy)
-            return steps.moved(row, new, ("reject", closing))
+            new = transitions.rejected(new, record["pool"], now, policy)
+            return transitions.moved(row, new, ("reject", closing))
         case Action.VOID:
             new = attrs.evolve(new, state=State.VOID, hold_kind=HoldKind.VOID, next_step=None)
-            return steps.moved(row, steps.due_only_if_unread(new, now), ("void", closing))
+            return transitions.moved(
+                row, transitions.due_only_if_unread(new, now), ("void", closing)
+            )
         case _:  # pragma: no cover - mypy shows that no action is left
             assert_never(action)
 
@@ -142,19 +144,19 @@ def _requeued(row: Row, now: float) -> Row:
 
 
 def _screened_afresh(row: Row, now: float) -> Row:
-    return attrs.evolve(steps.undecided(steps.next_round(row), now), was_undated=False)
+    return attrs.evolve(transitions.undecided(transitions.next_round(row), now), was_undated=False)
 
 
 def withdrawn(row: Row, request: Request, now: float) -> Change:
     """Cancel the approvals that wait, or a release that waits for its confirmation."""
-    waiting = steps.approvals_of(row) + steps.releasers_of(row)
+    waiting = transitions.approvals_of(row) + transitions.releasers_of(row)
     if not waiting:
         raise Refused("withdraw", row.deposit_ref, _NOTHING_WAITS)
     new = attrs.evolve(row, approvals="[]", release=None, is_flagged=True, version=row.version + 1)
     if row.release is not None:
-        new = steps.set_aside(new, HoldKind.STOPPED, "WITHDRAWN", now)
+        new = transitions.set_aside(new, HoldKind.STOPPED, "WITHDRAWN", now)
         new = attrs.evolve(new, fencing_token=row.fencing_token + 1)
-    event = "withdraw", request.record() | {"approvals": steps.listed(waiting)}
+    event = "withdraw", request.record() | {"approvals": transitions.listed(waiting)}
     return Change(row, new, (event,))
 
 
@@ -166,7 +168,7 @@ def noted(row: Row, request: Request) -> Change:
 
 def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
     """Say whether a bulk rescreen must leave this hold to someone who has looked at it."""
-    waiting = steps.approvals_of(row)
+    waiting = transitions.approvals_of(row)
     if row.is_flagged or any(action != Action.RESCREEN for action, _, _ in waiting):
         return True
     if any(_was_rejected(twin.row) for twin in twins):
@@ -181,7 +183,7 @@ def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
 def options(
     row: Row, twins: Sequence[Twin], operator: str | None, now: float, policy: Policy
 ) -> dict[str, Option]:
-    waiting = steps.approvals_of(row)
+    waiting = transitions.approvals_of(row)
     unreadable = _unreadable(row, twins, now, policy)
     found = {}
     for action in Action:
@@ -189,7 +191,7 @@ def options(
         found[action.value] = Option(
             refusal=refusal(row, action, twins, unreadable) or _repeats(operator, names),
             people=_people(row, action, policy),
-            confirms=action is Action.RELEASE and not steps.is_recent(row, now, policy),
+            confirms=action is Action.RELEASE and not transitions.is_recent(row, now, policy),
         )
     can_withdraw = bool(waiting) or row.release is not None
     found["withdraw"] = Option(refusal=None if can_withdraw else _NOTHING_WAITS, people=1)
@@ -208,7 +210,7 @@ def refusal(
         return _why_not_in_the_table(row, action)
     if action is Action.RESCREEN and row.answer is Answer.REJECT:
         return "the service has rejected it, so it is never screened again"
-    if action is Action.RESCREEN and steps.is_unread(row) and row not in unreadable:
+    if action is Action.RESCREEN and transitions.is_unread(row) and row not in unreadable:
         return "the service may have stored a verdict for this round: a sweep must read it first"
     for twin in twins:
         if objection := _objection(row, action, twin, unreadable):
@@ -218,7 +220,7 @@ def refusal(
 
 def _unreadable(row: Row, twins: Sequence[Twin], now: float, policy: Policy) -> set[Row]:
     cases = [row, *(twin.row for twin in twins)]
-    return {case for case in cases if steps.is_unreadable(case, now, policy)}
+    return {case for case in cases if transitions.is_unreadable(case, now, policy)}
 
 
 def _allowed(row: Row, twins: Sequence[Twin], unreadable: Collection[Row]) -> set[Action]:
@@ -226,7 +228,7 @@ def _allowed(row: Row, twins: Sequence[Twin], unreadable: Collection[Row]) -> se
     if row in unreadable:
         allowed.add(Action.RESCREEN)
     is_held_by_an_entry = row.hold_kind is HoldKind.ALREADY_POSTED and row.state is State.HELD
-    if is_held_by_an_entry and not all(steps.stands(twin.row) for twin in twins):
+    if is_held_by_an_entry and not all(transitions.stands(twin.row) for twin in twins):
         # If the entry is under that twin's ref, only the twin can adopt it, once this is void.
         allowed.add(Action.VOID)
     return allowed
@@ -237,12 +239,12 @@ def _objection(row: Row, action: Action, twin: Twin, unreadable: Collection[Row]
     lets_through = action in (Action.RESCREEN, Action.RELEASE)
     if twin.is_same and lets_through and _was_rejected(twin.row):
         return f"the same transfer was rejected as {ref!r}"
-    if twin.is_same and action is not Action.VOID and not steps.stands(row):
-        if twin.row.state is State.HELD and steps.stands(twin.row):
+    if twin.is_same and action is not Action.VOID and not transitions.stands(row):
+        if twin.row.state is State.HELD and transitions.stands(twin.row):
             return f"the same transfer is still held as {ref!r}: resolve that first"
-        if steps.stands(twin.row):
+        if transitions.stands(twin.row):
             return f"the same transfer is {twin.row.state} as {ref!r}"
-    if action is Action.RESCREEN and steps.is_unread(twin.row) and twin.row not in unreadable:
+    if action is Action.RESCREEN and transitions.is_unread(twin.row) and twin.row not in unreadable:
         return f"the service may have stored a verdict for its twin {ref!r}: a sweep must read it"
     return None
 
@@ -262,7 +264,7 @@ def _why_not_in_the_table(row: Row, action: Action) -> str:
         return "it waits for people, and no answer from the service can change that"
     if action is Action.RELEASE:
         return "only a deposit that the service screened in full, and held for review, is released"
-    if steps.is_unread(row):
+    if transitions.is_unread(row):
         return "the service may have stored a verdict for this round: requeue it to find out"
     return "it needs no new round: a sweep asks again in this one when it is due, or requeued"
 

@@ -7,9 +7,9 @@ import attrs
 from ..._backoff import default_retry_after
 from ..._decision import Cause, Decision, NextStep, Verdict
 from .._row import Answer, HoldKind, Row, State
-from .._transfers import text_key
-from . import bookings, steps
-from .steps import AFTER_A_FAULT, Change, Policy
+from . import bookings, transitions
+from .transfers import text_key
+from .transitions import AFTER_A_FAULT, Change, Policy
 
 _LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
 _LONGEST_LEVEL = 100
@@ -56,26 +56,26 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
         return _late(row, claim, decision, now, policy)
     new = _noted(row, decision)
     new = attrs.evolve(new, answer=_what_is_known(new, claim, decision))
-    if not steps.waits_for_service(row):
+    if not transitions.waits_for_service(row):
         return _only_kept(row, new, decision, now, policy)
 
     new = _dated(new, claim, decision)
-    is_recent = _is_verdict(decision) and steps.is_recent(new, now, policy)
+    is_recent = _is_verdict(decision) and transitions.is_recent(new, now, policy)
     # If every fresh answer cleared this, answers that are old on arrival would be bought in a loop.
     if is_recent:
         new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
     if not lets_through(row, decision):
-        return steps.moved(row, _answered(new, decision, now, policy), ("decision", audit))
+        return transitions.moved(row, _answered(new, decision, now, policy), ("decision", audit))
     if not is_recent:
-        change = steps.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
+        change = transitions.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
         return attrs.evolve(change, ask_again=not new.was_undated)
     new = attrs.evolve(new, cause=None, risk_level=_level(decision))
     if policy.require_sender and not row.from_key and row.release is None:
         # A service that wasn't told the sender may have screened nobody.
         new = attrs.evolve(new, review_key=_NO_SENDER_KEY)
-        new = steps.set_aside(new, HoldKind.REVIEW, "NO_SENDER", now)
-        return steps.moved(row, new, ("unposted_decision", audit))
+        new = transitions.set_aside(new, HoldKind.REVIEW, "NO_SENDER", now)
+        return transitions.moved(row, new, ("unposted_decision", audit))
     events = [("decision", audit)]
     if row.release is not None and decision.next_step is NextStep.REVIEW:
         new = attrs.evolve(new, cause=_cause(decision))
@@ -157,18 +157,20 @@ def _answered(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
     """Apply a REJECT or a HOLD."""
     row = attrs.evolve(row, cause=_cause(decision), risk_level=_level(decision))
     if decision.verdict is Verdict.REJECT:
-        return steps.rejected(row, decision.pool, now, policy)
+        return transitions.rejected(row, decision.pool, now, policy)
     if decision.next_step is NextStep.REVIEW:
         kind = HoldKind.REVIEW if decision.releasable else HoldKind.STOPPED
         return _for_review(row, kind, decision, now)
 
     row = attrs.evolve(row, hold_kind=HoldKind.DUE, next_step=decision.next_step, was_held=True)
     if decision.next_step is NextStep.REDECIDE:
-        return attrs.evolve(steps.next_round(row), due_at=now + _usual_wait(row, decision, policy))
+        return attrs.evolve(
+            transitions.next_round(row), due_at=now + _usual_wait(row, decision, policy)
+        )
     if row.answer is Answer.ONE_409:
         row = attrs.evolve(row, next_step=NextStep.RETRY)
     if row.next_step is NextStep.RETRY or is_about_the_client(decision):
-        return steps.retried(row, _usual_wait(row, decision, policy), now)
+        return transitions.retried(row, _usual_wait(row, decision, policy), now)
     if row.answer is Answer.READ and decision.status_code not in _REQUEST_REFUSED:
         row = attrs.evolve(row, hold_kind=HoldKind.STORED_FAULT)
     return attrs.evolve(row, due_at=None, failing_since=None)
@@ -176,7 +178,7 @@ def _answered(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
 
 def _for_review(row: Row, kind: HoldKind, decision: Decision, now: float) -> Row:
     row = attrs.evolve(row, review_key=_review_key(decision), risk_level=_level(decision))
-    return steps.set_aside(row, kind, _cause(decision), now)
+    return transitions.set_aside(row, kind, _cause(decision), now)
 
 
 def _asked_afresh(row: Row, now: float) -> Row:
@@ -185,7 +187,7 @@ def _asked_afresh(row: Row, now: float) -> Row:
     The new round is dated from now. If each screening outlasts the timeout, its verdict only ever
     comes as a replay, and without this date no round could be credited.
     """
-    new = steps.undecided(steps.next_round(row), now)
+    new = transitions.undecided(transitions.next_round(row), now)
     new = attrs.evolve(new, was_undated=True, screened_at=now)
     if not row.was_undated:
         return new
@@ -208,11 +210,11 @@ def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Polic
     """Apply the answer that a sweep has read for a case that is void or waits for people."""
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
         new = _answered(new, decision, now, policy)
-        return steps.moved(row, new, ("decision", decision.to_dict()))
-    if steps.is_unread(new):
-        new = steps.retried(new, _usual_wait(new, decision, policy), now)
-    new = steps.due_only_if_unread(new, now)
-    return steps.moved(row, new, ("kept_decision", decision.to_dict()))
+        return transitions.moved(row, new, ("decision", decision.to_dict()))
+    if transitions.is_unread(new):
+        new = transitions.retried(new, _usual_wait(new, decision, policy), now)
+    new = transitions.due_only_if_unread(new, now)
+    return transitions.moved(row, new, ("kept_decision", decision.to_dict()))
 
 
 def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
@@ -220,10 +222,10 @@ def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy
     new = _noted(row, decision)
     event = "late_decision", decision.to_dict()
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
-        return steps.moved(row, _answered(new, decision, now, policy), event)
+        return transitions.moved(row, _answered(new, decision, now, policy), event)
     if _is_a_new_review(row, claim, decision) and _can_be_stopped(row):
-        return steps.moved(row, _for_review(new, HoldKind.STOPPED, decision, now), event)
-    return steps.revised(row, new, event)
+        return transitions.moved(row, _for_review(new, HoldKind.STOPPED, decision, now), event)
+    return transitions.revised(row, new, event)
 
 
 def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
@@ -236,7 +238,7 @@ def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
 
 
 def _can_be_stopped(row: Row) -> bool:
-    return row.state is State.HELD and steps.stands(row)
+    return row.state is State.HELD and transitions.stands(row)
 
 
 # What people are shown

@@ -6,9 +6,9 @@ import attrs
 
 from .._errors import Refused
 from .._row import Answer, HoldKind, Row, State
-from .._transfers import text_key
-from . import answers, steps
-from .steps import Change, Entry, Policy, Twin
+from . import answers, transitions
+from .transfers import text_key
+from .transitions import Change, Entry, Policy, Twin
 
 MAX_CONFLICTS = 10  # A broken feed must not fill the history.
 
@@ -16,11 +16,11 @@ MAX_CONFLICTS = 10  # A broken feed must not fill the history.
 def received(row: Row, twins: Sequence[Twin], now: float, policy: Policy, *, ask: bool) -> Change:
     """Store a new deposit. With `ask` it is claimed, so that a sweep takes over if we die."""
     if twins:
-        return steps.moved(row, *steps.as_duplicate(row, twins[0].row, now))
-    new = steps.undecided(row, now)
+        return transitions.moved(row, *transitions.as_duplicate(row, twins[0].row, now))
+    new = transitions.undecided(row, now)
     if ask:
-        return steps.revised(row, answers.claimed(new, now, policy))
-    return steps.revised(row, attrs.evolve(new, was_held=True))
+        return transitions.revised(row, answers.claimed(new, now, policy))
+    return transitions.revised(row, attrs.evolve(new, was_held=True))
 
 
 def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -> Change:
@@ -31,13 +31,13 @@ def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -
         new = attrs.evolve(new, conflicts=f"{row.conflicts} {text_key(request)}".strip())
         events.append(("conflict", {"request_body": request}))
         if row.state is State.HELD:
-            new = steps.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
+            new = transitions.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
     # Someone voided it because no money came, yet the feed reports it again. People must look,
     # unless a twin stands for that money.
-    if row.state is State.VOID and not any(steps.stands(twin.row) for twin in twins):
-        new = steps.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
+    if row.state is State.VOID and not any(transitions.stands(twin.row) for twin in twins):
+        new = transitions.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
         events.append(("redelivered", {"request_body": request}))
-    return steps.moved(row, new, *events) if events else Change(row, row)
+    return transitions.moved(row, new, *events) if events else Change(row, row)
 
 
 def _is_a_new_conflict(row: Row, request: str) -> bool:
@@ -61,22 +61,26 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
         answer = Answer.REJECT if row.answer is Answer.REJECT else Answer.UNREAD
         new = attrs.evolve(new, answer=answer, screened_at=None, failing_since=None)
         if twins:
-            new, duplicate = steps.as_duplicate(new, twins[0].row, now)
-            return [steps.moved(row, new, event, duplicate)]
+            new, duplicate = transitions.as_duplicate(new, twins[0].row, now)
+            return [transitions.moved(row, new, event, duplicate)]
         if row.hold_kind is HoldKind.IN_DOUBT:  # Only people can end a doubt.
-            new = steps.due_only_if_unread(attrs.evolve(new, cause=row.cause), now)
+            new = transitions.due_only_if_unread(attrs.evolve(new, cause=row.cause), now)
         else:
-            new = steps.set_aside(new, HoldKind.STOPPED, "ADOPTED", now)
-        return [steps.moved(row, new, event)]
+            new = transitions.set_aside(new, HoldKind.STOPPED, "ADOPTED", now)
+        return [transitions.moved(row, new, event)]
 
     if state is State.VOID:
         new = attrs.evolve(new, state=state, hold_kind=HoldKind.VOID, next_step=None)
-        new = steps.due_only_if_unread(new, now)
+        new = transitions.due_only_if_unread(new, now)
     else:
-        new = steps.finished(new, state)
-    holds = [twin.row for twin in twins if twin.row.state is State.HELD and steps.stands(twin.row)]
-    duplicates = [steps.moved(hold, *steps.as_duplicate(hold, new, now)) for hold in holds]
-    return [steps.moved(row, new, event), *duplicates]
+        new = transitions.finished(new, state)
+    holds = [
+        twin.row for twin in twins if twin.row.state is State.HELD and transitions.stands(twin.row)
+    ]
+    duplicates = [
+        transitions.moved(hold, *transitions.as_duplicate(hold, new, now)) for hold in holds
+    ]
+    return [transitions.moved(row, new, event), *duplicates]
 
 
 def _why_not_adopted(row: Row, twins: Sequence[Twin]) -> str | None:
@@ -97,7 +101,7 @@ def entry_adopted(row: Row, state: State) -> Change:
         reason = f"its entry is in the books, so it can be adopted only as {' or '.join(allowed)}"
         raise Refused("adopt", row.deposit_ref, reason)
     new = attrs.evolve(row, adopted_as=state, is_taken_over=True, cause="ADOPTED")
-    return steps.moved(row, steps.finished(new, state), _adoption(row, state))
+    return transitions.moved(row, transitions.finished(new, state), _adoption(row, state))
 
 
 def _adoption(row: Row, state: State) -> Entry:

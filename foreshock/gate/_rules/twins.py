@@ -10,8 +10,8 @@ from enum import StrEnum
 import attrs
 
 from .._row import Row, State
-from . import steps
-from .steps import Change, Twin
+from . import transitions
+from .transitions import Change, Twin
 
 # In a batch payout, thousands of transfers can be each other's twins. If each arrival wrote to all
 # the earlier ones, the work would grow with the square of their number.
@@ -37,7 +37,7 @@ def news_of(change: Change) -> News | None:
         return News.VOIDED
     if new.state is State.REJECTED and old.state is not State.REJECTED:
         return News.REJECTED
-    if steps.is_first_reject(old, new):
+    if transitions.is_first_reject(old, new):
         return News.GOT_REJECT
     if any(kind == "rescreen" for kind, _ in change.events):
         return News.RESCREENED
@@ -59,10 +59,10 @@ def told(row: Row, change: Change, now: float) -> Change:
     event = "twin_changed", {"twin": change.new.deposit_ref, "change": news_of(change)}
     if row.release is not None:
         # If we only cancelled the release, the case would stay due, and a CREDIT would book it.
-        new, duplicate = steps.as_duplicate(row, change.new, now)
-        return steps.moved(row, new, event, duplicate)
+        new, duplicate = transitions.as_duplicate(row, change.new, now)
+        return transitions.moved(row, new, event, duplicate)
     new = attrs.evolve(row, approvals="[]", version=row.version + 1)
-    return Change(row, new, (*steps.cancellation(steps.approvals_of(row)), event))
+    return Change(row, new, (*transitions.cancellation(transitions.approvals_of(row)), event))
 
 
 def _is_open_or_void(row: Row) -> bool:

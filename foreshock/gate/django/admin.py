@@ -18,7 +18,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
 from ..._telemetry import describe_error, emit
-from .._faults import has_code
+from .._db.faults import has_code
 from .conf import alias_of, load_gate
 from .desk import actions, case_page, drafts, forms, queue_page, words
 from .models import Case

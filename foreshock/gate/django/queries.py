@@ -4,9 +4,9 @@ from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.db.models.lookups import In
 
-from .._reports import reading, search_probe
+from .._db.queries import reading, search_probe
+from .._db.sql import Selection, row_of
 from .._row import Row
-from .._transaction import Selection, row_of
 from .models import IS_OPEN, Case
 from .store import DjangoStore
 

@@ -9,8 +9,8 @@ from typing import Any
 from django.db import Error, connections, transaction
 
 from ..._telemetry import describe_error, emit
-from .._faults import is_read_only
-from .._store import Activity, Mode, Session, is_a_write
+from .._db.faults import is_read_only
+from .._db.store import Activity, Mode, Session, is_a_write
 
 logger = logging.getLogger("foreshock.gate")
 
@@ -124,7 +124,7 @@ class DjangoStore:
 
 
 class _Session:
-    """A `Session`. `foreshock/gate/_store.py` says what each method must do."""
+    """A `Session`. `foreshock/gate/_db/store.py` says what each method must do."""
 
     schema_prefix = ""
 

@@ -8,12 +8,12 @@ import pytest
 
 import foreshock.gate.sqlalchemy
 from foreshock import Deposit
-from foreshock.cli.gate import COMMANDS
+from foreshock.cli.gate.commands import COMMANDS
 from foreshock.gate import Case, Gate
 from foreshock.gate._row import Answer, HoldKind, Row, State
 from foreshock.gate._rules import actions
-from foreshock.gate._rules.steps import Policy
-from foreshock.gate._transfers import Likeness, likeness, transfer_of
+from foreshock.gate._rules.transfers import Likeness, likeness, transfer_of
+from foreshock.gate._rules.transitions import Policy
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate/reference.md"

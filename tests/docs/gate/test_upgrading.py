@@ -1,6 +1,6 @@
 """The page's programs, on databases that 0.2.0 and 0.3.0 wrote.
 
-`tests/gate/test_upgrade.py` runs its Alembic blocks.
+`tests/gate/migrations/test_upgrade.py` runs its Alembic blocks.
 """
 
 import json

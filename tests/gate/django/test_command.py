@@ -1,4 +1,4 @@
-"""`manage.py foreshock`. What each command does is tested in `tests/cli/test_gate.py`."""
+"""`manage.py foreshock`. What each command does is tested in `tests/cli/gate/test_commands.py`."""
 
 import io
 import json
@@ -7,7 +7,7 @@ import threading
 import pytest
 from django.core.management import CommandError, call_command, execute_from_command_line
 
-from foreshock.cli.gate import COMMANDS
+from foreshock.cli.gate.commands import COMMANDS
 from tests.gate.service import REVIEW
 from tests.support import eventually
 

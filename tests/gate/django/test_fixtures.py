@@ -6,7 +6,7 @@ import pytest
 
 from tests.gate import stored
 from tests.gate.django.books import books_at
-from tests.gate.test_fixtures import *  # noqa: F403
+from tests.gate.migrations.test_fixtures import *  # noqa: F403
 
 
 @pytest.fixture

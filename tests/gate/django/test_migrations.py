@@ -13,8 +13,8 @@ from foreshock.gate._row import EventRow, Row
 from foreshock.gate.django.models import Case, Event
 from tests.gate import stored
 from tests.gate.django.books import books_at
+from tests.gate.migrations.test_upgraded_cases import *  # noqa: F403
 from tests.gate.service import deposit
-from tests.gate.test_upgraded_cases import *  # noqa: F403
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

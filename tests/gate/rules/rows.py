@@ -12,7 +12,7 @@ from attrs import evolve
 from foreshock import Cause, Decision, NextStep, Verdict
 from foreshock.gate._row import Answer, HoldKind, Row, State
 from foreshock.gate._rules.answers import review_key
-from foreshock.gate._rules.steps import Policy, Twin
+from foreshock.gate._rules.transitions import Policy, Twin
 
 NOW, LEASE, DAY = 1_000_000.0, 90, 86400
 POLICY = Policy(approvals=2, lease=LEASE, max_verdict_age=DAY, routes=True)

@@ -8,7 +8,7 @@ from foreshock.gate import Option, Refused
 from foreshock.gate._row import Answer, HoldKind, State
 from foreshock.gate._rules import actions
 from foreshock.gate._rules.actions import Action, Request
-from foreshock.gate._rules.steps import Booking, Change
+from foreshock.gate._rules.transitions import Booking, Change
 
 from .rows import (
     ALREADY_POSTED,

@@ -5,7 +5,7 @@ from foreshock import Cause, NextStep
 from foreshock.gate._row import Answer, HoldKind
 from foreshock.gate._rules import answers
 from foreshock.gate._rules.answers import Claim
-from foreshock.gate._rules.steps import Booking, Change
+from foreshock.gate._rules.transitions import Booking, Change
 
 from .rows import (
     ALREADY_POSTED,

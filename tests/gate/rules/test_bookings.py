@@ -4,7 +4,7 @@ from attrs import evolve
 from foreshock import NextStep
 from foreshock.gate._row import Answer, HoldKind
 from foreshock.gate._rules import bookings
-from foreshock.gate._rules.steps import Booking, Change
+from foreshock.gate._rules.transitions import Booking, Change
 
 from .rows import (
     AS_DUPLICATE,

@@ -4,8 +4,8 @@ from attrs import evolve
 from foreshock.gate import Refused
 from foreshock.gate._row import Answer, State
 from foreshock.gate._rules import deliveries
-from foreshock.gate._rules.steps import Change
-from foreshock.gate._transfers import text_key
+from foreshock.gate._rules.transfers import text_key
+from foreshock.gate._rules.transitions import Change
 
 from .rows import (
     ALREADY_POSTED,

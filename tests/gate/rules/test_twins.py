@@ -3,7 +3,7 @@ from attrs import evolve
 
 from foreshock.gate._row import Answer
 from foreshock.gate._rules import twins
-from foreshock.gate._rules.steps import Change
+from foreshock.gate._rules.transitions import Change
 
 from .rows import (
     ALREADY_POSTED,

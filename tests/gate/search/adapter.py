@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import attrs
 
-from foreshock.gate import Refused, _transfers
+from foreshock.gate import Refused
 from foreshock.gate._row import Answer, HoldKind, Row, State
-from foreshock.gate._rules import actions, answers, bookings, deliveries, steps
+from foreshock.gate._rules import actions, answers, bookings, deliveries, transfers, transitions
 from foreshock.gate._rules import twins as twin_rules
-from foreshock.gate._rules.steps import Change
-from foreshock.gate._transfers import Likeness
+from foreshock.gate._rules.transfers import Likeness
+from foreshock.gate._rules.transitions import Change
 
 from .answers import decision
 
@@ -83,7 +83,9 @@ class Gate:
     def __init__(self, deposits, routes, times_faults=False):
         """`times_faults` keeps how long a round has been failing, which costs many states."""
         self._times_faults = times_faults
-        self._policy = steps.Policy(approvals=2, lease=LEASE, max_verdict_age=86400, routes=routes)
+        self._policy = transitions.Policy(
+            approvals=2, lease=LEASE, max_verdict_age=86400, routes=routes
+        )
         self._unstored = [_unstored(deposit) for deposit in deposits]
         self._refs = {deposit.deposit_ref: ref for ref, deposit in enumerate(deposits)}
         self._states = _Numbered()
@@ -270,9 +272,9 @@ class Gate:
         twins = []
         for other, number in enumerate(self._states[gate].rows):
             if number is not None and other != ref:
-                likeness = _transfers.likeness(self._unstored[ref], self._rows[number])
+                likeness = transfers.likeness(self._unstored[ref], self._rows[number])
                 if likeness is not Likeness.DISTINCT:
-                    twins.append(steps.Twin(self._rows[number], likeness is Likeness.SAME))
+                    twins.append(transitions.Twin(self._rows[number], likeness is Likeness.SAME))
         return twins
 
     def _case(self, number):
@@ -293,7 +295,7 @@ class Gate:
 
 def _unstored(deposit):
     return Row(
-        **attrs.asdict(_transfers.transfer_of(deposit)),
+        **attrs.asdict(transfers.transfer_of(deposit)),
         deposit_ref=deposit.deposit_ref,
         request="the first request",
         received_at=NOW,
@@ -315,7 +317,7 @@ def _claim(row, request):
 
 def _normal(row):
     """Drop what only counts, paces, or is shown. Each contradicting delivery is a new one."""
-    waiting = steps.approvals_of(row)
+    waiting = transitions.approvals_of(row)
     row = attrs.evolve(
         row,
         id=1,

@@ -10,7 +10,7 @@ import attrs
 import pytest
 
 from foreshock.gate import ConflictingDeposit, Refused
-from foreshock.gate._retries import Patience
+from foreshock.gate._commit.retries import Patience
 from tests.gate.service import DAY
 
 from . import adapter

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from foreshock.gate._row import HoldKind
-from foreshock.gate._rules import actions, answers, bookings, deliveries, steps
+from foreshock.gate._rules import actions, answers, bookings, deliveries, transitions
 from foreshock.gate._rules.actions import Action
 
 from .explore import explore
@@ -51,7 +51,7 @@ def test_it_finds_a_transfer_that_is_booked_twice(monkeypatch):
 
 
 def test_it_finds_a_credit_on_an_old_screening(monkeypatch):
-    monkeypatch.setattr(steps, "is_recent", lambda row, now, policy: True)
+    monkeypatch.setattr(transitions, "is_recent", lambda row, now, policy: True)
 
     assert broken_in("old screenings").startswith("Invariant 2: a credit rests on no recent")
 
@@ -63,24 +63,24 @@ def test_it_finds_a_release_by_one_person(monkeypatch):
 
 
 def test_it_finds_a_delivery_that_is_dropped(monkeypatch):
-    monkeypatch.setattr(deliveries, "delivered_again", lambda row, *_: steps.Change(row, row))
+    monkeypatch.setattr(deliveries, "delivered_again", lambda row, *_: transitions.Change(row, row))
 
     assert broken_in("another index") == "Invariant 4: a delivery is dropped"
 
 
 def test_it_finds_money_that_is_stuck(monkeypatch):
-    monkeypatch.setattr(steps, "is_unreadable", lambda row, now, policy: False)
+    monkeypatch.setattr(transitions, "is_unreadable", lambda row, now, policy: False)
 
     assert broken_in("a firewall refuses one deposit").startswith("Invariant 5: money is stuck")
 
 
 def test_the_first_limit_does_not_excuse_a_time_in_which_nobody_asked(monkeypatch):
-    is_unreadable = steps.is_unreadable
+    is_unreadable = transitions.is_unreadable
 
     def by_the_clock_alone(row, now, policy):
         return is_unreadable(attrs.evolve(row, due_at=now), now, policy)
 
-    monkeypatch.setattr(steps, "is_unreadable", by_the_clock_alone)
+    monkeypatch.setattr(transitions, "is_unreadable", by_the_clock_alone)
 
     assert broken_in("one answer never comes") == "Invariant 2: a credit follows a REJECT"
 

@@ -213,7 +213,7 @@ def test_a_requeue_asks_now_in_the_same_round(gate, deliver, service):
 
 
 def test_a_requeue_by_cause_takes_no_other_hold(gate, deliver, books, monkeypatch):
-    monkeypatch.setattr("foreshock.gate._reports.PAGE", 2)
+    monkeypatch.setattr("foreshock.gate._db.queries.PAGE", 2)
     for ref in "abcde":
         deliver(403, ref)
     deliver(400, "other")

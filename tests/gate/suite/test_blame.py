@@ -120,7 +120,7 @@ def test_a_notice_that_loses_every_conflict_is_not_dropped(make_gate, gate, book
     def on_change(db, case):
         books.execute(db, "DO $$ BEGIN RAISE serialization_failure; END $$")
 
-    monkeypatch.setattr("foreshock.gate._retries.LONGEST_PAUSE", 0)
+    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE", 0)
     with pytest.raises(Exception, match="serialization_failure"):
         make_gate(on_change=on_change).handle(deposit())
 
@@ -262,7 +262,7 @@ def test_a_row_that_stays_locked_delays_a_sweep_once_and_stops_no_credit(
         tries.append(case.deposit.deposit_ref)
         count(db, case)
 
-    monkeypatch.setattr("foreshock.gate._retries.NOTICE_LOCK_BUDGET", 0.5)
+    monkeypatch.setattr("foreshock.gate._commit.retries.NOTICE_LOCK_BUDGET", 0.5)
     refs, tries = backlog(5), []
     count = counting(books, lambda ref: 0 if ref in refs[:3] else 1)
     gate = make_gate(on_change=on_change)

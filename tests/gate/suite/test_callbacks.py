@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from foreshock.gate import State
-from foreshock.gate._transaction import Transaction
+from foreshock.gate._db.sql import Transaction
 from tests.gate.service import (
     ANN,
     BOB,
@@ -107,7 +107,7 @@ def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
 def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
     make_gate, service, books, monkeypatch, state, conflicts, tries, postings
 ):
-    monkeypatch.setattr("foreshock.gate._retries.LONGEST_PAUSE", 0)
+    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE", 0)
 
     def post(db, deposit, pool=None):
         books.credit(db, deposit)
@@ -155,7 +155,7 @@ def test_a_notice_is_tried_again_after_a_lock_timeout_while_there_is_time(
         if len(calls) < 3:
             fail_with("55P03", books, db)
 
-    monkeypatch.setattr("foreshock.gate._retries.NOTICE_LOCK_BUDGET", budget)
+    monkeypatch.setattr("foreshock.gate._commit.retries.NOTICE_LOCK_BUDGET", budget)
     calls, gate = [], make_gate(on_change=on_change)
 
     gate.handle(deposit())

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from click.testing import CliRunner
 
-from foreshock.cli.gate_actions import release
+from foreshock.cli.gate.actions import release
 from foreshock.gate import State
 from foreshock.gate._errors import may_have_committed
 from tests.gate.service import (

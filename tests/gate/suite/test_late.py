@@ -3,7 +3,7 @@
 import pytest
 
 from foreshock.gate import State
-from foreshock.gate._retries import Patience
+from foreshock.gate._commit.retries import Patience
 from tests.gate.service import (
     ANN,
     BOB,

@@ -241,7 +241,7 @@ def test_in_a_block_a_notice_that_fails_costs_no_other(make_gate, outbox, fault)
 
 
 def test_a_hold_that_a_block_never_sent_is_heard_of_once(gate, service, outbox, monkeypatch):
-    monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 1)
+    monkeypatch.setattr("foreshock.gate._work.threads.MAX_CALLS", 1)
     service.answer = 401
     gate.handle_many(map(deposit, "ab"))
     service.answer = 503

@@ -3,7 +3,8 @@
 import attrs
 import pytest
 
-from foreshock.gate import Approval, Refused, State, _reports
+from foreshock.gate import Approval, Refused, State
+from foreshock.gate._db import queries
 from tests.gate.service import (
     ANN,
     BOB,
@@ -24,7 +25,7 @@ UNKNOWN = {"verdict": "MAYBE"}
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr("foreshock.gate._reports.PAGE", 2)
+    monkeypatch.setattr("foreshock.gate._db.queries.PAGE", 2)
 
 
 def test_find_lists_the_cases_in_any_state_that_match_all_newest_first(gate, deliver):
@@ -163,14 +164,14 @@ def test_a_bulk_rescreen_skips_a_hold_that_has_changed_since_it_was_listed(
 ):
     for ref in "ab":
         deliver(UNKNOWN, ref)
-    open_cases = _reports.open_cases
+    open_cases = queries.open_cases
 
     def then_void(*arguments):
         rows = list(open_cases(*arguments))
         gate.void("a", **BOB)
         return rows
 
-    monkeypatch.setattr(_reports, "open_cases", then_void)
+    monkeypatch.setattr(queries, "open_cases", then_void)
 
     assert (gate.rescreen(cause="UNRECOGNIZED", **ANN), gate.get("a").approvals) == (1, ())
 

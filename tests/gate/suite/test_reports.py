@@ -21,7 +21,7 @@ from tests.gate.service import (
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr("foreshock.gate._reports.PAGE", 2)
+    monkeypatch.setattr("foreshock.gate._db.queries.PAGE", 2)
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def test_a_hold_that_falls_due_behind_thirty_that_hang_is_sent_by_the_next_sweep
 def test_one_sweep_reaches_the_healthy_holds_behind_more_bad_ones_than_run_at_once(
     impatient, backlog, service, fault, monkeypatch
 ):
-    monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 8)
+    monkeypatch.setattr("foreshock.gate._work.threads.MAX_CALLS", 8)
     refs = backlog(33)
     service.answers = dict.fromkeys(refs[:30], fault)
 

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from foreshock import Client
-from foreshock.gate import _batch, _calls
+from foreshock.gate._db.sql import Transaction
 from foreshock.gate._row import Answer
 from foreshock.gate._rules import answers
-from foreshock.gate._rules.steps import Policy
-from foreshock.gate._screening import Screener
-from foreshock.gate._transaction import Transaction
+from foreshock.gate._rules.transitions import Policy
+from foreshock.gate._work import in_flight, threads
+from foreshock.gate._work.screener import Screener
 from tests.gate.service import (
     CREDIT,
     DEGRADED,
@@ -259,7 +259,7 @@ def test_closing_iter_sweep_records_the_calls_under_way_and_starts_no_more(
         assert deposit.deposit_ref == refs[0] or may_answer.wait(LONG)
         return service.decide(deposit, round=round)
 
-    monkeypatch.setattr("foreshock.gate._calls.MAX_CALLS", 3)
+    monkeypatch.setattr("foreshock.gate._work.threads.MAX_CALLS", 3)
     refs, may_answer = backlog(8), threading.Event()
     gate = make_gate(SimpleNamespace(decide=decide))
     cases = gate.iter_sweep(per_second=math.inf, seconds=LONG)
@@ -335,7 +335,7 @@ def test_a_stuck_coverage_callback_does_not_keep_a_sweep_from_ending(
     make_gate, backlog, service, books, one_at_a_time, move_clock
 ):
     def stick(deposit, decision):
-        move_clock(_calls, 61)
+        move_clock(threads, 61)
         assert is_over.wait(LONG)
 
     stuck, *others = backlog(3)
@@ -356,7 +356,7 @@ def test_results_that_pile_up_behind_slow_callbacks_keep_their_leases(
     refs, rival = backlog(8), make_gate()
 
     for _ in make_gate().iter_sweep(per_second=math.inf, seconds=LONG):
-        move_clock(_batch, 20)  # As if each credit took that long.
+        move_clock(in_flight, 20)  # As if each credit took that long.
         books.pass_time(20)
         assert rival.sweep() == 0
 

@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 from foreshock.gate import Refused, State
-from foreshock.gate._faults import has_code
-from foreshock.gate._transaction import Transaction
+from foreshock.gate._db.faults import has_code
+from foreshock.gate._db.sql import Transaction
 from tests.gate.service import (
     ANN,
     BOB,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from ... import Option
 from ..._row import Answer, HoldKind, Row, State
-from ..._rules.steps import Twin, is_unread, stands
+from ..._rules.transitions import Twin, is_unread, stands
 from . import history, text
 from .case_view import CaseView
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import attrs
 from django.db.models import Count
 
-from ... import Gate, _twins
-from ..._reports import open_cases, reading
+from ... import Gate
+from ..._db.queries import open_cases, reading
+from ..._db.sql import Selection
+from ..._db.twins import find_twins, hash_keys
 from ..._row import Row
 from ..._rules import actions
-from ..._rules.steps import Twin, approvals_of
-from ..._transaction import Selection
+from ..._rules.transitions import Twin, approvals_of
 from .. import models
 from ..conf import alias_of
 
@@ -87,14 +88,14 @@ def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twi
     """Most holds have their hash to themselves, and one query shows that for many of them."""
     cases = models.Case.objects.using(alias_of(gate))
     while some := list(itertools.islice(rows, _AT_ONCE)):
-        keys = {row.id: _twins.hash_keys(row) for row in some}
+        keys = {row.id: hash_keys(row) for row in some}
         sharing = cases.filter(tx_key__in=set().union(*keys.values()))
         sizes = dict(sharing.values_list("tx_key").annotate(Count("tx_key")))
         for row in some:
             twins = []
             if sum(sizes.get(key, 0) for key in keys[row.id]) > 1:
                 with reading(gate.store) as tx:
-                    twins = _twins.find_twins(tx, row)
+                    twins = find_twins(tx, row)
             yield row, twins
 
 

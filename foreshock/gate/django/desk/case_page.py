@@ -8,10 +8,11 @@ import attrs
 from django.http import HttpRequest
 
 from ...._deposit import Deposit
-from ... import Case, Event, Gate, Option, State, _twins
-from ..._reports import get_or_raise, reading
+from ... import Case, Event, Gate, Option, State
+from ..._db.queries import get_or_raise, reading
+from ..._db.twins import find_twins
 from ..._row import Answer, HoldKind, Row
-from ..._rules.steps import approvals_of
+from ..._rules.transitions import approvals_of
 from . import advice, details, forms, history, words
 from .case_view import CaseView
 from .drafts import Draft, Form
@@ -76,7 +77,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     with reading(gate.store) as tx:
         now = tx.now()
         row = get_or_raise(tx, ref)
-        twins = _twins.find_twins(tx, row)
+        twins = find_twins(tx, row)
     events = gate.history(ref)
     view = CaseView(row, now, gate.risk_levels, events)
     case = view.case

@@ -16,7 +16,7 @@ from django import forms
 from django.core import signing
 from django.http import HttpRequest, QueryDict
 
-from ..._checks import MAX_TEXT
+from ..._arguments import MAX_TEXT
 
 ID = "[0-9]{1,18}"  # Fits a BIGINT.
 OUT_OF_DATE = "The form was out of date. Please check the page, and send it again."

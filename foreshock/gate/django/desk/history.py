@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from ... import Approval, Event
-from ..._folding import Run, fold
+from ..._repeats import Run, fold
 from . import text, words
 
 _DONE = {

@@ -9,8 +9,8 @@ from django.http import HttpRequest
 
 from ... import Backlog, Event, Gate
 from ..._case import event_of
+from ..._db.sql import Selection
 from ..._row import Answer, EventRow, Row
-from ..._transaction import Selection
 from .. import models
 from ..conf import alias_of
 from ..queries import now_of

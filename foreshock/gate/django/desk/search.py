@@ -8,8 +8,8 @@ from django import forms
 from django.db import models
 
 from ... import Gate
-from ..._checks import MAX_REF_BYTES
-from ..._reports import ranks
+from ..._arguments import MAX_REF_BYTES
+from ..._db.queries import ranks
 from ..._row import Row
 from ..conf import alias_of
 from ..models import IS_OPEN, Case

@@ -7,8 +7,8 @@ from typing import Any
 import click
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from .....cli.gate import COMMANDS
-from .....cli.watchdog import owns_the_process
+from .....cli.gate.commands import COMMANDS
+from .....cli.gate.watchdog import owns_the_process
 from ...conf import load_gate
 
 _GROUP = click.Group(commands=COMMANDS, help="Watch, sweep and review the ledger's holds.")

@@ -1,0 +1,1 @@
+"""`foreshock gate`: the commands that watch, sweep and review the holds of a gate."""

@@ -1,0 +1,211 @@
+"""Storing the rules' changes, together with the callbacks that they call for.
+
+One try at a write has five steps: lock, plan, book the money, write the notice, and store the
+changes. They commit together or not at all. `retries.py` decides what follows a try that failed.
+`CaseWriter._book` is the one place that moves money.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import attrs
+
+from ..._telemetry import describe_error, emit
+from .._db import faults
+from .._db.sql import LOCK_TIMEOUT, Opened, Opening, Transaction
+from .._db.store import Mode, Store
+from .._db.twins import find_twins
+from .._errors import MAY_HAVE_COMMITTED, ReadBackFailed
+from .._row import Row
+from .._rules import bookings, transitions
+from .._rules.transitions import Change, Entry
+from .callbacks import Callbacks
+from .retries import Attempt, Failure, Patience, Retries
+from .same_service import ServiceCheck
+from .turns import Turns
+
+_logger = logging.getLogger("foreshock.gate")
+
+# A plan reads what it needs and asks the rules. It is run again for each try.
+Plan = Callable[[Transaction, Opened], Sequence[Change]]
+
+
+@attrs.frozen(kw_only=True)
+class CaseWriter:
+    store: Store
+    callbacks: Callbacks
+    lease: float
+    service: ServiceCheck
+    base_url: str | None
+    turns: Turns = attrs.field(factory=Turns)
+
+    @contextmanager
+    def transaction(
+        self,
+        *,
+        ref: str | None = None,
+        keys: tuple[str, ...] = (),
+        mode: Mode = "write",
+        callback_lock_timeout: float = LOCK_TIMEOUT,
+    ) -> Iterator[tuple[Transaction, Opened]]:
+        """Open a write that has `ref` and `keys` locked, and commit it when the block ends.
+
+        If the commit fails and may yet have taken effect, its error gets a note that says so.
+        """
+        self.callbacks.refuse_reentry()
+        # At SERIALIZABLE, reading the newest event would conflict with every other credit.
+        # So the service is checked in the write that comes before each booking.
+        checks_service = mode == "write"
+        opening = Opening(
+            ref=ref,
+            keys=keys,
+            # A frozen worker then loses its locks before another worker takes over its cases.
+            idle_timeout=max(self.lease / 4, 1),
+            callback_lock_timeout=callback_lock_timeout,
+            decisions_after=self.service.last_event if checks_service else None,
+        )
+        is_committing = False
+        try:
+            with self.store.transaction(mode) as session:
+                tx = Transaction(session)
+                opened = tx.open(opening)
+                if checks_service:
+                    self.service.learn(opened)
+                    self.service.require(self.base_url)
+                yield tx, opened
+                is_committing = True
+        except Exception as error:
+            if is_committing and not faults.is_refusal(error):
+                error.add_note(MAY_HAVE_COMMITTED)
+            raise
+
+    def write(
+        self,
+        plan: Plan,
+        *,
+        ref: str | None = None,
+        keys: tuple[str, ...] = (),
+        books: bool = False,
+        notifies: bool = True,
+        patience: Patience | None = None,
+        raises: bool = False,
+    ) -> list[Change]:
+        """Lock `ref` and `keys`, commit the plan's changes, and return them as they were stored.
+
+        Only the plan's first change can move money or get a notice. `books` says that it may move
+        money. If a callback fails, the write is made again without it, and records the failure.
+        With `raises`, a failed booking is raised instead.
+        """
+        retries = Retries(patience=patience or Patience(), turns=self.turns, raises=raises)
+        while True:
+            may_book = books and retries.failed_booking is None
+            attempt = Attempt()
+            try:
+                with (
+                    self.turns.take() if may_book else nullcontext(),
+                    self.transaction(
+                        ref=ref,
+                        keys=keys,
+                        mode="callback" if may_book else "write",
+                        callback_lock_timeout=retries.patience.seconds,
+                    ) as (tx, opened),
+                ):
+                    changes = list(plan(tx, opened))
+                    if changes:
+                        first = self._with_money(tx, opened, changes[0], retries, attempt)
+                        if notifies and self.sends_notice(first):
+                            first = self._with_notice(tx, opened, first, retries, attempt)
+                        changes[0] = first
+                    # After the callbacks, so that one that commits by itself leaves the case held.
+                    tx.write(changes)
+                    attempt.is_committing = True
+            except Exception as error:
+                if not retries.prepare_next(attempt, error):
+                    raise
+            else:
+                for write_log in attempt.logs:
+                    write_log()
+                return changes
+
+    def sends_notice(self, change: Change) -> bool:
+        return self.callbacks.on_change is not None and transitions.needs_notice(change)
+
+    def _with_money(
+        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+    ) -> Change:
+        """Book a change's money, or return the change to store in its place."""
+        booking = change.booking
+        ref = change.old.deposit_ref
+        if retries.failed_booking is not None:
+            event = _report(retries.failed_booking, ref, attempt)
+            if booking is None:  # Someone has changed the case since the try that failed.
+                return attrs.evolve(change, events=(*change.events, event))
+            return bookings.failed(change.old, booking, event, opened.now)
+        if booking is None:
+            return change
+
+        twins = find_twins(tx, change.old)
+        if rival := bookings.rival(change.old, twins):
+            message = "%r was not credited: the same transfer was booked or rejected as %r."
+            attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))
+            return bookings.stopped_by_rival(change.old, booking, rival, opened.now)
+        # The first read is inside too: a `posted` that ends the transaction gives up the lock.
+        with attempt.running(booking.callback), tx.savepoint():
+            under = self._book(tx, change, twins)
+            if retries.was_commit_refused:
+                tx.check_deferred_constraints()
+        if under is not None:
+            message = "%r waits as ALREADY_POSTED: the books have an entry under %r."
+            attempt.logs.append(partial(log, logging.ERROR, ref, message, under.deposit_ref))
+            return bookings.already_posted(change.old, booking, under)
+        return change
+
+    def _book(
+        self, tx: Transaction, change: Change, twins: Sequence[transitions.Twin]
+    ) -> Row | None:
+        """Move the money, or return the case under which the books have an entry already."""
+        under = self.callbacks.first_posted(tx, bookings.refs_to_check(change.old, twins))
+        if under is None:
+            self.callbacks.book(tx, change.new)
+        return under
+
+    def _with_notice(
+        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+    ) -> Change:
+        """Write a change's notice, or add to the change that the notice has failed."""
+        if retries.failed_notice is not None:
+            event = _report(retries.failed_notice, change.new.deposit_ref, attempt)
+            return attrs.evolve(change, events=(*change.events, event))
+        began_at = time.monotonic()
+        try:
+            with attempt.running("on_change"), tx.savepoint():
+                self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
+        except Exception:
+            # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
+            has_idled = time.monotonic() - began_at >= opened.idle_timeout
+            attempt.lost_connection = tx.session.is_broken and not has_idled
+            raise
+        return change
+
+
+def _report(failure: Failure, ref: str, attempt: Attempt) -> Entry:
+    """Return the event that records a callback's failure, and log it if this try commits."""
+    callback, error = failure.callback, failure.error
+    record = {"callback": callback, "error": type(error).__name__}
+    # Only our own error's message is kept. Any other may quote addresses and amounts.
+    if isinstance(error, ReadBackFailed):
+        record["detail"] = str(error)
+        problem = error.problem
+    else:
+        problem = describe_error(error)
+    message = "For %r, %s failed: %s"
+    attempt.logs.append(partial(log, logging.ERROR, ref, message, callback, problem))
+    return "callback_failed", record
+
+
+def log(level: int, ref: str, message: str, *arguments: object) -> None:
+    """Log a message whose first argument is the ref."""
+    emit(_logger, level, message, ref, *arguments, deposit_ref=ref)

@@ -1,0 +1,1 @@
+"""Reading and writing the tables, with SQL that both stores run."""

@@ -1,0 +1,1 @@
+"""The jobs that change cases: taking deposits in, screening them, and acting for operators."""

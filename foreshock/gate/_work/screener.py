@@ -1,0 +1,109 @@
+"""Claiming a case, asking the service, and recording the result."""
+
+import logging
+from collections.abc import Sequence
+
+import attrs
+
+from ..._backoff import LONGEST_RETRY_AFTER
+from ..._client import Client
+from ..._decision import Decision, Verdict
+from ..._deposit import Deposit
+from .._commit.retries import Patience
+from .._commit.writer import CaseWriter, log
+from .._db.queries import locked_row
+from .._db.sql import Opened, Transaction
+from .._db.twins import find_twins, transfer_lock, with_twins
+from .._row import HoldKind, Row, State
+from .._rules import answers, bookings
+from .._rules.answers import Claim
+from .._rules.transitions import Change, Policy
+
+
+@attrs.frozen
+class Screener:
+    client: Client
+    writer: CaseWriter
+    policy: Policy
+
+    def begin_sweep(self) -> float:
+        """Return the time. If the clock was set back, make the cases that now wait too long due."""
+        with self.writer.transaction() as (tx, opened):
+            # Add one second, since another worker may have set a wait after we read the clock.
+            tx.make_due(opened.now + max(LONGEST_RETRY_AFTER, self.policy.lease) + 1, opened.now)
+        return opened.now
+
+    def claim_due(self, by: float, limit: int) -> tuple[list[Claim], bool]:
+        """Claim the longest due cases, and say whether more are due."""
+        with self.writer.transaction() as (tx, opened):
+            rows, more = tx.claim_due(by, limit, opened.now + self.policy.lease)
+        return [self._claim_of(row, opened.now) for row in rows], more
+
+    def claim(self, ref: str, fencing_token: int | None = None) -> Claim | None:
+        """Claim a case that has a due time. With a token, only if nobody has moved it since."""
+        with self.writer.transaction(ref=ref) as (tx, opened):
+            row = locked_row(opened, ref)
+            if row.due_at is None or fencing_token not in (None, row.fencing_token):
+                return None
+            claim = self._claim_of(row, opened.now)
+            tx.write([Change(row, claim.row)])
+        return claim
+
+    def _claim_of(self, row: Row, now: float) -> Claim:
+        return Claim(answers.claimed(row, now, self.policy), row, now)
+
+    def claim_again(self, change: Change) -> Claim | None:
+        """Claim a case whose answer was undated or old, if it is to be asked afresh at once."""
+        if not change.ask_again:
+            return None
+        return self.claim(change.new.deposit_ref, change.new.fencing_token)
+
+    def renew(self, claims: Sequence[Claim]) -> None:
+        with self.writer.transaction() as (tx, opened):
+            tx.renew([claim.row for claim in claims], opened.now + self.policy.lease)
+
+    def unclaim(self, claim: Claim) -> None:
+        ref = claim.row.deposit_ref
+        with self.writer.transaction(ref=ref) as (tx, opened):
+            tx.write([answers.unclaimed(locked_row(opened, ref), claim)])
+
+    def decide(self, claim: Claim) -> Decision:
+        """Ask the service. No transaction is open."""
+        return self.client.decide(Deposit.from_json(claim.row.request), round=claim.row.round)
+
+    def record(self, claim: Claim, decision: Decision, patience: Patience) -> Change:
+        """Store the result of a claim, with its credit, or followed by its routing."""
+        ref = claim.row.deposit_ref
+        # A wrapper around the client may have no `base_url`, so check the decision's own URL too.
+        self.writer.service.require(decision.service)
+
+        # Of all results, only a REJECT changes the case's twins, and so needs their shared lock.
+        is_reject = decision.verdict is Verdict.REJECT
+        keys = transfer_lock(claim.row) if is_reject else ()
+
+        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+            row = locked_row(opened, ref)
+            change = answers.decided(row, claim, decision, opened.now, self.policy)
+            twins = find_twins(tx, row) if is_reject else []
+            return with_twins(tx, [change], {ref: twins}, opened.now)
+
+        books = answers.lets_through(claim.row, decision)
+        (change,) = self.writer.write(plan, ref=ref, keys=keys, books=books, patience=patience)
+        if is_reject and change.new.state is not State.REJECTED:
+            log(logging.ERROR, ref, "The service rejected %r, but it is %s.", change.new.state)
+        return attrs.evolve(change, new=self.route_if_pending(change.new, patience))
+
+    def route_if_pending(self, row: Row, patience: Patience) -> Row:
+        """Route a rejection that waits for it. Any other case is returned as it is."""
+        ref = row.deposit_ref
+        if row.hold_kind is not HoldKind.UNROUTED:
+            return row
+        if not self.policy.routes:
+            log(logging.ERROR, ref, "%r waits to be routed, and this gate has no route.")
+            return row
+
+        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+            return [bookings.routed(locked_row(opened, ref))]
+
+        (change,) = self.writer.write(plan, ref=ref, books=True, notifies=False, patience=patience)
+        return change.new

@@ -1,0 +1,65 @@
+"""Stopping a SQLAlchemy callback from writing outside the gate's transaction.
+
+Such a write would survive a rollback, so each new try would post the money again.
+The listeners are on the store's engine, and do nothing outside a callback.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+import sqlalchemy as sa
+
+from .._db.store import Activity, is_a_write
+
+
+@attrs.frozen
+class _Callback:
+    db: sa.Connection
+    activity: Activity
+
+    def shares_its_engine(self, other: sa.Connection) -> bool:
+        return not self.db.closed and self.db.engine.pool is other.engine.pool
+
+
+_running = ContextVar[_Callback | None]("foreshock_callback", default=None)
+
+
+def watch(engine: sa.Engine) -> None:
+    # `execution_options()` copies an engine. A listener on the copy would miss the original's
+    # statements, while a listener on the original gets those of both.
+    while original := getattr(engine, "_proxied", None):
+        engine = original
+    if not sa.event.contains(engine, "commit", _refuse_a_commit):
+        sa.event.listen(engine, "commit", _refuse_a_commit)
+        sa.event.listen(engine, "before_cursor_execute", _watch_a_statement)
+
+
+@contextmanager
+def guarding(db: sa.Connection) -> Iterator[Activity]:
+    callback = _Callback(db, Activity())
+    token = _running.set(callback)
+    try:
+        yield callback.activity
+    finally:
+        _running.reset(token)
+
+
+def _refuse_a_commit(db: sa.Connection) -> None:
+    if (callback := _running.get()) and callback.shares_its_engine(db):
+        driver: Any = db.connection.dbapi_connection
+        driver.rollback()  # SQLAlchemy doesn't roll back when a listener stops a commit.
+        raise RuntimeError("a callback must write through db, and leave the commit to the gate")
+
+
+def _watch_a_statement(db: sa.Connection, cursor: object, sql: str, *details: object) -> None:
+    callback = _running.get()
+    if callback is None:
+        return
+    if db is callback.db:
+        callback.activity.statements += 1
+    elif callback.shares_its_engine(db) and is_a_write(sql):
+        # That connection's owner could commit it later.
+        raise RuntimeError("a callback must write through db, and on no other connection")
