@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foreshock import Client, Decision, Deposit, NextStep, Verdict
 
-CLAIM_SECONDS = 60  # If a worker dies while it asks, another takes over after this long.
+CLAIM_SECONDS = 60  # If a worker dies, another takes over this long after its call's timeout.
 ALERT_SECONDS = 5 * 60  # The wait after a fault that an engineer must fix, such as a wrong key.
 MAX_AGE_SECONDS = 24 * 60 * 60  # Sanctions lists change, so an older CREDIT isn't booked.
 
@@ -88,10 +88,11 @@ class Ledger:
     def claim(self, deposit: Deposit) -> int | None:
         """Reserve a due deposit for this worker, and return its round. Otherwise return None."""
         now = time.time()
+        claimed_until = now + self.client.timeout + CLAIM_SECONDS
         with self.transaction() as db:
             row = db.execute(
                 "UPDATE deposits SET due_at = ? WHERE ref = ? AND due_at <= ? RETURNING round",
-                (now + CLAIM_SECONDS, deposit.deposit_ref, now),
+                (claimed_until, deposit.deposit_ref, now),
             ).fetchone()
         return None if row is None else int(row[0])
 
@@ -124,16 +125,24 @@ class Ledger:
 
     def credit_once(self, deposit: Deposit, decision: Decision) -> None:
         """Credit the customer, in the same transaction that finishes the deposit."""
-        with self.transaction() as db:
-            if record(db, decision, due_at=None):
-                db.execute("INSERT INTO credits VALUES (?, ?, ?, ?)", entry(deposit))
+        try:
+            with self.transaction() as db:
+                if record(db, decision, due_at=None):
+                    db.execute("INSERT INTO credits VALUES (?, ?, ?, ?)", entry(deposit))
+        except Exception:
+            self.retry_later(decision)  # If this try left no trace, each retry would ask afresh.
+            raise
 
     def reject(self, deposit: Deposit, decision: Decision) -> None:
         """Book the money to the pool that the service named. The pool is NULL if it named none."""
-        with self.transaction() as db:
-            if record(db, decision, due_at=None):
-                row = (*entry(deposit), decision.pool)
-                db.execute("INSERT INTO rejections VALUES (?, ?, ?, ?, ?)", row)
+        try:
+            with self.transaction() as db:
+                if record(db, decision, due_at=None):
+                    row = (*entry(deposit), decision.pool)
+                    db.execute("INSERT INTO rejections VALUES (?, ?, ?, ?, ?)", row)
+        except Exception:
+            self.hold_for_review(decision)  # If we asked again, the answer might be CREDIT.
+            raise
 
     def is_conflict(self, decision: Decision) -> bool:
         """Return whether the service has seen this ref with other fields, which we never sent."""
@@ -158,13 +167,15 @@ class Ledger:
 
 
 def record(db: sqlite3.Connection, decision: Decision, due_at: float | None) -> bool:
-    """Save a decision and apply it. Return False if another worker has finished its round."""
+    """Save a decision and apply it. Return False if it came too late to apply."""
     ref = decision.deposit_ref
     db.execute("INSERT INTO decisions VALUES (?, ?)", (ref, json.dumps(decision.to_dict())))
+    # Another worker may have begun a later round. An answer that stops the money still counts.
+    stops_money = decision.next_step in (NextStep.ROUTE, NextStep.REVIEW)
     update = db.execute(
         "UPDATE deposits SET round = ?, next_step = ?, due_at = ? "
-        "WHERE ref = ? AND round = ? AND due_at IS NOT NULL",
-        (decision.next_round, decision.next_step, due_at, ref, decision.round),
+        "WHERE ref = ? AND due_at IS NOT NULL AND (round = ? OR ?)",
+        (decision.next_round, decision.next_step, due_at, ref, decision.round, stops_money),
     )
     return update.rowcount == 1
 

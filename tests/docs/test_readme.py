@@ -31,6 +31,7 @@ class ReadmeLedger(Ledger):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(foreshock, "Client", client)
             exec(SNIPPET, names)
+        self.client = names["client"]
         self.handle = names["handle"]
 
     def amounts(self, table, deposit):

@@ -3,14 +3,17 @@
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 import time_machine
 
 from examples.plain import Ledger
 from foreshock import Deposit
-from foreshock.testing import Sandbox
+from foreshock.testing import Sandbox, fake_decision
 from foreshock.testing.matrix import SCENARIOS
+from tests.support.docs import blocks
 
 MINUTE = 60
 MONTH = 30 * 24 * 60 * MINUTE
@@ -32,6 +35,14 @@ def credited(ledger):
 
 def screenings(sandbox):
     return len({request.idempotency_key for request in sandbox.requests})
+
+
+def refuse_entries(ledger, table, ref="d"):
+    with ledger.transaction() as db:
+        db.execute(
+            f"CREATE TRIGGER frozen BEFORE INSERT ON {table} WHEN new.ref = '{ref}' "
+            "BEGIN SELECT raise(ABORT, 'the account is frozen'); END"
+        )
 
 
 def sweep_for(ledger, clock, minutes):
@@ -220,11 +231,7 @@ def test_a_deposit_that_the_books_refuse_blocks_no_other_and_is_not_lost(ledger,
     clock.shift(10)
     ledger.handle(deposit("b"))
     sandbox.recover()
-    with ledger.transaction() as db:
-        db.execute(
-            "CREATE TRIGGER frozen BEFORE INSERT ON credits WHEN new.ref = 'a' "
-            "BEGIN SELECT raise(ABORT, 'the account is frozen'); END"
-        )
+    refuse_entries(ledger, "credits", ref="a")
 
     with pytest.raises(sqlite3.IntegrityError, match="frozen"):
         sweep_for(ledger, clock, minutes=1)
@@ -233,7 +240,7 @@ def test_a_deposit_that_the_books_refuse_blocks_no_other_and_is_not_lost(ledger,
 
     with ledger.transaction() as db:
         db.execute("DROP TRIGGER frozen")
-    sweep_for(ledger, clock, minutes=3)
+    sweep_for(ledger, clock, minutes=7)
     assert credited(ledger) == ["a", "b"]
 
 
@@ -253,3 +260,57 @@ def test_two_sweepers_behind_a_slow_service_ask_once_about_each_hold(tmp_path, c
 
     assert sorted(request.deposit_ref for request in slow.requests) == list(answers)
     assert credited(before) == ["a", "d"]
+
+
+def test_a_credit_that_the_books_keep_refusing_costs_two_screenings(ledger, sandbox, clock):
+    refuse_entries(ledger, "credits")
+    for _ in range(30):
+        with suppress(sqlite3.IntegrityError):
+            ledger.handle(deposit())
+        clock.shift(10 * MINUTE)
+
+    assert screenings(sandbox) == 2
+
+
+def test_a_rejection_that_the_books_refuse_is_never_asked_about_again(ledger, sandbox, clock):
+    refuse_entries(ledger, "rejections")
+    sandbox.play("reject")
+    with pytest.raises(sqlite3.IntegrityError, match="frozen"):
+        ledger.handle(deposit())
+
+    sandbox._service.forget()
+    sandbox.recover()
+    sweep_for(ledger, clock, minutes=10)
+
+    assert credited(ledger) == []
+    with ledger.transaction() as db:
+        waiting_for_a_person = blocks("docs/guide.md", "sql")[0]
+        assert db.execute(waiting_for_a_person).fetchall() == [("d",)]
+
+
+def test_a_claim_outlasts_a_long_timeout(sandbox, tmp_path, clock):
+    ledger = Ledger(sandbox.client(timeout=120), tmp_path / "ledger.db")
+    ledger.store(deposit())
+    ledger.claim(deposit())
+
+    sweep_for(ledger, clock, minutes=2)
+    assert sandbox.requests == []
+    sweep_for(ledger, clock, minutes=2)
+    assert credited(ledger) == ["d"]
+
+
+@pytest.mark.parametrize("scenario", ["reject", "risk_hold"])
+def test_a_late_answer_that_stops_the_deposit_counts_in_any_round(ledger, sandbox, clock, scenario):
+    def answer_after_another_worker(deposit, round):
+        clock.shift(10 * MINUTE)
+        sandbox.play("list_stale")
+        ledger.sweep()  # It takes over, and moves to round 1.
+        return fake_decision(deposit, scenario)
+
+    stalled = SimpleNamespace(timeout=5, decide=answer_after_another_worker)
+    Ledger(stalled, ledger.path).handle(deposit())
+    sandbox.recover()
+    sweep_for(ledger, clock, minutes=10)
+
+    assert (credited(ledger), screenings(sandbox)) == ([], 1)
+    assert len(rows(ledger, "rejections")) == (scenario == "reject")
