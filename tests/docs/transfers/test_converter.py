@@ -73,6 +73,7 @@ SAVED_AS = {
     "padded": in_header(lambda header: header.replace(",", " , ")),
     "empty rows": lambda text: text.replace("\n", "\n\n,,\n"),
     "a further column": lambda text: text.replace("\n", ', "a; b, c"\n'),
+    "a line separator in a cell": lambda text: text.replace("\n", ",a\u2028b\n"),
 }
 
 

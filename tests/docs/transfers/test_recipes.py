@@ -31,6 +31,7 @@ from tests.support.recipes import (
 )
 
 PAGE = "docs/transfers.md"
+PAY_TO_ANCHOR = "bc1pfeessrawgf"  # The shortest address in use. Spending it raises a fee.
 
 
 def test_each_example_is_part_of_a_program_that_is_run():
@@ -161,6 +162,8 @@ NEW_ACCOUNT = {"CreatedNode": {"LedgerEntryType": "AccountRoot", "NewFields": NE
         (erc20, {"from_address": ETH_OURS}, "our own money"),
         (bitcoin, {"to": [BTC_STRANGER]}, "not to us"),
         (bitcoin, {"to": []}, "not to us"),
+        (bitcoin, {"to": [PAY_TO_ANCHOR]}, "not to us"),
+        (bitcoin, {"senders": [[BTC_OURS], [BTC_OURS]]}, "our own money"),
         (bitcoin, {"value": 0}, "nothing was sent"),
         (bitcoin, {"senders": [[BTC_OURS]], "to": [BTC_CHANGE]}, "our own money"),
         (xrp, {"Account": XRP_OURS, "Destination": XRP_STRANGER}, "not to us"),
@@ -204,6 +207,7 @@ def test_a_transfer_that_may_be_replaced_waits(recipe, change):
         (bitcoin, {"to": [BTC_CHANGE]}, "no customer"),
         (bitcoin, {"senders": [[BTC_SENDER], [BTC_CHANGE]]}, "from one of our addresses"),
         (bitcoin, {"senders": [], "block_number": 900, "is_coinbase": True}, "no sender"),
+        (bitcoin, {"senders": [[BTC_OURS], [BTC_CHANGE]]}, "from one of our addresses"),
         (bitcoin, {"senders": []}, "no sender"),
         (bitcoin, {"senders": [[BTC_SENDER], []]}, "no sender"),
         (bitcoin, {"senders": [[BTC_SENDER], None]}, "no sender"),
@@ -224,6 +228,11 @@ def test_a_transfer_that_may_be_replaced_waits(recipe, change):
 def test_money_that_arrived_and_cant_be_credited_needs_a_person(recipe, change, reason):
     with pytest.raises(recipes.NeedsAPerson, match=reason):
         recipe(**change)
+
+
+def test_a_payment_whose_fee_was_raised_through_an_anchor_is_a_deposit():
+    deposit = bitcoin([[BTC_SENDER], [PAY_TO_ANCHOR]])
+    assert list(deposit.extra["senders"]) == [BTC_SENDER, PAY_TO_ANCHOR]
 
 
 def test_a_listed_second_sender_is_rejected():
