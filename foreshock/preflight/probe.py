@@ -69,4 +69,5 @@ def new_ref(model: str) -> str:
     """
     start = f"preflight-{secrets.token_hex(8)}"
     unusual = "".join(dict.fromkeys(re.findall("[^a-z0-9]", model)))
-    return start + unusual.rjust(len(model) - len(start), "0")
+    # End as the model does. A service may trim a space from the end, but not from the middle.
+    return start + (unusual + model[-1]).rjust(len(model) - len(start), "0")

@@ -60,6 +60,10 @@ def test_a_service_whose_limit_just_fits_the_files_refs_passes():
     assert run_with_refs(limits_refs_to(len(ERC20_REF)), ERC20_REF, XRP_REF).passed
 
 
+def test_a_service_that_trims_refs_passes_if_their_spaces_are_inside():
+    assert run_with_refs(echoes(str.strip), "dep 1").passed
+
+
 @given(st.text(min_size=1, max_size=200))
 def test_a_new_ref_is_marked_as_a_test_and_is_as_demanding_as_its_model(model):
     ref = new_ref(model)
