@@ -81,11 +81,12 @@ def test_the_check_lists_each_doubtful_credit_and_no_other(database):
 
 
 @pytest.mark.parametrize("ref", ["rejected", "review"])
-def test_the_check_finds_a_credit_after_a_deposit_was_stopped(database, ref):
+def test_the_check_finds_a_deposit_that_was_both_credited_and_stopped(database, ref):
     stopped = record_of(database, ref)
     credit = fake_decision(Deposit.from_json(stopped["request_body"])).to_dict()
 
-    assert list(function("check.py", "findings")([stopped, credit])) == [(ref, "stopped earlier")]
+    for records in ([stopped, credit], [credit, stopped]):
+        assert list(function("check.py", "findings")(records)) == [(ref, "also stopped")]
 
 
 def test_the_check_reports_an_answer_that_was_not_stored_whole(database):
@@ -127,6 +128,20 @@ def test_after_the_upgrade_a_sweep_credits_the_holds_that_it_may(database, sandb
     ]
     for_people = "deposits WHERE due_at IS NULL AND next_step IN ('REVIEW', 'ALERT')"
     assert refs(database, for_people) == {"review", "conflict"} | incomplete
+
+
+@pytest.mark.parametrize("ref", ["outage", "stranded"])
+@pytest.mark.parametrize("scenario", ["reject", "risk_hold"])
+def test_a_hold_whose_late_answer_was_ignored_is_not_credited(database, sandbox, ref, scenario):
+    late = fake_decision(Deposit.from_json(record_of(database, ref)["request_body"]), scenario)
+    query(database, "INSERT INTO decisions VALUES (?, ?)", ref, json.dumps(late.to_dict()))
+
+    run("upgrade_plain.py", database)
+    with time_machine.travel(A_WEEK_LATER), sandbox.client() as client:
+        Ledger(client, database).sweep()
+
+    assert ref not in refs(database, "credits")
+    assert ref in refs(database, "deposits WHERE next_step = 'REVIEW' AND due_at IS NULL")
 
 
 def test_the_upgrade_gives_the_columns_of_a_new_database(database, sandbox, tmp_path):
