@@ -13,7 +13,7 @@ EQUIVALENT += x_acted__mutmut_43 x__proves_a_verdict__mutmut_5
 # The arm of a `match` that no action reaches:
 EQUIVALENT += x__carried_out__mutmut_(23|127)
 # An argument that makes no difference in that call:
-EQUIVALENT += x_received__mutmut_6 x__answered__mutmut_(26|50) x__asked_afresh__mutmut_14 \
+EQUIVALENT += x_received__mutmut_6 x__rejected_or_held__mutmut_(26|50) x__asked_afresh__mutmut_14 \
 	x__only_kept__mutmut_37
 
 # The tests start hundreds of interpreters, and each would compile the package again.

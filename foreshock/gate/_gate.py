@@ -12,7 +12,7 @@ from .._errors import check_count
 from . import _arguments, _reconcile
 from ._case import Backlog, Case, Event, Option, case_of, event_of
 from ._commit.callbacks import Callbacks, Credit, OnChange, Posted, Route
-from ._commit.retries import Patience
+from ._commit.retries import LockWaits
 from ._commit.same_service import ServiceCheck
 from ._commit.writer import CaseWriter
 from ._db import queries
@@ -23,9 +23,9 @@ from ._errors import Refused
 from ._reconcile import Finding, Posting
 from ._row import State
 from ._rules import actions
-from ._rules.actions import Action, Request
+from ._rules.actions import Action, ActionRequest
 from ._rules.transitions import Policy
-from ._work.handle_many import Block
+from ._work.handle_many import HandleMany
 from ._work.intake import Intake
 from ._work.operators import Operators
 from ._work.screener import Screener
@@ -158,15 +158,15 @@ class Gate:
         the ref came before with other fields. After a database error, deliver the deposit again.
         """
         _arguments.deposit(deposit)
-        patience = Patience()
-        (arrival,) = self._intake.receive([deposit], ask=True, patience=patience)
-        if arrival.conflict:
-            raise arrival.conflict
-        row = arrival.row
-        claim = arrival.claim
+        lock_waits = LockWaits()
+        (outcome,) = self._intake.receive([deposit], ask=True, lock_waits=lock_waits)
+        if outcome.conflict:
+            raise outcome.conflict
+        row = outcome.row
+        claim = outcome.claim
         while claim is not None:
             decision = self._screener.decide(claim)
-            change = self._screener.record(claim, decision, patience)
+            change = self._screener.record(claim, decision, lock_waits)
             row = change.new
             claim = self._screener.claim_again(change)
         return case_of(row)
@@ -178,11 +178,11 @@ class Gate:
         `InvalidDeposit` errors is raised. After any other error, deliver them all again.
         """
         given = _arguments.deposits(deposits)
-        block = Block(self._intake, self._screener, given)
-        block.run()
-        if block.errors:
-            raise ExceptionGroup("some deposits are invalid; the rest were handled", block.errors)
-        return [case_of(block.rows[deposit.deposit_ref]) for deposit in given]
+        work = HandleMany(self._intake, self._screener, given)
+        work.run()
+        if work.errors:
+            raise ExceptionGroup("some deposits are invalid; the rest were handled", work.errors)
+        return [case_of(work.rows[deposit.deposit_ref]) for deposit in given]
 
     def sweep(self, *, per_second: float = 20, seconds: float = 5, early: bool = False) -> int:
         """Ask the service again about the holds that are due, and return how many it asked about.
@@ -286,8 +286,8 @@ class Gate:
         You may act on each case as you go.
         """
         step = None if next_step is None else NextStep(next_step)
-        passes = queries.ranks(self.risk_levels, step, _arguments.cause(cause))
-        return map(case_of, queries.holds(self.store, passes))
+        parts = queries.queue_parts(self.risk_levels, step, _arguments.cause(cause))
+        return map(case_of, queries.holds(self.store, parts))
 
     def summary(self) -> list[Backlog]:
         """Return the number and the age of the open cases, for each next step and cause."""
@@ -406,14 +406,14 @@ class Gate:
         request = _request(operator, reason, pool=_arguments.text("pool", pool))
         return self._reject(ref, request, version)
 
-    def _reject(self, ref: str, request: Request, version: int | None) -> Case:
+    def _reject(self, ref: str, request: ActionRequest, version: int | None) -> Case:
         if self.pools is not None and request.pool not in self.pools:
             raise Refused("reject", ref, f"the pool must be one of {', '.join(self.pools)}")
         row = self._operators.act(ref, Action.REJECT, request, version)
         case = case_of(row)
         if case.approvals:
             return case  # Routing now would use the very pool that this person wants to change.
-        return case_of(self._screener.route_if_pending(row, Patience()))
+        return case_of(self._screener.route_if_pending(row, LockWaits()))
 
     def void(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
         """Close a hold that has no money behind it, and return its case. Nothing is booked.
@@ -437,7 +437,7 @@ class Gate:
         """
         return case_of(self._operators.note(ref, _request(operator, reason), version))
 
-    def _submit(self, action: str, ref: str, request: Request, version: int) -> None:
+    def _submit(self, action: str, ref: str, request: ActionRequest, version: int) -> None:
         """Carry out a form of the review desk. Unlike the methods above, it records the form."""
         if action == "note":
             self._operators.note(ref, request, version)
@@ -457,8 +457,8 @@ def _cases_of(sweep: Sweep) -> Generator[Case, None, None]:
 
 def _request(
     operator: str, reason: str, *, pool: str | None = None, cause: str | None = None
-) -> Request:
-    return Request(
+) -> ActionRequest:
+    return ActionRequest(
         operator=_arguments.text("operator", operator),
         reason=_arguments.text("reason", reason),
         pool=pool,

@@ -11,7 +11,7 @@ from .answers import Answer
 from .samples import Sample
 
 # A test key often allows only a few requests a second. That is worth a short wait.
-LONGEST_WAIT = 3.0
+LONGEST_WAIT_AFTER_A_429 = 3.0
 
 
 class Outage(Exception):
@@ -49,7 +49,7 @@ class Probe:
         deposit = sample.deposit(ref or new_ref(sample.ref))
         decision = client.decide(deposit, round=round)
         wait = decision.retry_after or 0.0
-        if decision.cause is Cause.RATE_LIMITED and 0 < wait <= LONGEST_WAIT:
+        if decision.cause is Cause.RATE_LIMITED and 0 < wait <= LONGEST_WAIT_AFTER_A_429:
             time.sleep(wait)
             decision = client.decide(deposit, round=round)
         answer = Answer(sample, decision)

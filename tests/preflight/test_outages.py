@@ -11,7 +11,7 @@ from tests.preflight.services import BAD, CLEAN, Sound, differs, run, unmet, wor
     "scenario", [one for one in MATRIX if one.name != "credit"], ids=lambda one: one.name
 )
 def test_no_scenario_of_the_matrix_passes(sandbox, scenario, monkeypatch):
-    monkeypatch.setattr("foreshock.preflight.probe.LONGEST_WAIT", 0)
+    monkeypatch.setattr("foreshock.preflight.probe.LONGEST_WAIT_AFTER_A_429", 0)
     if scenario.before_request:
         url = sandbox.url_for(scenario.name)
     else:

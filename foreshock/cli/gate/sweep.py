@@ -15,11 +15,11 @@ from ...gate import Gate
 from . import output as output
 from .watchdog import exits_if_stuck
 
-IDLE = 1.0  # Seconds between two sweeps of --forever.
-AFTER_AN_ERROR = 5.0  # The same, after an error.
+PAUSE_BETWEEN_SWEEPS = 1.0  # Seconds between two sweeps of --forever.
+PAUSE_AFTER_AN_ERROR = 5.0  # The same, after an error.
 
 # The causes that end a sweep, and that would end the next one too.
-_STOPPED = {
+_STOPPING_CAUSES = {
     "HTTP_401": "the service refused the API key",
     "INTERNAL": "the client can't send, and its log says why",
 }
@@ -41,7 +41,7 @@ def forever(gate: Gate, per_second: float, as_json: bool) -> None:
             return is_wanted()
 
         while should_continue():
-            pause = IDLE
+            pause = PAUSE_BETWEEN_SWEEPS
             try:
                 _sweep(gate, per_second, float("inf"), should_continue, as_json)
             except BadValue:
@@ -49,7 +49,7 @@ def forever(gate: Gate, per_second: float, as_json: bool) -> None:
             except Exception as error:  # noqa: BLE001 - each store has errors of its own
                 problem = output.describe(error)
                 click.echo(f"The sweep failed, and will be tried again. {problem}", err=True)
-                pause = AFTER_AN_ERROR
+                pause = PAUSE_AFTER_AN_ERROR
             wake = time.monotonic() + pause
             while should_continue() and time.monotonic() < wake:
                 time.sleep(0.1)
@@ -69,12 +69,12 @@ def _sweep(
         for row in gate._sweep(per_second, seconds, should_continue=should_continue).run():
             tally[row.next_step or row.state] += 1
             advance()
-            if row.next_step == NextStep.ALERT and row.cause in _STOPPED:
+            if row.next_step == NextStep.ALERT and row.cause in _STOPPING_CAUSES:
                 stopped_on = row.cause
     if tally:
         output.swept(tally, as_json=as_json)
     if stopped_on:
-        raise RuntimeError(f"The sweep stopped on {stopped_on}: {_STOPPED[stopped_on]}.")
+        raise RuntimeError(f"The sweep stopped on {stopped_on}: {_STOPPING_CAUSES[stopped_on]}.")
     return tally
 
 

@@ -46,10 +46,10 @@ class Callbacks:
         deposit = _deposit(row)
         with self._guarded(tx):
             if row.state is State.CREDITED:
-                _finished(self.credit(tx.session.db, deposit))
+                _refuse_lazy_result(self.credit(tx.session.db, deposit))
             else:
                 assert self.route is not None
-                _finished(self.route(tx.session.db, deposit, row.pool))
+                _refuse_lazy_result(self.route(tx.session.db, deposit, row.pool))
         self.read_back(tx, deposit, row.state)
 
     def read_back(self, tx: Transaction, deposit: Deposit, state: State) -> None:
@@ -68,7 +68,7 @@ class Callbacks:
         """Run `on_change`, and raise if it has altered the booking that came before it."""
         assert self.on_change is not None
         with self._guarded(tx):
-            _finished(self.on_change(tx.session.db, case_of(row)))
+            _refuse_lazy_result(self.on_change(tx.session.db, case_of(row)))
         if was_booked:
             self.read_back(tx, _deposit(row), row.state)
 
@@ -76,7 +76,7 @@ class Callbacks:
         with self._guarded(tx) as activity:
             result: object = self.posted(tx.session.db, deposit)
             if isinstance(result, str | bytes) or not isinstance(result, Iterable):
-                _finished(result)
+                _refuse_lazy_result(result)
                 kind = type(result).__name__
                 raise ReadBackFailed(f"posted must return an iterable of amounts, not {kind}")
             if isinstance(result, Set | Mapping):
@@ -112,7 +112,7 @@ def _deposit(row: Row) -> Deposit:
     return Deposit.from_json(row.request)
 
 
-def _finished(result: object) -> None:
+def _refuse_lazy_result(result: object) -> None:
     """Raise if a callback returned an awaitable or a generator, whose work would never run."""
     if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         if inspect.iscoroutine(result):

@@ -17,12 +17,12 @@ from .._db.sql import LOCK_TIMEOUT
 from .turns import Turns
 
 CONFLICT_TRIES = 20
-LONGEST_PAUSE = 1.0  # Seconds between two tries.
+LONGEST_PAUSE_BETWEEN_TRIES = 1.0  # Seconds between two tries.
 NOTICE_LOCK_BUDGET = 5.0  # Seconds that one call of the gate spends on notices that meet a lock.
 
 
 @attrs.define
-class Patience:
+class LockWaits:
     """How many seconds callbacks wait for locks. All writes of one call of the gate share it."""
 
     seconds: float = LOCK_TIMEOUT
@@ -30,7 +30,7 @@ class Patience:
     spent_on_notices: float = 0.0
 
     @classmethod
-    def in_a_batch(cls) -> "Patience":
+    def for_many_cases(cls) -> "LockWaits":
         """One locked account must not hold up the deposits behind it."""
         return cls(1.0, 0.1)
 
@@ -65,7 +65,7 @@ class Attempt:
 class Retries:
     """What the failed tries of one write have shown."""
 
-    patience: Patience
+    lock_waits: LockWaits
     turns: Turns
     raises: bool  # Whether a failed booking is raised, instead of being recorded.
     # The next try leaves out a callback that has failed, and stores the failure instead.
@@ -87,7 +87,7 @@ class Retries:
         if suspect is None:
             return False
         if faults.is_lock_timeout(error):
-            self.patience.seconds = self.patience.after_a_timeout
+            self.lock_waits.seconds = self.lock_waits.after_a_timeout
         if attempt.is_committing and not self.was_commit_refused:
             # Either callback may have broken a deferred constraint. The next try checks the
             # booking's constraints inside its savepoint, which leaves only the notice to suspect.
@@ -105,8 +105,8 @@ class Retries:
     def _may_wait_again(self, attempt: Attempt) -> bool:
         """Count this try against the time allowed for notices, and say whether any is left."""
         _pause(0.05)  # A statement with NOWAIT fails at once.
-        self.patience.spent_on_notices += time.monotonic() - attempt.began_at
-        return self.patience.spent_on_notices < NOTICE_LOCK_BUDGET
+        self.lock_waits.spent_on_notices += time.monotonic() - attempt.began_at
+        return self.lock_waits.spent_on_notices < NOTICE_LOCK_BUDGET
 
 
 def _suspect(attempt: Attempt, error: Exception) -> str | None:
@@ -123,4 +123,4 @@ def _suspect(attempt: Attempt, error: Exception) -> str | None:
 
 
 def _pause(at_most: float) -> None:
-    time.sleep(jitter.uniform(0, min(at_most, LONGEST_PAUSE)))
+    time.sleep(jitter.uniform(0, min(at_most, LONGEST_PAUSE_BETWEEN_TRIES)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from ..._http.endpoint import is_loopback
-from .._db.sql import Opened
+from .._db.sql import FirstRead
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -23,11 +23,11 @@ class ServiceCheck:
         """Only decisions after this event are news, so no write scans the events twice."""
         return self._seen[0]
 
-    def learn(self, opened: Opened) -> None:
+    def learn(self, first_read: FirstRead) -> None:
         url = self._seen[1]
-        if opened.newest_decision is not None:
-            url = json.loads(opened.newest_decision).get("service")
-        self._seen = (opened.last_event, url)
+        if first_read.newest_decision is not None:
+            url = json.loads(first_read.newest_decision).get("service")
+        self._seen = (first_read.last_event, url)
 
     def require(self, url: str | None) -> None:
         stored = self._seen[1]

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-LASTS = 10.0  # Threads take turns for this many seconds after the last conflict.
+TAKE_TURNS_FOR = 10.0  # Threads take turns for this many seconds after the last conflict.
 # Seconds until a thread goes ahead anyway. The one before it may be waiting for a locked account.
 LONGEST_WAIT_FOR_A_TURN = 2.0
 
@@ -23,7 +23,7 @@ class Turns:
         self._until = -math.inf
 
     def note_conflict(self) -> None:
-        self._until = time.monotonic() + LASTS
+        self._until = time.monotonic() + TAKE_TURNS_FOR
 
     @contextmanager
     def take(self) -> Iterator[None]:

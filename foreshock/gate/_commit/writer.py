@@ -15,22 +15,22 @@ import attrs
 
 from ..._telemetry import describe_error, emit
 from .._db import faults
-from .._db.sql import LOCK_TIMEOUT, Opened, Opening, Transaction
+from .._db.sql import LOCK_TIMEOUT, FirstRead, LocksAndLimits, Transaction
 from .._db.store import Mode, Store
 from .._db.twins import find_twins
 from .._errors import MAY_HAVE_COMMITTED, ReadBackFailed
 from .._row import Row
 from .._rules import bookings, transitions
-from .._rules.transitions import Change, Entry
+from .._rules.transitions import Change, NewEvent
 from .callbacks import Callbacks
-from .retries import Attempt, Failure, Patience, Retries
+from .retries import Attempt, Failure, LockWaits, Retries
 from .same_service import ServiceCheck
 from .turns import Turns
 
 _logger = logging.getLogger("foreshock.gate")
 
 # A plan reads what it needs and asks the rules. It is run again for each try.
-Plan = Callable[[Transaction, Opened], Sequence[Change]]
+Plan = Callable[[Transaction, FirstRead], Sequence[Change]]
 
 
 @attrs.frozen(kw_only=True)
@@ -50,7 +50,7 @@ class CaseWriter:
         keys: tuple[str, ...] = (),
         mode: Mode = "write",
         callback_lock_timeout: float = LOCK_TIMEOUT,
-    ) -> Iterator[tuple[Transaction, Opened]]:
+    ) -> Iterator[tuple[Transaction, FirstRead]]:
         """Open a write that has `ref` and `keys` locked, and commit it when the block ends.
 
         If the commit fails and may yet have taken effect, its error gets a note that says so.
@@ -59,7 +59,7 @@ class CaseWriter:
         # At SERIALIZABLE, reading the newest event would conflict with every other credit.
         # So the service is checked in the write that comes before each booking.
         checks_service = mode == "write"
-        opening = Opening(
+        setup = LocksAndLimits(
             ref=ref,
             keys=keys,
             # A frozen worker then loses its locks before another worker takes over its cases.
@@ -71,11 +71,11 @@ class CaseWriter:
         try:
             with self.store.transaction(mode) as session:
                 tx = Transaction(session)
-                opened = tx.open(opening)
+                first_read = tx.open(setup)
                 if checks_service:
-                    self.service.learn(opened)
+                    self.service.learn(first_read)
                     self.service.require(self.base_url)
-                yield tx, opened
+                yield tx, first_read
                 is_committing = True
         except Exception as error:
             if is_committing and not faults.is_refusal(error):
@@ -90,7 +90,7 @@ class CaseWriter:
         keys: tuple[str, ...] = (),
         books: bool = False,
         notifies: bool = True,
-        patience: Patience | None = None,
+        lock_waits: LockWaits | None = None,
         raises: bool = False,
     ) -> list[Change]:
         """Lock `ref` and `keys`, commit the plan's changes, and return them as they were stored.
@@ -99,7 +99,7 @@ class CaseWriter:
         money. If a callback fails, the write is made again without it, and records the failure.
         With `raises`, a failed booking is raised instead.
         """
-        retries = Retries(patience=patience or Patience(), turns=self.turns, raises=raises)
+        retries = Retries(lock_waits=lock_waits or LockWaits(), turns=self.turns, raises=raises)
         while True:
             may_book = books and retries.failed_booking is None
             attempt = Attempt()
@@ -110,14 +110,14 @@ class CaseWriter:
                         ref=ref,
                         keys=keys,
                         mode="callback" if may_book else "write",
-                        callback_lock_timeout=retries.patience.seconds,
-                    ) as (tx, opened),
+                        callback_lock_timeout=retries.lock_waits.seconds,
+                    ) as (tx, first_read),
                 ):
-                    changes = list(plan(tx, opened))
+                    changes = list(plan(tx, first_read))
                     if changes:
-                        first = self._with_money(tx, opened, changes[0], retries, attempt)
+                        first = self._with_money(tx, first_read, changes[0], retries, attempt)
                         if notifies and self.sends_notice(first):
-                            first = self._with_notice(tx, opened, first, retries, attempt)
+                            first = self._with_notice(tx, first_read, first, retries, attempt)
                         changes[0] = first
                     # After the callbacks, so that one that commits by itself leaves the case held.
                     tx.write(changes)
@@ -134,7 +134,12 @@ class CaseWriter:
         return self.callbacks.on_change is not None and transitions.needs_notice(change)
 
     def _with_money(
-        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+        self,
+        tx: Transaction,
+        first_read: FirstRead,
+        change: Change,
+        retries: Retries,
+        attempt: Attempt,
     ) -> Change:
         """Book a change's money, or return the change to store in its place."""
         booking = change.booking
@@ -143,7 +148,7 @@ class CaseWriter:
             event = _report(retries.failed_booking, ref, attempt)
             if booking is None:  # Someone has changed the case since the try that failed.
                 return attrs.evolve(change, events=(*change.events, event))
-            return bookings.failed(change.old, booking, event, opened.now)
+            return bookings.failed(change.old, booking, event, first_read.now)
         if booking is None:
             return change
 
@@ -151,7 +156,7 @@ class CaseWriter:
         if rival := bookings.rival(change.old, twins):
             message = "%r was not credited: the same transfer was booked or rejected as %r."
             attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))
-            return bookings.stopped_by_rival(change.old, booking, rival, opened.now)
+            return bookings.stopped_by_rival(change.old, booking, rival, first_read.now)
         # The first read is inside too: a `posted` that ends the transaction gives up the lock.
         with attempt.running(booking.callback), tx.savepoint():
             under = self._book(tx, change, twins)
@@ -173,7 +178,12 @@ class CaseWriter:
         return under
 
     def _with_notice(
-        self, tx: Transaction, opened: Opened, change: Change, retries: Retries, attempt: Attempt
+        self,
+        tx: Transaction,
+        first_read: FirstRead,
+        change: Change,
+        retries: Retries,
+        attempt: Attempt,
     ) -> Change:
         """Write a change's notice, or add to the change that the notice has failed."""
         if retries.failed_notice is not None:
@@ -185,13 +195,13 @@ class CaseWriter:
                 self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
         except Exception:
             # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
-            has_idled = time.monotonic() - began_at >= opened.idle_timeout
+            has_idled = time.monotonic() - began_at >= first_read.idle_timeout
             attempt.lost_connection = tx.session.is_broken and not has_idled
             raise
         return change
 
 
-def _report(failure: Failure, ref: str, attempt: Attempt) -> Entry:
+def _report(failure: Failure, ref: str, attempt: Attempt) -> NewEvent:
     """Return the event that records a callback's failure, and log it if this try commits."""
     callback, error = failure.callback, failure.error
     record = {"callback": callback, "error": type(error).__name__}

@@ -13,7 +13,7 @@ from .._case import Backlog, Event, event_of, utc
 from .._row import Row
 from .._rules import transfers
 from .._rules.transfers import Probe
-from .sql import Opened, Selection, Transaction
+from .sql import FirstRead, Selection, Transaction
 from .store import Store
 
 PAGE = 200
@@ -33,8 +33,8 @@ def get_or_raise(tx: Transaction, ref: str, *, lock: bool = False) -> Row:
     return _found(row, ref)
 
 
-def locked_row(opened: Opened, ref: str) -> Row:
-    return _found(opened.row, ref)
+def locked_row(first_read: FirstRead, ref: str) -> Row:
+    return _found(first_read.row, ref)
 
 
 def _found(row: Row | None, ref: str) -> Row:
@@ -81,23 +81,25 @@ def _paged(store: Store, read: Callable[[Transaction, Row | None], list[Row]]) -
         last = page[-1]
 
 
-def ranks(levels: tuple[str, ...], next_step: str | None, cause: str | None) -> list[Selection]:
+def queue_parts(
+    levels: tuple[str, ...], next_step: str | None, cause: str | None
+) -> list[Selection]:
     """List the parts of the queue in order. A stored rank would not follow `risk_levels`."""
-    passes = []
+    parts = []
     if next_step in (None, NextStep.REVIEW):
         review = (NextStep.REVIEW,)
-        passes.append(Selection(next_steps=review, cause=cause, risk_level_not_in=levels))
-        passes += [Selection(next_steps=review, cause=cause, risk_level=n) for n in levels[::-1]]
+        parts.append(Selection(next_steps=review, cause=cause, risk_level_not_in=levels))
+        parts += [Selection(next_steps=review, cause=cause, risk_level=n) for n in levels[::-1]]
     if others := tuple(step for step in OPEN_STEPS[1:] if next_step in (None, step)):
-        passes.append(Selection(next_steps=others, cause=cause))
-    return passes
+        parts.append(Selection(next_steps=others, cause=cause))
+    return parts
 
 
-def holds(store: Store, passes: list[Selection]) -> Iterator[Row]:
+def holds(store: Store, parts: list[Selection]) -> Iterator[Row]:
     with reading(store) as tx:
         began = tx.now()
     time.sleep(0.001)  # SQLite's clock counts milliseconds, and the caller's actions must be later.
-    for selection in passes:
+    for selection in parts:
         # Skip a review that people have acted on since we began, or it could be listed twice.
         yield from (row for row in open_cases(store, selection) if (row.reviewed_at or 0) <= began)
 

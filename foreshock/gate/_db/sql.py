@@ -47,7 +47,7 @@ _SQLITE_CLOCK = "round((julianday('now') - 2440587.5) * 86400.0, 3)"
 
 
 @attrs.frozen(kw_only=True)
-class Opening:
+class LocksAndLimits:
     """What a write locks, and the limits that it runs under."""
 
     ref: str | None = None  # The case to lock and read.
@@ -58,7 +58,7 @@ class Opening:
 
 
 @attrs.frozen(kw_only=True)
-class Opened:
+class FirstRead:
     now: float
     row: Row | None
     last_event: int
@@ -112,26 +112,26 @@ class Transaction:
 
     # Writing
 
-    def open(self, opening: Opening) -> Opened:
+    def open(self, setup: LocksAndLimits) -> FirstRead:
         """Begin a write in one statement: set its limits, take its locks, and read the clock."""
         newest = "0, NULL"
         values: list[object] = []
-        if opening.decisions_after is not None:
+        if setup.decisions_after is not None:
             newest = (
                 f"(SELECT coalesce(max(id), 0) FROM {self._events}), "
                 f"(SELECT record FROM {self._events} WHERE id > ? AND kind IN ({_DECISIONS}) "
                 "ORDER BY id DESC LIMIT 1)"
             )
-            values.append(opening.decisions_after)
+            values.append(setup.decisions_after)
         if self.session.is_postgres:  # pragma: PostgreSQL
-            sql = self._postgres_opening(opening, newest, values)
+            sql = self._postgres_setup(setup, newest, values)
         else:
             sql = f"SELECT {self._clock}, {newest}, NULL, NULL, c.* FROM (SELECT 1) "
             sql += f"LEFT JOIN ({self._select} WHERE deposit_ref = ?) AS c"
-            values.append(opening.ref)
+            values.append(setup.ref)
         now, last_event, decision, idle_timeout, _, *case = self._run(sql, values)[0]
         row = _row(case) if any(value is not None for value in case) else None
-        return Opened(
+        return FirstRead(
             now=now,
             row=row,
             last_event=last_event,
@@ -139,42 +139,42 @@ class Transaction:
             idle_timeout=idle_timeout or math.inf,  # SQLite has no such limit.
         )
 
-    def _postgres_opening(
-        self, opening: Opening, newest: str, values: list[object]
+    def _postgres_setup(
+        self, setup: LocksAndLimits, newest: str, values: list[object]
     ) -> str:  # pragma: PostgreSQL
         """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
-        for_callbacks = _at_most("lock_timeout", opening.callback_lock_timeout)
-        if opening.ref is None or opening.keys:
+        for_callbacks = _at_most("lock_timeout", setup.callback_lock_timeout)
+        if setup.ref is None or setup.keys:
             # The write may yet lock more cases, such as twins, and those get the full time.
             self._before_a_callback = f"SELECT {for_callbacks}"
             for_callbacks = "NULL"
-        last = for_callbacks if opening.ref is None else f"{for_callbacks}, c.*"
+        last = for_callbacks if setup.ref is None else f"{for_callbacks}, c.*"
         sql = f"""
             SELECT {self._clock}, {newest}, {_POSTGRES_IDLE_TIMEOUT}, {last}
             FROM (
                 SELECT {_at_most("lock_timeout", LOCK_TIMEOUT)} AS is_set,
-                    {_at_most("idle_in_transaction_session_timeout", opening.idle_timeout)},
+                    {_at_most("idle_in_transaction_session_timeout", setup.idle_timeout)},
                     CASE WHEN current_setting('synchronous_commit') = 'off'
                         THEN set_config('synchronous_commit', 'on', true) END
                 OFFSET 0
             ) AS limits"""
         previous = "limits.is_set"
-        if opening.keys:
+        if setup.keys:
             sql += f"""
             CROSS JOIN LATERAL (
                 SELECT count(pg_advisory_xact_lock(key)) AS taken
                 FROM unnest(CAST(CAST(? AS text) AS bigint[])) AS key WHERE {previous} IS NOT NULL
             ) AS locks"""
             # In sorted order, so that two blocks can't wait for each other.
-            numbers = sorted({int(key[:15], 16) for key in opening.keys})
+            numbers = sorted({int(key[:15], 16) for key in setup.keys})
             values.append("{" + ",".join(map(str, numbers)) + "}")
             previous = "locks.taken"
-        if opening.ref is not None:
+        if setup.ref is not None:
             sql += f"""
             LEFT JOIN LATERAL (
                 {self._select} WHERE deposit_ref = ? AND {previous} IS NOT NULL FOR UPDATE
             ) AS c ON true"""
-            values.append(opening.ref)
+            values.append(setup.ref)
         return sql
 
     def write(self, changes: Sequence[Change]) -> None:

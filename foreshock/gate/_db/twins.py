@@ -12,10 +12,11 @@ from .._row import Row
 from .._rules import transfers
 from .._rules.transfers import Likeness, Probe
 from .._rules.transitions import Change, Twin
-from .._rules.twins import MOST_TWINS_OF_AN_ARRIVAL, to_tell, told
+from .._rules.twins import MOST_TWINS_TOLD_OF_A_NEW_CASE, to_tell, told
 from .sql import Transaction
 
-FEW = 8  # Up to so many cases of one hash are all read. Beyond that, we look twins up by index.
+# Up to so many cases of one hash are all read. Beyond that, we look twins up by index.
+FEW_CASES_PER_HASH = 8
 
 
 def hash_keys(row: Row) -> tuple[str, ...]:
@@ -60,7 +61,7 @@ def with_twins(
     return completed
 
 
-class Arrivals:
+class KnownCases:
     """The stored cases that a batch of deliveries meets, mostly read in one statement."""
 
     def __init__(self, tx: Transaction, rows: Sequence[Row]) -> None:
@@ -69,7 +70,7 @@ class Arrivals:
         probes: list[Probe] = [{"deposit_ref": tuple(self._keys)}]
         if all_keys := {key for keys in self._keys.values() for key in keys}:
             probes.append({"tx_key": tuple(sorted(all_keys))})
-        limit = FEW + 2 * len(rows)
+        limit = FEW_CASES_PER_HASH + 2 * len(rows)
         found = tx.matching(probes, limit)
         self._is_complete = len(found) < limit
         self._stored = {row.deposit_ref: row for row in _by_age(found)}
@@ -84,7 +85,9 @@ class Arrivals:
         keys = self._keys[row.deposit_ref]
         stored = list(self._stored.values())
         if keys and not self._is_complete:
-            stored = _by_age(self._tx.matching(_probes(row, keys), MOST_TWINS_OF_AN_ARRIVAL + 1))
+            stored = _by_age(
+                self._tx.matching(_probes(row, keys), MOST_TWINS_TOLD_OF_A_NEW_CASE + 1)
+            )
         sharing = [other for other in (*stored, *self._new) if other.tx_key in keys]
         self._new.append(row)
         self.twins_of[row.deposit_ref] = _among(sharing, row)

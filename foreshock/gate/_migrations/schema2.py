@@ -17,7 +17,7 @@ from .._rules import transfers
 from .._rules.transfers import Probe
 from . import schema2_rules
 from .drivers import Driver, Rows
-from .schema2_rules import Entry, OldCase, OtherCase, Standing
+from .schema2_rules import NewCase, OldCase, OtherCase, RawEvent
 
 CASES = "foreshock_gate_cases"
 PAGE = 2000
@@ -53,8 +53,8 @@ _INDEXES = {
 }
 
 _OLD = tuple(attrs.fields_dict(OldCase))
-_STANDING = tuple(attrs.fields_dict(Standing))
-_standing_values = operator.attrgetter(*_STANDING)
+_NEW = tuple(attrs.fields_dict(NewCase))
+_new_values = operator.attrgetter(*_NEW)
 
 
 def migrate(driver: Driver) -> None:
@@ -74,16 +74,16 @@ def migrate(driver: Driver) -> None:
 def _classify(driver: Driver, now: float) -> None:
     for page in _pages(driver, ("deposit_ref", "request", *_OLD), "1 = 1", PAGE):
         rows = []
-        events: list[tuple[str, Entry]] = []
+        events: list[tuple[str, RawEvent]] = []
         for id, ref, request, *values in page:
             old = OldCase(**dict(zip(_OLD, values, strict=True)))
-            new, entries = schema2_rules.classified(
+            new, added = schema2_rules.classified(
                 old, functools.partial(_history, driver, ref), now
             )
             keys = _keys(json.loads(request))
-            rows.append((id, *keys, *_BLANK.values(), *_standing_values(new)))
-            events += [(ref, entry) for entry in entries]
-        driver.update(CASES, (*_KEYS, *_BLANK, *_STANDING), rows)
+            rows.append((id, *keys, *_BLANK.values(), *_new_values(new)))
+            events += [(ref, event) for event in added]
+        driver.update(CASES, (*_KEYS, *_BLANK, *_NEW), rows)
         _append(driver, events)
 
 
@@ -99,7 +99,7 @@ def _keys(request: dict[str, Any]) -> tuple[str, ...]:
     )
 
 
-def _history(driver: Driver, ref: str, kinds: tuple[str, ...]) -> Iterator[Entry]:
+def _history(driver: Driver, ref: str, kinds: tuple[str, ...]) -> Iterator[RawEvent]:
     # The sum keeps a planner from walking all events in order, in search of this case's.
     sql = f"SELECT id, kind, record FROM {driver.table('foreshock_gate_events')} "
     sql += f"WHERE deposit_ref = ? AND kind IN ({_marks(kinds)}) AND id + 0 < ? "
@@ -124,14 +124,14 @@ def _hold_twins(driver: Driver, now: float) -> None:
 
 
 def _hold_if_twin(
-    driver: Driver, id: int, ref: str, cases: dict[int, tuple[str, Standing]], now: float
+    driver: Driver, id: int, ref: str, cases: dict[int, tuple[str, NewCase]], now: float
 ) -> None:
     _, case = cases.pop(id)
     twins = [OtherCase(name, other < id, each) for other, (name, each) in sorted(cases.items())]
-    new, entries = schema2_rules.among_twins(case, twins, now)
-    if entries:
-        driver.update(CASES, _STANDING, [(id, *_standing_values(new))])
-        _append(driver, [(ref, entry) for entry in entries])
+    new, added = schema2_rules.among_twins(case, twins, now)
+    if added:
+        driver.update(CASES, _NEW, [(id, *_new_values(new))])
+        _append(driver, [(ref, event) for event in added])
 
 
 def _count_cases(driver: Driver, keys: list[str]) -> dict[str, int]:
@@ -141,9 +141,9 @@ def _count_cases(driver: Driver, keys: list[str]) -> dict[str, int]:
 
 def _same_or_perhaps(
     driver: Driver, transfer: Transfer, spellings: tuple[str, ...]
-) -> dict[int, tuple[str, Standing]]:
+) -> dict[int, tuple[str, NewCase]]:
     """Read a transfer's case and its twins, by id."""
-    select = f"SELECT id, deposit_ref, {', '.join(_STANDING)} FROM {driver.table(CASES)}"
+    select = f"SELECT id, deposit_ref, {', '.join(_NEW)} FROM {driver.table(CASES)}"
     found = {}
     for probe in _probes(transfer):
         conditions = []
@@ -154,8 +154,8 @@ def _same_or_perhaps(
             else:
                 conditions.append(f"{column} IN ({_marks(allowed)})")
                 values += allowed
-        for id, ref, *standing in driver.run(f"{select} WHERE {' AND '.join(conditions)}", values):
-            found[id] = ref, Standing(**dict(zip(_STANDING, standing, strict=True)))
+        for id, ref, *columns in driver.run(f"{select} WHERE {' AND '.join(conditions)}", values):
+            found[id] = ref, NewCase(**dict(zip(_NEW, columns, strict=True)))
     return found
 
 
@@ -187,7 +187,7 @@ def _pages(driver: Driver, columns: Sequence[str], condition: str, size: int) ->
         after = page[-1][0]
 
 
-def _append(driver: Driver, events: Sequence[tuple[str, Entry]]) -> None:
+def _append(driver: Driver, events: Sequence[tuple[str, RawEvent]]) -> None:
     sql = f"INSERT INTO {driver.table('foreshock_gate_events')} (deposit_ref, kind, record, at) "
     sql += f"VALUES (?, ?, ?, {driver.clock})"
     for ref, (kind, record) in events:

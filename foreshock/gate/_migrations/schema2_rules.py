@@ -18,8 +18,9 @@ from .._row import Answer, HoldKind, State
 from .._rules.answers import review_key
 
 Record = dict[str, Any]
-Entry = tuple[str, Record]  # An event's kind and record.
-History = Callable[[tuple[str, ...]], Iterator[Entry]]  # A case's events of some kinds, last first.
+RawEvent = tuple[str, Record]  # An event's kind and record.
+# It yields a case's events of some kinds, last first.
+History = Callable[[tuple[str, ...]], Iterator[RawEvent]]
 
 _REQUEST_REFUSED = (400, 413, 422)
 _RESULTS = ("decision", "late_decision")
@@ -52,7 +53,7 @@ class OldCase:
 
 
 @attrs.frozen(kw_only=True)
-class Standing:
+class NewCase:
     """The columns of schema 2 that the upgrade decides, under the names that `Row` gives them."""
 
     version: int
@@ -78,10 +79,10 @@ class OtherCase:
 
     deposit_ref: str
     is_earlier: bool
-    standing: Standing
+    case: NewCase
 
 
-Upgraded = tuple[Standing, list[Entry]]
+Upgraded = tuple[NewCase, list[RawEvent]]
 
 
 def classified(old: OldCase, history: History, now: float) -> Upgraded:
@@ -109,7 +110,7 @@ def classified(old: OldCase, history: History, now: float) -> Upgraded:
     return new, []
 
 
-def among_twins(case: Standing, twins: Iterable[OtherCase], now: float) -> Upgraded:
+def among_twins(case: NewCase, twins: Iterable[OtherCase], now: float) -> Upgraded:
     """Put a case in doubt if it could book a transfer again. Judge the oldest cases first.
 
     0.2 missed twins under other labels, indexes and spellings, and let people rescreen or reject
@@ -135,8 +136,8 @@ def among_twins(case: Standing, twins: Iterable[OtherCase], now: float) -> Upgra
     return new, [*events, ("duplicate", {"duplicate_of": rival.deposit_ref})]
 
 
-def _is_a_rival(case: Standing, twin: OtherCase) -> bool:
-    other = twin.standing
+def _is_a_rival(case: NewCase, twin: OtherCase) -> bool:
+    other = twin.case
     is_final = other.state in (State.CREDITED, State.REJECTED)
     if case.hold_kind == HoldKind.UNROUTED:
         return is_final and (other.next_step is None or twin.is_earlier)
@@ -148,10 +149,10 @@ def _is_a_rival(case: Standing, twin: OtherCase) -> bool:
 # One case
 
 
-def _carried_over(old: OldCase) -> Standing:
+def _carried_over(old: OldCase) -> NewCase:
     """This is all that a finished case needs."""
     answer = Answer.UNASKED if old.asked_at is None else Answer.READ
-    return Standing(
+    return NewCase(
         version=old.version,
         fencing_token=old.claim,
         state=old.state,
@@ -220,7 +221,7 @@ def _left_its_adopted_round(old: OldCase) -> bool:
     return was_rescreened and old.state != State.REJECTED and not old.ever_rejected
 
 
-def _back_in_adopted_round(case: Standing, history: History, now: float) -> Standing:
+def _back_in_adopted_round(case: NewCase, history: History, now: float) -> NewCase:
     """The earlier ledger may have lost a REJECT there. The later rounds will be replayed."""
     _, adoption = next(history(("adopt",)))
     case = attrs.evolve(case, round=adoption["round"], answer=Answer.UNREAD, due_at=now)
@@ -229,16 +230,16 @@ def _back_in_adopted_round(case: Standing, history: History, now: float) -> Stan
     return attrs.evolve(case, hold_kind=HoldKind.STOPPED, next_step="REVIEW", cause="ADOPTED")
 
 
-def _due_if_unread(case: Standing, now: float) -> Standing:
+def _due_if_unread(case: NewCase, now: float) -> NewCase:
     if case.answer == Answer.UNREAD and case.due_at is None:
         return attrs.evolve(case, due_at=now)
     return case
 
 
-def _changed(before: Standing, after: Standing, detail: str) -> Upgraded:
+def _changed(before: NewCase, after: NewCase, detail: str) -> Upgraded:
     """Record that a case waits as something else. Approvals were given for it as it was."""
     was = {name: getattr(before, name) for name in ("state", "next_step", "cause", "round")}
-    events: list[Entry] = [("upgrade", {"was": was, "detail": detail})]
+    events: list[RawEvent] = [("upgrade", {"was": was, "detail": detail})]
     if waiting := json.loads(before.approvals):
         approvals = [{"action": action, "operator": name} for action, name, _ in waiting]
         events.append(("approvals_cancelled", {"approvals": approvals}))

@@ -64,7 +64,7 @@ _NOTHING_WAITS = "no approval and no release is waiting"
 
 
 @attrs.frozen
-class Request:
+class ActionRequest:
     """Who asks for something, and why."""
 
     operator: str
@@ -78,14 +78,21 @@ class Request:
 
 
 def acted(
-    row: Row, action: Action, request: Request, twins: Sequence[Twin], now: float, policy: Policy
+    row: Row,
+    action: Action,
+    request: ActionRequest,
+    twins: Sequence[Twin],
+    now: float,
+    policy: Policy,
 ) -> Change:
     """Record one approval, and carry the action out if that was the last one needed."""
     waiting = transitions.approvals_of(row)
     # Approvals of another action, or of another pool, are cancelled.
     names = [name for was, name, pool in waiting if (was, pool) == (action, request.pool)]
     unreadable = _unreadable(row, twins, now, policy)
-    if reason := refusal(row, action, twins, unreadable) or _repeats(request.operator, names):
+    if reason := refusal(row, action, twins, unreadable) or _already_approved(
+        request.operator, names
+    ):
         raise Refused(action.value, row.deposit_ref, reason)
     cancelled = [] if names else transitions.cancellation(waiting)
     names.append(request.operator)
@@ -110,23 +117,23 @@ def _carried_out(
     closing = record | {"request_body": row.request}
     match action:
         case Action.REQUEUE:
-            return transitions.moved(row, _requeued(new, now), ("requeue", record))
+            return transitions.change_ending_claim(row, _requeued(new, now), ("requeue", record))
         case Action.RESCREEN:
             new = attrs.evolve(_screened_afresh(new, now), duplicate_of=None)
-            return transitions.moved(row, new, ("rescreen", record))
+            return transitions.change_ending_claim(row, new, ("rescreen", record))
         case Action.RELEASE if transitions.is_recent(row, now, policy):
             return bookings.credited(
                 row, new, [("release", closing)], [("release_approved", record)]
             )
         case Action.RELEASE:
             new = attrs.evolve(_screened_afresh(new, now), release=json.dumps(closing))
-            return transitions.moved(row, new, ("release_approved", record))
+            return transitions.change_ending_claim(row, new, ("release_approved", record))
         case Action.REJECT:
             new = transitions.rejected(new, record["pool"], now, policy)
-            return transitions.moved(row, new, ("reject", closing))
+            return transitions.change_ending_claim(row, new, ("reject", closing))
         case Action.VOID:
             new = attrs.evolve(new, state=State.VOID, hold_kind=HoldKind.VOID, next_step=None)
-            return transitions.moved(
+            return transitions.change_ending_claim(
                 row, transitions.due_only_if_unread(new, now), ("void", closing)
             )
         case _:  # pragma: no cover - mypy shows that no action is left
@@ -147,7 +154,7 @@ def _screened_afresh(row: Row, now: float) -> Row:
     return attrs.evolve(transitions.undecided(transitions.next_round(row), now), was_undated=False)
 
 
-def withdrawn(row: Row, request: Request, now: float) -> Change:
+def withdrawn(row: Row, request: ActionRequest, now: float) -> Change:
     """Cancel the approvals that wait, or a release that waits for its confirmation."""
     waiting = transitions.approvals_of(row) + transitions.releasers_of(row)
     if not waiting:
@@ -160,7 +167,7 @@ def withdrawn(row: Row, request: Request, now: float) -> Change:
     return Change(row, new, (event,))
 
 
-def noted(row: Row, request: Request) -> Change:
+def noted(row: Row, request: ActionRequest) -> Change:
     """Add a note. It cancels no approval, but outdates open forms, so that people read it."""
     new = attrs.evolve(row, is_flagged=True, version=row.version + 1)
     return Change(row, new, (("note", request.record()),))
@@ -174,7 +181,7 @@ def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
     if any(_was_rejected(twin.row) for twin in twins):
         return True
     names = [name for _, name, _ in waiting]
-    return bool(refusal(row, Action.RESCREEN, twins) or _repeats(operator, names))
+    return bool(refusal(row, Action.RESCREEN, twins) or _already_approved(operator, names))
 
 
 # What is allowed
@@ -189,7 +196,7 @@ def options(
     for action in Action:
         names = [name for was, name, _ in waiting if was == action]
         found[action.value] = Option(
-            refusal=refusal(row, action, twins, unreadable) or _repeats(operator, names),
+            refusal=refusal(row, action, twins, unreadable) or _already_approved(operator, names),
             people=_people(row, action, policy),
             confirms=action is Action.RELEASE and not transitions.is_recent(row, now, policy),
         )
@@ -228,7 +235,7 @@ def _allowed(row: Row, twins: Sequence[Twin], unreadable: Collection[Row]) -> se
     if row in unreadable:
         allowed.add(Action.RESCREEN)
     is_held_by_an_entry = row.hold_kind is HoldKind.ALREADY_POSTED and row.state is State.HELD
-    if is_held_by_an_entry and not all(transitions.stands(twin.row) for twin in twins):
+    if is_held_by_an_entry and not all(transitions.is_active(twin.row) for twin in twins):
         # If the entry is under that twin's ref, only the twin can adopt it, once this is void.
         allowed.add(Action.VOID)
     return allowed
@@ -239,10 +246,10 @@ def _objection(row: Row, action: Action, twin: Twin, unreadable: Collection[Row]
     lets_through = action in (Action.RESCREEN, Action.RELEASE)
     if twin.is_same and lets_through and _was_rejected(twin.row):
         return f"the same transfer was rejected as {ref!r}"
-    if twin.is_same and action is not Action.VOID and not transitions.stands(row):
-        if twin.row.state is State.HELD and transitions.stands(twin.row):
+    if twin.is_same and action is not Action.VOID and not transitions.is_active(row):
+        if twin.row.state is State.HELD and transitions.is_active(twin.row):
             return f"the same transfer is still held as {ref!r}: resolve that first"
-        if transitions.stands(twin.row):
+        if transitions.is_active(twin.row):
             return f"the same transfer is {twin.row.state} as {ref!r}"
     if action is Action.RESCREEN and transitions.is_unread(twin.row) and twin.row not in unreadable:
         return f"the service may have stored a verdict for its twin {ref!r}: a sweep must read it"
@@ -277,7 +284,7 @@ def _people(row: Row, action: Action, policy: Policy) -> int:
     return policy.approvals if people is ALL else 1
 
 
-def _repeats(operator: str | None, approvers: list[str]) -> str | None:
+def _already_approved(operator: str | None, approvers: list[str]) -> str | None:
     if operator is not None and _person(operator) in map(_person, approvers):
         return f"{operator!r} has approved this already: it takes someone else"
     return None

@@ -9,7 +9,7 @@ from ..._decision import Cause, Decision, NextStep, Verdict
 from .._row import Answer, HoldKind, Row, State
 from . import bookings, transitions
 from .transfers import text_key
-from .transitions import AFTER_A_FAULT, Change, Policy
+from .transitions import WAIT_AFTER_A_FAULT, Change, Policy
 
 _LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
 _LONGEST_LEVEL = 100
@@ -54,7 +54,7 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
     """Apply the result of a claim."""
     if _is_late(row, claim):
         return _late(row, claim, decision, now, policy)
-    new = _noted(row, decision)
+    new = _with_lasting_facts(row, decision)
     new = attrs.evolve(new, answer=_what_is_known(new, claim, decision))
     if not transitions.waits_for_service(row):
         return _only_kept(row, new, decision, now, policy)
@@ -66,16 +66,20 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
         new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
     if not lets_through(row, decision):
-        return transitions.moved(row, _answered(new, decision, now, policy), ("decision", audit))
+        return transitions.change_ending_claim(
+            row, _rejected_or_held(new, decision, now, policy), ("decision", audit)
+        )
     if not is_recent:
-        change = transitions.moved(row, _asked_afresh(new, now), ("stale_decision", audit))
+        change = transitions.change_ending_claim(
+            row, _asked_afresh(new, now), ("stale_decision", audit)
+        )
         return attrs.evolve(change, ask_again=not new.was_undated)
     new = attrs.evolve(new, cause=None, risk_level=_level(decision))
     if policy.require_sender and not row.from_key and row.release is None:
         # A service that wasn't told the sender may have screened nobody.
         new = attrs.evolve(new, review_key=_NO_SENDER_KEY)
         new = transitions.set_aside(new, HoldKind.REVIEW, "NO_SENDER", now)
-        return transitions.moved(row, new, ("unposted_decision", audit))
+        return transitions.change_ending_claim(row, new, ("unposted_decision", audit))
     events = [("decision", audit)]
     if row.release is not None and decision.next_step is NextStep.REVIEW:
         new = attrs.evolve(new, cause=_cause(decision))
@@ -109,7 +113,7 @@ def _is_verdict(decision: Decision) -> bool:
     return decision.cause in (None, Cause.UNRECOGNIZED)
 
 
-def _noted(row: Row, decision: Decision) -> Row:
+def _with_lasting_facts(row: Row, decision: Decision) -> Row:
     """Record the facts that count even if the result is late, such as a REJECT."""
     if decision.coverage_degraded:
         row = attrs.evolve(row, coverage_degraded=True)
@@ -153,7 +157,7 @@ def _dated(row: Row, claim: Claim, decision: Decision) -> Row:
 # A result that takes effect
 
 
-def _answered(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
+def _rejected_or_held(row: Row, decision: Decision, now: float, policy: Policy) -> Row:
     """Apply a REJECT or a HOLD."""
     row = attrs.evolve(row, cause=_cause(decision), risk_level=_level(decision))
     if decision.verdict is Verdict.REJECT:
@@ -200,7 +204,7 @@ def _asked_afresh(row: Row, now: float) -> Row:
 def _usual_wait(row: Row, decision: Decision, policy: Policy) -> float:
     if row.answer is Answer.ONE_409:
         return policy.lease
-    return AFTER_A_FAULT if decision.retry_after is None else decision.retry_after
+    return WAIT_AFTER_A_FAULT if decision.retry_after is None else decision.retry_after
 
 
 # A result that is only kept, unless it is stricter than the hold
@@ -209,23 +213,27 @@ def _usual_wait(row: Row, decision: Decision, policy: Policy) -> float:
 def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Policy) -> Change:
     """Apply the answer that a sweep has read for a case that is void or waits for people."""
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
-        new = _answered(new, decision, now, policy)
-        return transitions.moved(row, new, ("decision", decision.to_dict()))
+        new = _rejected_or_held(new, decision, now, policy)
+        return transitions.change_ending_claim(row, new, ("decision", decision.to_dict()))
     if transitions.is_unread(new):
         new = transitions.retried(new, _usual_wait(new, decision, policy), now)
     new = transitions.due_only_if_unread(new, now)
-    return transitions.moved(row, new, ("kept_decision", decision.to_dict()))
+    return transitions.change_ending_claim(row, new, ("kept_decision", decision.to_dict()))
 
 
 def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
     """Apply a result that another claim or a person has overtaken. It never counts as read."""
-    new = _noted(row, decision)
+    new = _with_lasting_facts(row, decision)
     event = "late_decision", decision.to_dict()
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
-        return transitions.moved(row, _answered(new, decision, now, policy), event)
+        return transitions.change_ending_claim(
+            row, _rejected_or_held(new, decision, now, policy), event
+        )
     if _is_a_new_review(row, claim, decision) and _can_be_stopped(row):
-        return transitions.moved(row, _for_review(new, HoldKind.STOPPED, decision, now), event)
-    return transitions.revised(row, new, event)
+        return transitions.change_ending_claim(
+            row, _for_review(new, HoldKind.STOPPED, decision, now), event
+        )
+    return transitions.change_keeping_claim(row, new, event)
 
 
 def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
@@ -238,7 +246,7 @@ def _is_a_new_review(row: Row, claim: Claim, decision: Decision) -> bool:
 
 
 def _can_be_stopped(row: Row) -> bool:
-    return row.state is State.HELD and transitions.stands(row)
+    return row.state is State.HELD and transitions.is_active(row)
 
 
 # What people are shown

@@ -11,21 +11,25 @@ import attrs
 from ..._decision import NextStep
 from .._row import Answer, HoldKind, Row, State
 from . import transitions
-from .transitions import AFTER_A_FAULT, Booking, Change, Entry, Twin
+from .transitions import WAIT_AFTER_A_FAULT, Booking, Change, NewEvent, Twin
 
 
-def credited(old: Row, new: Row, events: Sequence[Entry], unbooked: Sequence[Entry]) -> Change:
+def credited(
+    old: Row, new: Row, events: Sequence[NewEvent], unbooked: Sequence[NewEvent]
+) -> Change:
     """Credit a case. `unbooked` replaces `events` if the money can't be moved."""
     # A release that waited has now been carried out, so it doesn't count as cancelled.
     spent = attrs.evolve(old, release=None)
-    change = transitions.moved(spent, transitions.finished(new, State.CREDITED), *events)
+    change = transitions.change_ending_claim(
+        spent, transitions.finished(new, State.CREDITED), *events
+    )
     return attrs.evolve(change, old=old, booking=Booking("credit", new, tuple(unbooked)))
 
 
 def routed(row: Row) -> Change:
     if row.hold_kind is not HoldKind.UNROUTED:
         return Change(row, row)
-    change = transitions.moved(
+    change = transitions.change_ending_claim(
         row, transitions.finished(row, State.REJECTED), ("routed", {"pool": row.pool})
     )
     return attrs.evolve(change, booking=Booking("route", row))
@@ -44,12 +48,12 @@ def rival(row: Row, twins: Sequence[Twin]) -> Row | None:
 
 def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:
     """List the cases under which an entry may already be this transfer's."""
-    return [row, *(twin.row for twin in twins if not transitions.stands(twin.row))]
+    return [row, *(twin.row for twin in twins if not transitions.is_active(twin.row))]
 
 
 def stopped_by_rival(old: Row, booking: Booking, twin: Row, now: float) -> Change:
     new, event = transitions.as_duplicate(booking.unbooked, twin, now)
-    return transitions.moved(old, new, *booking.unbooked_events, event)
+    return transitions.change_ending_claim(old, new, *booking.unbooked_events, event)
 
 
 def already_posted(old: Row, booking: Booking, under: Row) -> Change:
@@ -64,16 +68,16 @@ def already_posted(old: Row, booking: Booking, under: Row) -> Change:
         was_held=old.was_held or old.state is State.HELD,
     )
     event = "already_posted", {"posted_under": under.deposit_ref}
-    return transitions.moved(old, new, *booking.unbooked_events, event)
+    return transitions.change_ending_claim(old, new, *booking.unbooked_events, event)
 
 
-def failed(old: Row, booking: Booking, failure: Entry, now: float) -> Change:
+def failed(old: Row, booking: Booking, failure: NewEvent, now: float) -> Change:
     """Try a callback that raised again later. The service will replay its answer."""
     new = attrs.evolve(booking.unbooked, next_step=_open_step(booking))
     if booking.callback == "credit":
         new = attrs.evolve(new, hold_kind=HoldKind.DUE, cause="CALLBACK_FAILED", was_held=True)
-    new = transitions.retried(new, AFTER_A_FAULT, now)
-    return transitions.moved(old, new, *booking.unbooked_events, failure)
+    new = transitions.retried(new, WAIT_AFTER_A_FAULT, now)
+    return transitions.change_ending_claim(old, new, *booking.unbooked_events, failure)
 
 
 def _open_step(booking: Booking) -> NextStep:

@@ -8,7 +8,7 @@ from .._errors import Refused
 from .._row import Answer, HoldKind, Row, State
 from . import answers, transitions
 from .transfers import text_key
-from .transitions import Change, Entry, Policy, Twin
+from .transitions import Change, NewEvent, Policy, Twin
 
 MAX_CONFLICTS = 10  # A broken feed must not fill the history.
 
@@ -16,17 +16,19 @@ MAX_CONFLICTS = 10  # A broken feed must not fill the history.
 def received(row: Row, twins: Sequence[Twin], now: float, policy: Policy, *, ask: bool) -> Change:
     """Store a new deposit. With `ask` it is claimed, so that a sweep takes over if we die."""
     if twins:
-        return transitions.moved(row, *transitions.as_duplicate(row, twins[0].row, now))
+        return transitions.change_ending_claim(
+            row, *transitions.as_duplicate(row, twins[0].row, now)
+        )
     new = transitions.undecided(row, now)
     if ask:
-        return transitions.revised(row, answers.claimed(new, now, policy))
-    return transitions.revised(row, attrs.evolve(new, was_held=True))
+        return transitions.change_keeping_claim(row, answers.claimed(new, now, policy))
+    return transitions.change_keeping_claim(row, attrs.evolve(new, was_held=True))
 
 
 def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -> Change:
     """Apply a delivery of a known ref. Only a void case needs its twins."""
     new = row
-    events: list[Entry] = []
+    events: list[NewEvent] = []
     if _is_a_new_conflict(row, request):
         new = attrs.evolve(new, conflicts=f"{row.conflicts} {text_key(request)}".strip())
         events.append(("conflict", {"request_body": request}))
@@ -34,10 +36,10 @@ def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -
             new = transitions.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
     # Someone voided it because no money came, yet the feed reports it again. People must look,
     # unless a twin stands for that money.
-    if row.state is State.VOID and not any(transitions.stands(twin.row) for twin in twins):
+    if row.state is State.VOID and not any(transitions.is_active(twin.row) for twin in twins):
         new = transitions.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
         events.append(("redelivered", {"request_body": request}))
-    return transitions.moved(row, new, *events) if events else Change(row, row)
+    return transitions.change_ending_claim(row, new, *events) if events else Change(row, row)
 
 
 def _is_a_new_conflict(row: Row, request: str) -> bool:
@@ -62,12 +64,12 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
         new = attrs.evolve(new, answer=answer, screened_at=None, failing_since=None)
         if twins:
             new, duplicate = transitions.as_duplicate(new, twins[0].row, now)
-            return [transitions.moved(row, new, event, duplicate)]
+            return [transitions.change_ending_claim(row, new, event, duplicate)]
         if row.hold_kind is HoldKind.IN_DOUBT:  # Only people can end a doubt.
             new = transitions.due_only_if_unread(attrs.evolve(new, cause=row.cause), now)
         else:
             new = transitions.set_aside(new, HoldKind.STOPPED, "ADOPTED", now)
-        return [transitions.moved(row, new, event)]
+        return [transitions.change_ending_claim(row, new, event)]
 
     if state is State.VOID:
         new = attrs.evolve(new, state=state, hold_kind=HoldKind.VOID, next_step=None)
@@ -75,12 +77,15 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
     else:
         new = transitions.finished(new, state)
     holds = [
-        twin.row for twin in twins if twin.row.state is State.HELD and transitions.stands(twin.row)
+        twin.row
+        for twin in twins
+        if twin.row.state is State.HELD and transitions.is_active(twin.row)
     ]
     duplicates = [
-        transitions.moved(hold, *transitions.as_duplicate(hold, new, now)) for hold in holds
+        transitions.change_ending_claim(hold, *transitions.as_duplicate(hold, new, now))
+        for hold in holds
     ]
-    return [transitions.moved(row, new, event), *duplicates]
+    return [transitions.change_ending_claim(row, new, event), *duplicates]
 
 
 def _why_not_adopted(row: Row, twins: Sequence[Twin]) -> str | None:
@@ -101,8 +106,10 @@ def entry_adopted(row: Row, state: State) -> Change:
         reason = f"its entry is in the books, so it can be adopted only as {' or '.join(allowed)}"
         raise Refused("adopt", row.deposit_ref, reason)
     new = attrs.evolve(row, adopted_as=state, is_taken_over=True, cause="ADOPTED")
-    return transitions.moved(row, transitions.finished(new, state), _adoption(row, state))
+    return transitions.change_ending_claim(
+        row, transitions.finished(new, state), _adoption(row, state)
+    )
 
 
-def _adoption(row: Row, state: State) -> Entry:
+def _adoption(row: Row, state: State) -> NewEvent:
     return "adopt", {"state": state, "round": row.round, "request_body": row.request}

@@ -9,11 +9,11 @@ import attrs
 from ..._decision import NextStep
 from .._row import Answer, HoldKind, Row, State
 
-AFTER_A_FAULT = 60.0  # Seconds until a failed callback or a refused key is tried again.
-LONGEST_RETRY = 600.0  # A hold that keeps failing is still tried this often.
+WAIT_AFTER_A_FAULT = 60.0  # Seconds until a failed callback or a refused key is tried again.
+LONGEST_RETRY_WAIT = 600.0  # A hold that keeps failing is still tried this often.
 
-Entry = tuple[str, dict[str, Any]]  # An event's kind and record.
-Waiting = tuple[str, str, str | None]  # An approval's action, operator and pool.
+NewEvent = tuple[str, dict[str, Any]]  # An event's kind and record.
+PendingApproval = tuple[str, str, str | None]  # An approval's action, operator and pool.
 
 
 @attrs.frozen
@@ -37,7 +37,7 @@ class Booking:
 
     callback: Literal["credit", "route"]
     unbooked: Row
-    unbooked_events: tuple[Entry, ...] = ()
+    unbooked_events: tuple[NewEvent, ...] = ()
 
 
 @attrs.frozen
@@ -46,7 +46,7 @@ class Change:
 
     old: Row
     new: Row
-    events: tuple[Entry, ...] = ()
+    events: tuple[NewEvent, ...] = ()
     booking: Booking | None = None
     ask_again: bool = False  # The worker should ask in the new round without waiting for a sweep.
     twins: tuple["Change", ...] = ()  # What this does to the case's twins. They get no notice.
@@ -55,7 +55,7 @@ class Change:
 # Questions about a case
 
 
-def stands(row: Row) -> bool:
+def is_active(row: Row) -> bool:
     """Say whether the gate takes this case for real money of its own."""
     return row.hold_kind not in (HoldKind.VOID, HoldKind.IN_DOUBT)
 
@@ -88,11 +88,11 @@ def is_recent(row: Row, now: float, policy: Policy) -> bool:
     return row.screened_at is not None and 0 <= now - row.screened_at <= policy.max_verdict_age
 
 
-def approvals_of(row: Row) -> list[Waiting]:
+def approvals_of(row: Row) -> list[PendingApproval]:
     return [(action, name, pool) for action, name, pool in json.loads(row.approvals)]
 
 
-def releasers_of(row: Row) -> list[Waiting]:
+def releasers_of(row: Row) -> list[PendingApproval]:
     """List the approvals of a release that waits for its confirmation."""
     names = [] if row.release is None else json.loads(row.release)["approvers"]
     return [("release", name, None) for name in names]
@@ -130,7 +130,7 @@ def next_round(row: Row) -> Row:
 def retried(row: Row, usual_wait: float, now: float) -> Row:
     """Schedule another try. The wait grows to a tenth of the time that it has been failing."""
     since = now if row.failing_since is None else row.failing_since
-    wait = max(usual_wait, min((now - since) / 10, LONGEST_RETRY))
+    wait = max(usual_wait, min((now - since) / 10, LONGEST_RETRY_WAIT))
     return attrs.evolve(row, failing_since=since, due_at=now + wait)
 
 
@@ -142,7 +142,7 @@ def set_aside(row: Row, kind: HoldKind, cause: str, now: float) -> Row:
     return due_only_if_unread(row, now)
 
 
-def as_duplicate(row: Row, twin: Row, now: float) -> tuple[Row, Entry]:
+def as_duplicate(row: Row, twin: Row, now: float) -> tuple[Row, NewEvent]:
     row = set_aside(row, HoldKind.IN_DOUBT, "DUPLICATE_TRANSFER", now)
     event = "duplicate", {"duplicate_of": twin.deposit_ref}
     return attrs.evolve(row, duplicate_of=twin.deposit_ref), event
@@ -168,7 +168,7 @@ def rejected(row: Row, pool: str | None, now: float, policy: Policy) -> Row:
         state=State.REJECTED,
         hold_kind=HoldKind.UNROUTED,
         next_step=NextStep.ROUTE,
-        due_at=now + AFTER_A_FAULT,
+        due_at=now + WAIT_AFTER_A_FAULT,
         failing_since=None,
     )
 
@@ -201,12 +201,14 @@ _seen_by_people = operator.attrgetter(
 )
 
 
-def moved(old: Row, new: Row, *events: Entry) -> Change:
-    """Finish a change as `revised` does, and also make any request that is under way late."""
-    return revised(old, attrs.evolve(new, fencing_token=old.fencing_token + 1), *events)
+def change_ending_claim(old: Row, new: Row, *events: NewEvent) -> Change:
+    """Do what `change_keeping_claim` does, and also make any request under way late."""
+    return change_keeping_claim(
+        old, attrs.evolve(new, fencing_token=old.fencing_token + 1), *events
+    )
 
 
-def revised(old: Row, new: Row, *events: Entry) -> Change:
+def change_keeping_claim(old: Row, new: Row, *events: NewEvent) -> Change:
     """Finish a change. If people can see it, raise the version and cancel their approvals."""
     if new.release is not None and not waits_for_service(new):
         new = attrs.evolve(new, release=None)
@@ -217,9 +219,9 @@ def revised(old: Row, new: Row, *events: Entry) -> Change:
     return Change(old, new, (*cancellation(lost), *events))
 
 
-def cancellation(lost: list[Waiting]) -> list[Entry]:
+def cancellation(lost: list[PendingApproval]) -> list[NewEvent]:
     return [("approvals_cancelled", {"approvals": listed(lost)})] if lost else []
 
 
-def listed(approvals: list[Waiting]) -> list[dict[str, str]]:
+def listed(approvals: list[PendingApproval]) -> list[dict[str, str]]:
     return [{"action": action, "operator": name} for action, name, _ in approvals]

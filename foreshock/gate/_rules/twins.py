@@ -15,7 +15,7 @@ from .transitions import Change, Twin
 
 # In a batch payout, thousands of transfers can be each other's twins. If each arrival wrote to all
 # the earlier ones, the work would grow with the square of their number.
-MOST_TWINS_OF_AN_ARRIVAL = 20
+MOST_TWINS_TOLD_OF_A_NEW_CASE = 20
 
 
 class News(StrEnum):
@@ -47,7 +47,7 @@ def news_of(change: Change) -> News | None:
 def to_tell(change: Change, twins: Sequence[Twin]) -> list[str]:
     """List the refs of the twins that this change is written to."""
     news = news_of(change)
-    if news is None or (news is News.ARRIVED and len(twins) > MOST_TWINS_OF_AN_ARRIVAL):
+    if news is None or (news is News.ARRIVED and len(twins) > MOST_TWINS_TOLD_OF_A_NEW_CASE):
         return []
     return [twin.row.deposit_ref for twin in twins if _is_open_or_void(twin.row)]
 
@@ -60,7 +60,7 @@ def told(row: Row, change: Change, now: float) -> Change:
     if row.release is not None:
         # If we only cancelled the release, the case would stay due, and a CREDIT would book it.
         new, duplicate = transitions.as_duplicate(row, change.new, now)
-        return transitions.moved(row, new, event, duplicate)
+        return transitions.change_ending_claim(row, new, event, duplicate)
     new = attrs.evolve(row, approvals="[]", version=row.version + 1)
     return Change(row, new, (*transitions.cancellation(transitions.approvals_of(row)), event))
 

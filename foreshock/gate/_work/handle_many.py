@@ -10,7 +10,7 @@ from .. import _arguments
 from .._row import Row
 from .._rules import answers
 from .._rules.answers import Claim
-from .in_flight import POLL_INTERVAL, Batch, Result
+from .in_flight import POLL_INTERVAL, InFlight, Result
 from .intake import Intake
 from .screener import Screener
 from .threads import MAX_CALLS
@@ -18,13 +18,13 @@ from .threads import MAX_CALLS
 RETRIES_TO_STOP = 20  # After this many RETRY holds in a row, the rest are left for the sweep.
 
 
-class Block:
+class HandleMany:
     """One call of `handle_many`."""
 
     def __init__(self, intake: Intake, screener: Screener, deposits: Sequence[Deposit]) -> None:
         self._intake = intake
         self._screener = screener
-        self._batch = Batch(screener, screener.decide)
+        self._in_flight = InFlight(screener, screener.decide)
         self._retries = 0
         self._is_asking = True
         self._waiting: deque[Deposit] = deque()
@@ -38,9 +38,9 @@ class Block:
                 self.errors.append(error)
 
     def run(self) -> None:
-        calls = self._batch.calls
+        calls = self._in_flight.calls
         results: list[Result] = []
-        with self._batch:
+        with self._in_flight:
             while self._waiting or calls.running or results:
                 # New calls start first, so that they run while the results are being recorded.
                 while self._is_asking and self._waiting and calls.free:
@@ -53,11 +53,11 @@ class Block:
                     self._record(*result)
                 has_more_to_store = self._waiting and not self._is_asking
                 is_idle = calls.running and not has_more_to_store
-                results = self._batch.results(POLL_INTERVAL if is_idle else 0)
+                results = self._in_flight.results(POLL_INTERVAL if is_idle else 0)
                 self._stop_asking_in_trouble(results)
 
     def _next_deposits(self) -> list[Deposit]:
-        size = self._batch.calls.free if self._is_asking else MAX_CALLS
+        size = self._in_flight.calls.free if self._is_asking else MAX_CALLS
         by_ref: dict[str, Deposit] = {}
         # A ref that comes again with other fields waits for the next transaction.
         while self._waiting and len(by_ref) < size and self._waiting[0].deposit_ref not in by_ref:
@@ -66,29 +66,31 @@ class Block:
         return list(by_ref.values())
 
     def _store(self, deposits: list[Deposit]) -> None:
-        patience = self._batch.patience
+        lock_waits = self._in_flight.lock_waits
         try:
-            for arrival in self._intake.receive(deposits, ask=self._is_asking, patience=patience):
-                self.rows[arrival.row.deposit_ref] = arrival.row
-                if arrival.conflict:
-                    self.errors.append(arrival.conflict)
-                if arrival.claim:
-                    self._batch.ask(arrival.claim)
+            for outcome in self._intake.receive(
+                deposits, ask=self._is_asking, lock_waits=lock_waits
+            ):
+                self.rows[outcome.row.deposit_ref] = outcome.row
+                if outcome.conflict:
+                    self.errors.append(outcome.conflict)
+                if outcome.claim:
+                    self._in_flight.ask(outcome.claim)
         except Exception as error:  # noqa: BLE001 - it is raised once the calls have been recorded
             self._waiting.clear()
-            self._batch.go_on_after(deposits[0].deposit_ref, error)
+            self._in_flight.go_on_after(deposits[0].deposit_ref, error)
 
     def _record(self, claim: Claim, decision: Decision) -> None:
-        with self._batch.finishing(claim):
-            change = self._screener.record(claim, decision, self._batch.patience)
+        with self._in_flight.finishing(claim):
+            change = self._screener.record(claim, decision, self._in_flight.lock_waits)
             self.rows[change.new.deposit_ref] = change.new
             if self._is_asking and (again := self._screener.claim_again(change)):
-                self._batch.ask(again)
+                self._in_flight.ask(again)
 
     def _stop_asking_in_trouble(self, results: list[Result]) -> None:
         for _, decision in results:
             self._retries = self._retries + 1 if decision.next_step is NextStep.RETRY else 0
             if self._retries >= RETRIES_TO_STOP or answers.stops_a_sweep(decision):
                 self._is_asking = False
-        if self._batch.is_failing:
+        if self._in_flight.is_failing:
             self._is_asking = False

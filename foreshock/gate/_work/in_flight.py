@@ -11,11 +11,11 @@ from typing import Self
 
 from ..._decision import Decision
 from ..._telemetry import describe_error
-from .._commit.retries import Patience
+from .._commit.retries import LockWaits
 from .._commit.writer import log
 from .._rules.answers import Claim
 from .screener import Screener
-from .threads import Calls
+from .threads import CallThreads
 
 ERRORS_TO_STOP = 20  # This many errors point to a general fault, and not to single deposits.
 POLL_INTERVAL = 0.25  # Seconds to wait for a result, before checking deadlines and signals again.
@@ -23,7 +23,7 @@ POLL_INTERVAL = 0.25  # Seconds to wait for a result, before checking deadlines 
 Result = tuple[Claim, Decision]
 
 
-class Batch:
+class InFlight:
     """If work on one case fails, the others go on. The first error is raised at the end."""
 
     def __init__(self, screener: Screener, decide: Callable[[Claim], Decision]) -> None:
@@ -31,27 +31,27 @@ class Batch:
         self._claims: dict[str, Claim] = {}
         self._renewed_at = time.monotonic()
         self._errors: list[BaseException] = []
-        self.calls = Calls(decide, screener.writer.store, longest=screener.policy.lease)
-        self.patience = Patience.in_a_batch()
+        self.calls = CallThreads(decide, screener.writer.store, longest=screener.policy.lease)
+        self.lock_waits = LockWaits.for_many_cases()
 
     @property
     def is_failing(self) -> bool:
         return len(self._errors) >= ERRORS_TO_STOP
 
-    def hold(self, claim: Claim) -> None:
+    def track(self, claim: Claim) -> None:
         """Keep a claim's lease from running out while it waits for its turn."""
         self._claims[claim.row.deposit_ref] = claim
 
     def ask(self, claim: Claim) -> None:
-        self.hold(claim)
+        self.track(claim)
         self.calls.start(claim)
 
     def results(self, wait: float) -> list[Result]:
         results = []
         for claim, outcome in self.calls.take(wait):
             if isinstance(outcome, BaseException):
-                self._let_go(claim)
-                self._note(claim.row.deposit_ref, outcome)
+                self._untrack(claim)
+                self._keep_error(claim.row.deposit_ref, outcome)
             else:
                 results.append((claim, outcome))
         return results
@@ -63,7 +63,7 @@ class Batch:
         # worker would ask the service again.
         if time.monotonic() - self._renewed_at > self._screener.policy.lease / 4:
             self._renew()
-        self._let_go(claim)
+        self._untrack(claim)
         try:
             yield
         except Exception as error:  # noqa: BLE001 - it is raised at the end
@@ -72,13 +72,13 @@ class Batch:
     def go_on_after(self, ref: str, error: Exception) -> None:
         """Keep the error of a failed write for the end, or raise if the database is down."""
         self._renew()  # This is a write too, so it raises if the database takes none.
-        self._note(ref, error)
+        self._keep_error(ref, error)
 
-    def _let_go(self, claim: Claim) -> None:
+    def _untrack(self, claim: Claim) -> None:
         # If this batch has claimed the case twice, the first result has removed it already.
         self._claims.pop(claim.row.deposit_ref, None)
 
-    def _note(self, ref: str, error: BaseException) -> None:
+    def _keep_error(self, ref: str, error: BaseException) -> None:
         log(logging.ERROR, ref, "The work on %r failed: %s", describe_error(error))
         self._errors.append(error)
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from ..._deposit import FIELDS, Deposit
-from .._commit.retries import Patience
+from .._commit.retries import LockWaits
 from .._commit.writer import CaseWriter, log
 from .._db.queries import get_or_raise
-from .._db.sql import Opened, Transaction
-from .._db.twins import Arrivals, find_twins, transfer_lock, with_twins
+from .._db.sql import FirstRead, Transaction
+from .._db.twins import KnownCases, find_twins, transfer_lock, with_twins
 from .._errors import ConflictingDeposit, ReadBackFailed, Refused
 from .._row import Answer, HoldKind, Row, State
 from .._rules import deliveries, transfers
@@ -19,7 +19,7 @@ from .._rules.transitions import Change, Policy
 
 
 @attrs.frozen
-class Arrival:
+class DeliveryOutcome:
     """What became of one delivery."""
 
     row: Row
@@ -33,8 +33,8 @@ class Intake:
     policy: Policy
 
     def receive(
-        self, deposits: Sequence[Deposit], *, ask: bool, patience: Patience
-    ) -> Iterator[Arrival]:
+        self, deposits: Sequence[Deposit], *, ask: bool, lock_waits: LockWaits
+    ) -> Iterator[DeliveryOutcome]:
         """Store deposits, each with a ref of its own, and yield each once it is committed.
 
         Those that need no notice share one transaction. Each of the others then gets its own:
@@ -42,40 +42,42 @@ class Intake:
         commit were refused, nothing would show which notice was at fault.
         """
         left = {deposit.deposit_ref: deposit for deposit in deposits}
-        for change in self._store(deposits, ask, patience):
-            yield _arrival(left.pop(change.new.deposit_ref), change)
+        for change in self._store(deposits, ask, lock_waits):
+            yield _outcome(left.pop(change.new.deposit_ref), change)
         for deposit in left.values():
-            (change,) = self._store([deposit], ask, patience)
-            yield _arrival(deposit, change)
+            (change,) = self._store([deposit], ask, lock_waits)
+            yield _outcome(deposit, change)
 
-    def _store(self, deposits: Sequence[Deposit], ask: bool, patience: Patience) -> list[Change]:
+    def _store(self, deposits: Sequence[Deposit], ask: bool, lock_waits: LockWaits) -> list[Change]:
         """Store one deposit, or those of several that need no notice."""
         rows = [_unstored(deposit) for deposit in deposits]
 
-        def plan(tx: Transaction, opened: Opened) -> list[Change]:
-            arrivals = Arrivals(tx, rows)
+        def plan(tx: Transaction, first_read: FirstRead) -> list[Change]:
+            known = KnownCases(tx, rows)
             changes = []
             for row in rows:
-                if stored := arrivals.stored(row.deposit_ref):
-                    changes.append(_delivered_again(tx, stored, row.request, opened.now))
+                if stored := known.stored(row.deposit_ref):
+                    changes.append(_delivered_again(tx, stored, row.request, first_read.now))
                     continue
-                row = attrs.evolve(row, received_at=opened.now)
-                twins = arrivals.add(row)
-                changes.append(deliveries.received(row, twins, opened.now, self.policy, ask=ask))
+                row = attrs.evolve(row, received_at=first_read.now)
+                twins = known.add(row)
+                changes.append(
+                    deliveries.received(row, twins, first_read.now, self.policy, ask=ask)
+                )
             if len(rows) > 1:
                 # No change that stays depends on one that is left out, since a new deposit with
                 # a twin needs a notice too.
                 changes = [change for change in changes if not self.writer.sends_notice(change)]
-            return with_twins(tx, changes, arrivals.twins_of, opened.now)
+            return with_twins(tx, changes, known.twins_of, first_read.now)
 
-        return self.writer.write(plan, keys=_lock_keys(rows), patience=patience)
+        return self.writer.write(plan, keys=_lock_keys(rows), lock_waits=lock_waits)
 
     def adopt(self, deposit: Deposit, state: State, round: int) -> Row:
         unstored = _unstored(deposit)
 
-        def plan(tx: Transaction, opened: Opened) -> list[Change]:
+        def plan(tx: Transaction, first_read: FirstRead) -> list[Change]:
             row = tx.get(deposit.deposit_ref, lock=True)
-            row = row or attrs.evolve(unstored, received_at=opened.now)
+            row = row or attrs.evolve(unstored, received_at=first_read.now)
             if conflict := _conflict(row, deposit):
                 raise conflict
             twins = find_twins(tx, row)
@@ -84,8 +86,8 @@ class Intake:
             if row.hold_kind is HoldKind.ALREADY_POSTED:
                 changes = [self._entry_adopted(tx, row, deposit, state)]
             else:
-                changes = deliveries.adopted(row, state, round, twins, opened.now)
-            return with_twins(tx, changes, {row.deposit_ref: twins}, opened.now)
+                changes = deliveries.adopted(row, state, round, twins, first_read.now)
+            return with_twins(tx, changes, {row.deposit_ref: twins}, first_read.now)
 
         return self.writer.write(plan, keys=_lock_keys([unstored]), notifies=False)[0].new
 
@@ -120,7 +122,7 @@ def _delivered_again(tx: Transaction, row: Row, request: str, now: float) -> Cha
     return deliveries.delivered_again(row, request, twins, now)
 
 
-def _arrival(deposit: Deposit, change: Change) -> Arrival:
+def _outcome(deposit: Deposit, change: Change) -> DeliveryOutcome:
     row = change.new
     for kind, _ in change.events:
         if kind in ("duplicate", "conflict", "redelivered"):
@@ -128,7 +130,7 @@ def _arrival(deposit: Deposit, change: Change) -> Arrival:
             log(logging.WARNING, row.deposit_ref, message, kind, row.state)
     is_claimed = not row.id and row.answer is Answer.UNREAD
     claim = Claim(row, change.old, row.received_at) if is_claimed else None
-    return Arrival(row, claim, _conflict(row, deposit))
+    return DeliveryOutcome(row, claim, _conflict(row, deposit))
 
 
 def _conflict(row: Row, deposit: Deposit) -> ConflictingDeposit | None:

@@ -11,12 +11,12 @@ from ..._errors import check_count
 from .._commit.writer import CaseWriter
 from .._db import queries
 from .._db.queries import OPEN_STEPS, PAGE, get_or_raise, locked_row
-from .._db.sql import Opened, Selection, Transaction
+from .._db.sql import FirstRead, Selection, Transaction
 from .._db.twins import find_twins, transfer_lock, with_twins
 from .._errors import Refused
 from .._row import HoldKind, Row, State
 from .._rules import actions
-from .._rules.actions import Action, Request
+from .._rules.actions import Action, ActionRequest
 from .._rules.transitions import Change, Policy, Twin
 
 _Rule = Callable[[Transaction, Row, float], Change]
@@ -27,7 +27,7 @@ class Operators:
     writer: CaseWriter
     policy: Policy
 
-    def act(self, ref: str, action: Action, request: Request, version: int | None) -> Row:
+    def act(self, ref: str, action: Action, request: ActionRequest, version: int | None) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
             return self._acted(tx, row, action, request, find_twins(tx, row), now)
 
@@ -43,20 +43,20 @@ class Operators:
         tx: Transaction,
         row: Row,
         action: Action,
-        request: Request,
+        request: ActionRequest,
         twins: list[Twin],
         now: float,
     ) -> Change:
         change = actions.acted(row, action, request, twins, now, self.policy)
         return with_twins(tx, [change], {row.deposit_ref: twins}, now)[0]
 
-    def withdraw(self, ref: str, request: Request, version: int | None) -> Row:
+    def withdraw(self, ref: str, request: ActionRequest, version: int | None) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
             return actions.withdrawn(row, request, now)
 
         return self._apply("withdraw", ref, version, rule).new
 
-    def note(self, ref: str, request: Request, version: int | None) -> Row:
+    def note(self, ref: str, request: ActionRequest, version: int | None) -> Row:
         return self._apply(
             "note", ref, version, lambda _, row, now: actions.noted(row, request)
         ).new
@@ -66,11 +66,11 @@ class Operators:
             # A form may send the string "3", which would look like a case that has changed.
             check_count("version", version)
 
-        def plan(tx: Transaction, opened: Opened) -> list[Change]:
-            row = locked_row(opened, ref)
+        def plan(tx: Transaction, first_read: FirstRead) -> list[Change]:
+            row = locked_row(first_read, ref)
             if version not in (None, row.version):
                 raise Refused(str(verb), ref, "it has changed since you read it")
-            return [rule(tx, row, opened.now)]
+            return [rule(tx, row, first_read.now)]
 
         # This is a write because only a write checks that the database belongs to our service.
         with self.writer.transaction() as (tx, _):
@@ -78,7 +78,7 @@ class Operators:
         books = verb == Action.RELEASE
         return self.writer.write(plan, ref=ref, keys=keys, books=books, raises=True)[0]
 
-    def requeue_all(self, request: Request) -> int:
+    def requeue_all(self, request: ActionRequest) -> int:
         """Requeue each hold with the request's cause, a page to a transaction. Return how many."""
         steps = tuple(step for step in OPEN_STEPS if step is not NextStep.REVIEW)
         selection = Selection(next_steps=steps, cause=request.cause)
@@ -91,15 +91,15 @@ class Operators:
         return count
 
     def _requeue_page(
-        self, page: list[Row], request: Request, tx: Transaction, opened: Opened
+        self, page: list[Row], request: ActionRequest, tx: Transaction, first_read: FirstRead
     ) -> list[Change]:
         return [
-            actions.acted(row, Action.REQUEUE, request, [], opened.now, self.policy)
+            actions.acted(row, Action.REQUEUE, request, [], first_read.now, self.policy)
             for row in tx.locked([each.deposit_ref for each in page]).values()
             if row.cause == request.cause and not actions.refusal(row, Action.REQUEUE, [])
         ]
 
-    def rescreen_all(self, request: Request) -> int:
+    def rescreen_all(self, request: ActionRequest) -> int:
         """Approve each hold with the request's cause, one to a transaction. Return how many."""
         selection = Selection(next_steps=(NextStep.REVIEW, NextStep.ALERT), cause=request.cause)
         count = 0
@@ -111,11 +111,11 @@ class Operators:
         return count
 
     def _rescreen_one(
-        self, ref: str, request: Request, tx: Transaction, opened: Opened
+        self, ref: str, request: ActionRequest, tx: Transaction, first_read: FirstRead
     ) -> list[Change]:
-        row = locked_row(opened, ref)
+        row = locked_row(first_read, ref)
         twins = find_twins(tx, row)
         still_waits = row.state is State.HELD and row.cause == request.cause
         if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
             return []
-        return [self._acted(tx, row, Action.RESCREEN, request, twins, opened.now)]
+        return [self._acted(tx, row, Action.RESCREEN, request, twins, first_read.now)]

@@ -9,12 +9,12 @@ from .._db.queries import reading
 from .._row import HoldKind, Row
 from .._rules import answers
 from .._rules.answers import Claim
-from .in_flight import POLL_INTERVAL, Batch, Result
+from .in_flight import POLL_INTERVAL, InFlight, Result
 from .screener import Screener
 
 # A sweep starts cases at fixed intervals. If it falls behind, it makes up for the starts that it
 # missed in this many seconds. That keeps the pace on a slow database, with no burst after a stall.
-_CATCH_UP = 0.125
+_CATCH_UP_SECONDS = 0.125
 
 # It claims up to the given number of cases, and says whether more are due.
 _Claimer = Callable[[int], tuple[list[Claim], bool]]
@@ -37,7 +37,7 @@ class Sweep:
         self._seconds = seconds
         self._early = early
         self._should_continue = should_continue
-        self._batch = Batch(screener, self._decide)
+        self._in_flight = InFlight(screener, self._decide)
         self._next_start = 0.0
         self._deadline = 0.0
         self._more_are_due = True
@@ -45,7 +45,7 @@ class Sweep:
 
     def run(self) -> Generator[Row, None, None]:
         """Yield each case once its result is stored. Closing this records the calls under way."""
-        with self._batch:
+        with self._in_flight:
             rows = self._rows()
             try:
                 for row in rows:  # noqa: UP028 - `yield from` would close `rows` too
@@ -67,9 +67,9 @@ class Sweep:
                 yield from self._route(unrouted)
             for result in results:
                 yield from self._record(*result)
-            if not self._batch.calls.running and not self._is_starting():
+            if not self._in_flight.calls.running and not self._is_starting():
                 return
-            results = self._batch.results(self._time_to_wait())
+            results = self._in_flight.results(self._time_to_wait())
             if any(answers.stops_a_sweep(decision) for _, decision in results):
                 self._is_stopped = True
 
@@ -90,41 +90,41 @@ class Sweep:
     def _start_due(self, claim: _Claimer) -> list[Claim]:
         """Start the calls that the pace allows. Return the claims that only need routing."""
         now = time.monotonic()
-        free = self._batch.calls.free
+        free = self._in_flight.calls.free
         if not self._is_starting() or now < self._next_start or not free:
             return []
-        self._next_start = max(self._next_start, now - _CATCH_UP)
+        self._next_start = max(self._next_start, now - _CATCH_UP_SECONDS)
         owed = 1 + int((now - self._next_start) * self._per_second)
         claims, self._more_are_due = claim(min(owed, free))
         self._next_start += len(claims) / self._per_second
         unrouted = []
         for each in claims:
             if each.row.hold_kind is HoldKind.UNROUTED:
-                self._batch.hold(each)
+                self._in_flight.track(each)
                 unrouted.append(each)
             else:
-                self._batch.ask(each)
+                self._in_flight.ask(each)
         return unrouted
 
     def _route(self, claim: Claim) -> list[Row]:
         self._may_start()  # Only to report progress: a case that is claimed is always routed.
-        with self._batch.finishing(claim):
-            return [self._screener.route_if_pending(claim.row, self._batch.patience)]
+        with self._in_flight.finishing(claim):
+            return [self._screener.route_if_pending(claim.row, self._in_flight.lock_waits)]
         return []
 
     def _record(self, claim: Claim, decision: Decision) -> list[Row]:
         """Store a result, and return its case unless the sweep asks about it again."""
         may_start = self._may_start()
-        with self._batch.finishing(claim):
+        with self._in_flight.finishing(claim):
             if answers.was_not_sent(decision):
                 self._screener.unclaim(claim)
                 return []
-            change = self._screener.record(claim, decision, self._batch.patience)
+            change = self._screener.record(claim, decision, self._in_flight.lock_waits)
             again = self._screener.claim_again(change) if may_start else None
             if again is None:
                 return [change.new]
             self._next_start += 1 / self._per_second
-            self._batch.ask(again)
+            self._in_flight.ask(again)
         return []
 
     def _decide(self, claim: Claim) -> Decision:
@@ -137,12 +137,12 @@ class Sweep:
     def _may_start(self) -> bool:
         """Every step calls this, since the command's watchdog takes that as a sign of progress."""
         is_over = time.monotonic() >= self._deadline
-        if not self._should_continue() or is_over or self._batch.is_failing:
+        if not self._should_continue() or is_over or self._in_flight.is_failing:
             self._is_stopped = True
         return not self._is_stopped
 
     def _time_to_wait(self) -> float:
-        calls = self._batch.calls
+        calls = self._in_flight.calls
         if self._is_starting() and calls.free:
             return min(max(self._next_start - time.monotonic(), 0), POLL_INTERVAL)
         return POLL_INTERVAL if calls.running else 0

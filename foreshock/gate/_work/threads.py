@@ -14,12 +14,12 @@ from .._rules.answers import Claim
 MAX_CALLS = 64
 # When MAX_CALLS are running, results are collected for this many seconds before they are returned.
 # One transaction then claims several new cases, which costs little more than claiming one.
-_GATHER = 0.025
+_GATHER_SECONDS = 0.025
 
-Ended = tuple[Claim, Decision | BaseException]
+EndedCall = tuple[Claim, Decision | BaseException]
 
 
-class Calls:
+class CallThreads:
     """Runs calls on threads, and gives up on one after `longest` seconds.
 
     The client's own timeout is not enough, since the coverage callback runs outside it.
@@ -47,9 +47,9 @@ class Calls:
         self._running[call] = (claim, time.monotonic() + self._longest)
         call.add_done_callback(self._done.put)
 
-    def take(self, wait: float) -> list[Ended]:
+    def take(self, wait: float) -> list[EndedCall]:
         """Wait up to `wait` seconds for a call, and return all that ended or were given up."""
-        ended: list[Ended] = []
+        ended: list[EndedCall] = []
         for call in self._gather(wait):
             if call in self._running:
                 claim, _ = self._running.pop(call)
@@ -61,7 +61,7 @@ class Calls:
 
     def _gather(self, wait: float) -> list[Future[Decision]]:
         calls = []
-        until = self._taken_at + (0 if self.free else _GATHER)
+        until = self._taken_at + (0 if self.free else _GATHER_SECONDS)
         with suppress(queue.Empty):
             calls.append(self._done.get(timeout=wait))
             while len(calls) < self.running:
@@ -75,7 +75,7 @@ class Calls:
         finally:
             self._store.leave_thread()  # The coverage callback may have opened a connection.
 
-    def _give_up_overdue(self) -> list[Ended]:
+    def _give_up_overdue(self) -> list[EndedCall]:
         now = time.monotonic()
         overdue = [call for call, (_, deadline) in self._running.items() if deadline < now]
         if not overdue:

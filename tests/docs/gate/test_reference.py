@@ -39,7 +39,9 @@ def carried_out(kind, action):
     known = {"answer": Answer.READ, "screened_at": 0}
     row = Row(deposit_ref="a", request="{}", received_at=0, state=state, hold_kind=kind, **known)
     for people, name in enumerate(["ann", "bob"], 1):
-        row = actions.acted(row, action, actions.Request(name, "why", "pool"), [], 0, POLICY).new
+        row = actions.acted(
+            row, action, actions.ActionRequest(name, "why", "pool"), [], 0, POLICY
+        ).new
         if row.approvals == "[]":
             return people, row.hold_kind or row.state
     pytest.fail(f"two people could not {action} a case that waits as {kind}")

@@ -15,7 +15,7 @@ from tests.gate.service import LONG
 def test_a_thread_waits_for_another_only_soon_after_a_conflict(
     monkeypatch, conflicts, lasts, longest_wait, waits
 ):
-    monkeypatch.setattr(_turns, "LASTS", lasts)
+    monkeypatch.setattr(_turns, "TAKE_TURNS_FOR", lasts)
     monkeypatch.setattr(_turns, "LONGEST_WAIT_FOR_A_TURN", longest_wait)
     turns = _turns.Turns()
     booked = threading.Event()

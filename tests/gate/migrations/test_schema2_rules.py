@@ -6,9 +6,9 @@ import attrs
 import pytest
 
 from foreshock.gate._migrations.schema2_rules import (
+    NewCase,
     OldCase,
     OtherCase,
-    Standing,
     among_twins,
     classified,
 )
@@ -118,7 +118,7 @@ def test_a_finished_case_is_carried_over_as_it_is():
     old = attrs.evolve(CREDITED, due_at=3.0, round=4, duplicate_of="b", adopted_as="CREDITED")
 
     assert with_events(old) == (
-        Standing(
+        NewCase(
             version=1,
             fencing_token=2,
             state="CREDITED",

@@ -69,7 +69,7 @@ RELEASE = {"operator": "bob", "approvers": ["ann", "bob"]}
 RELEASE_WAITS = evolve(DUE, review_key=REVIEW.review_key, release=json.dumps(RELEASE))
 
 
-def moved(row, **fields):
+def with_claim_ended(row, **fields):
     """The row after a change that people can see, and that makes a result under way late."""
     return evolve(row, version=row.version + 1, fencing_token=row.fencing_token + 1, **fields)
 

@@ -7,7 +7,7 @@ from foreshock import NextStep
 from foreshock.gate import Option, Refused
 from foreshock.gate._row import Answer, HoldKind, State
 from foreshock.gate._rules import actions
-from foreshock.gate._rules.actions import Action, Request
+from foreshock.gate._rules.actions import Action, ActionRequest
 from foreshock.gate._rules.transitions import Booking, Change
 
 from .rows import (
@@ -34,9 +34,9 @@ from .rows import (
     VOID,
     approved,
     cancelled,
-    moved,
     perhaps,
     same,
+    with_claim_ended,
 )
 
 BOB = {"operator": "bob", "reason": "why"}
@@ -48,7 +48,7 @@ NOTHING_WAITS = "no approval and no release is waiting"
 
 
 def bob(action, row, pool=None, twins=(), policy=POLICY):
-    return actions.acted(row, Action(action), Request("bob", "why", pool), twins, NOW, policy)
+    return actions.acted(row, Action(action), ActionRequest("bob", "why", pool), twins, NOW, policy)
 
 
 def options(row, twins=(), operator=None):
@@ -101,7 +101,7 @@ def test_a_person_counts_once_however_their_name_is_spelled(operator):
     reason = f"{operator!r} has approved this already: it takes someone else"
 
     with pytest.raises(Refused) as refused:
-        actions.acted(row, Action.RELEASE, Request(operator, "why"), [], NOW, POLICY)
+        actions.acted(row, Action.RELEASE, ActionRequest(operator, "why"), [], NOW, POLICY)
 
     assert str(refused.value) == f"can't release 'a': {reason}"
     assert options(row, operator=operator)["release"].refusal == reason
@@ -258,7 +258,9 @@ def test_a_requeue_starts_the_counts_again_and_hides_no_delay(due_at, answer, ex
 
     change = bob("requeue", row)
 
-    due = moved(STORED_FAULT, hold_kind=HoldKind.DUE, next_step=NextStep.RETRY, is_taken_over=True)
+    due = with_claim_ended(
+        STORED_FAULT, hold_kind=HoldKind.DUE, next_step=NextStep.RETRY, is_taken_over=True
+    )
     new = evolve(due, due_at=expected[0], answer=expected[1])
     assert change == Change(row, new, (("requeue", ALONE),))
 
@@ -268,14 +270,16 @@ def test_a_requeued_rejection_is_routed_and_not_screened():
 
     new = bob("requeue", parked).new
 
-    assert new == moved(parked, hold_kind=HoldKind.UNROUTED, due_at=NOW, is_taken_over=True)
+    assert new == with_claim_ended(
+        parked, hold_kind=HoldKind.UNROUTED, due_at=NOW, is_taken_over=True
+    )
 
 
 @pytest.mark.parametrize(("case", "reviewed_at"), [(DUPLICATE, NOW), (VOID, None)])
 def test_a_rescreen_starts_a_new_round_and_ends_a_doubt_or_a_void(case, reviewed_at):
     row = approved(evolve(case, was_undated=True, failing_since=NOW), "rescreen", "ann")
 
-    due = moved(case, **AS_UNDECIDED, **NEXT_ROUND, duplicate_of=None)
+    due = with_claim_ended(case, **AS_UNDECIDED, **NEXT_ROUND, duplicate_of=None)
     new = evolve(due, reviewed_at=reviewed_at, is_taken_over=True)
     assert bob("rescreen", row) == Change(row, new, (("rescreen", BOTH),))
 
@@ -284,19 +288,21 @@ def test_a_release_of_a_recent_screening_credits():
     row = approved(REVIEW, "release", "ann")
 
     booking = Booking("credit", evolve(REVIEW, **REVIEWED), (("release_approved", BOTH),))
-    new = moved(REVIEW, **AS_CREDITED, **REVIEWED)
+    new = with_claim_ended(REVIEW, **AS_CREDITED, **REVIEWED)
     assert bob("release", row) == Change(row, new, (("release", BOTH | BODY),), booking)
 
 
 def test_a_release_of_an_old_screening_waits_for_the_next_round():
     row = approved(evolve(REVIEW, screened_at=NOW - DAY - 1), "release", "ann")
 
-    new = moved(REVIEW, **AS_UNDECIDED, **NEXT_ROUND, **REVIEWED, release=json.dumps(BOTH | BODY))
+    new = with_claim_ended(
+        REVIEW, **AS_UNDECIDED, **NEXT_ROUND, **REVIEWED, release=json.dumps(BOTH | BODY)
+    )
     assert bob("release", row) == Change(row, new, (("release_approved", BOTH),))
 
 
 def test_a_rejection_records_its_pool_and_the_request():
-    new = moved(DUE, **AS_UNROUTED, pool="fees")
+    new = with_claim_ended(DUE, **AS_UNROUTED, pool="fees")
 
     events = (("reject", ALONE | BODY | {"pool": "fees"}),)
     assert bob("reject", DUE, "fees") == Change(DUE, new, events)
@@ -305,14 +311,14 @@ def test_a_rejection_records_its_pool_and_the_request():
 def test_a_void_case_stays_due_while_its_answer_is_unread():
     alert = evolve(DUE, due_at=None)
 
-    new = moved(alert, **AS_VOID, due_at=NOW, is_taken_over=True)
+    new = with_claim_ended(alert, **AS_VOID, due_at=NOW, is_taken_over=True)
     assert bob("void", alert) == Change(alert, new, (("void", ALONE | BODY),))
 
 
 def test_a_withdrawal_cancels_approvals():
     row = approved(REVIEW, "release", "ann")
 
-    change = actions.withdrawn(row, Request("bob", "why"), NOW)
+    change = actions.withdrawn(row, ActionRequest("bob", "why"), NOW)
 
     events = (("withdraw", BOB | cancelled("release", "ann")[1]),)
     assert change == Change(row, evolve(REVIEW, version=4, is_flagged=True), events)
@@ -321,15 +327,17 @@ def test_a_withdrawal_cancels_approvals():
 def test_a_withdrawn_release_is_stopped_and_its_confirmation_comes_too_late():
     row = evolve(RELEASE_WAITS, due_at=None)
 
-    change = actions.withdrawn(row, Request("bob", "why"), NOW)
+    change = actions.withdrawn(row, ActionRequest("bob", "why"), NOW)
 
-    new = moved(row, **AS_STOPPED, cause="WITHDRAWN", due_at=NOW, release=None, is_flagged=True)
+    new = with_claim_ended(
+        row, **AS_STOPPED, cause="WITHDRAWN", due_at=NOW, release=None, is_flagged=True
+    )
     assert change == Change(row, new, (("withdraw", BOB | cancelled("release", "ann", "bob")[1]),))
 
 
 def test_a_withdrawal_of_nothing_is_refused():
     with pytest.raises(Refused) as refused:
-        actions.withdrawn(REVIEW, Request("bob", "why"), NOW)
+        actions.withdrawn(REVIEW, ActionRequest("bob", "why"), NOW)
 
     assert str(refused.value) == f"can't withdraw 'a': {NOTHING_WAITS}"
 
@@ -337,7 +345,7 @@ def test_a_withdrawal_of_nothing_is_refused():
 def test_a_note_cancels_nothing_but_changes_the_version():
     row = approved(REVIEW, "release", "ann")
 
-    change = actions.noted(row, Request("bob", "why"))
+    change = actions.noted(row, ActionRequest("bob", "why"))
 
     assert change == Change(row, evolve(row, version=4, is_flagged=True), (("note", BOB),))
 

@@ -35,7 +35,7 @@ from .rows import (
     approved,
     cancelled,
     fault,
-    moved,
+    with_claim_ended,
 )
 
 SENT = NOW - 2
@@ -125,7 +125,9 @@ def test_a_fresh_credit_is_booked_and_dated_from_its_request():
 
     unbooked = evolve(DUE, **READ, cause=None, risk_level="low")
     booking = Booking("credit", unbooked, event("unposted_decision", CREDIT))
-    assert change == Change(row, moved(unbooked, **AS_CREDITED), event("decision", CREDIT), booking)
+    assert change == Change(
+        row, with_claim_ended(unbooked, **AS_CREDITED), event("decision", CREDIT), booking
+    )
 
 
 def test_the_first_verdict_of_a_round_ends_its_outage():
@@ -153,7 +155,9 @@ UNDATED_AND_OLD = [(evolve(CREDIT, replayed=True), SENT), (CREDIT, NOW - DAY - 1
 
 @pytest.mark.parametrize(("decision", "sent"), UNDATED_AND_OLD)
 def test_an_undated_or_old_credit_is_asked_for_again_at_once(decision, sent):
-    new = moved(NEW, **AS_UNDECIDED, **NEXT_ROUND | {"screened_at": NOW}, was_undated=True)
+    new = with_claim_ended(
+        NEW, **AS_UNDECIDED, **NEXT_ROUND | {"screened_at": NOW}, was_undated=True
+    )
 
     change = decided(NEW, decision, sent)
 
@@ -197,7 +201,9 @@ def test_a_fault_in_a_reopened_round_is_no_recent_verdict():
 def test_a_credit_with_no_sender_waits_as_a_review_of_its_own():
     row = evolve(NEW, from_key="")
 
-    held = moved(row, **AS_REVIEW, **READ, cause="NO_SENDER", risk_level="low", due_at=None)
+    held = with_claim_ended(
+        row, **AS_REVIEW, **READ, cause="NO_SENDER", risk_level="low", due_at=None
+    )
     # The key is stored, so it may never change.
     new = evolve(held, was_held=True, review_key="d41aadcc81192e56b0feb5f7")
     assert decided(row, CREDIT) == Change(row, new, event("unposted_decision", CREDIT))
@@ -212,7 +218,7 @@ def test_no_sender_is_needed_after_a_release_or_if_the_gate_requires_none(row, r
 
 
 def test_a_reject_waits_for_its_routing():
-    new = moved(DUE, **REJECTED_BY_THE_SERVICE, screened_at=SENT)
+    new = with_claim_ended(DUE, **REJECTED_BY_THE_SERVICE, screened_at=SENT)
 
     assert decided(DUE, REJECT) == Change(DUE, new, event("decision", REJECT))
 
@@ -225,7 +231,7 @@ def test_a_reject_with_no_pool_names_none_and_forgets_none(named_before):
 
 
 def test_a_review_waits_for_people():
-    new = moved(DUE, **AS_REVIEW, **HIGH_RISK, **READ, due_at=None)
+    new = with_claim_ended(DUE, **AS_REVIEW, **HIGH_RISK, **READ, due_at=None)
 
     assert decided(NEW, HOLD) == Change(NEW, new, event("decision", HOLD))
 
@@ -245,7 +251,7 @@ def test_a_cause_and_a_level_are_cut_to_fit_their_columns():
 def test_a_degraded_answer_is_asked_for_again_in_the_next_round():
     decision = evolve(DEGRADED, coverage_degraded=True)
 
-    waiting = moved(DUE, **NEXT_ROUND, next_step=NextStep.REDECIDE, due_at=NOW + 30)
+    waiting = with_claim_ended(DUE, **NEXT_ROUND, next_step=NextStep.REDECIDE, due_at=NOW + 30)
     new = evolve(waiting, cause="LIST_STALE", risk_level="high", coverage_degraded=True)
     assert decided(NEW, decision).new == new
 
@@ -344,7 +350,7 @@ def test_such_a_case_stays_due_through_any_fault(decision, wait):
 
 
 def test_a_reject_rejects_a_stopped_hold():
-    new = moved(STOPPED, **REJECTED_BY_THE_SERVICE)
+    new = with_claim_ended(STOPPED, **REJECTED_BY_THE_SERVICE)
 
     assert decided(STOPPED, REJECT) == Change(STOPPED, new, event("decision", REJECT))
 
@@ -358,7 +364,7 @@ def test_a_late_credit_is_only_recorded(row):
 
 
 def test_a_late_reject_rejects_a_hold():
-    new = moved(REVIEW, **REJECTED_BY_THE_SERVICE)
+    new = with_claim_ended(REVIEW, **REJECTED_BY_THE_SERVICE)
 
     assert late(REVIEW, REJECT) == Change(REVIEW, new, event("late_decision", REJECT))
 
@@ -374,7 +380,7 @@ def test_a_late_review_that_differs_stops_a_hold():
     row = evolve(REVIEW, answer=Answer.UNREAD)
 
     key = answers.review_key("severe", (), True)
-    new = moved(row, **AS_STOPPED, risk_level="severe", review_key=key, due_at=NOW)
+    new = with_claim_ended(row, **AS_STOPPED, risk_level="severe", review_key=key, due_at=NOW)
     assert late(row, GRAVER) == Change(row, new, event("late_decision", GRAVER))
 
 

@@ -17,9 +17,9 @@ from .rows import (
     REVIEW,
     UNROUTED,
     VOID,
-    moved,
     perhaps,
     same,
+    with_claim_ended,
 )
 
 NEW = evolve(DUE, was_held=False)
@@ -33,7 +33,7 @@ def test_a_routing_finishes_a_rejection():
     events = (("routed", {"pool": "returns"}),)
 
     assert bookings.routed(UNROUTED) == Change(
-        UNROUTED, moved(UNROUTED, **AS_REJECTED), events, ROUTING
+        UNROUTED, with_claim_ended(UNROUTED, **AS_REJECTED), events, ROUTING
     )
 
 
@@ -68,10 +68,10 @@ def test_a_credit_that_yields_waits_as_a_duplicate():
     )
 
     events = UNPOSTED, ("duplicate", {"duplicate_of": "b"})
-    assert change == Change(row, moved(row, **AS_DUPLICATE, due_at=NOW), events)
+    assert change == Change(row, with_claim_ended(row, **AS_DUPLICATE, due_at=NOW), events)
 
 
-def test_entries_are_looked_for_under_each_twin_that_does_not_stand():
+def test_entries_are_looked_for_under_each_twin_that_is_not_active():
     twins = [same(VOID, "b"), perhaps(DUPLICATE, "c"), perhaps(REVIEW, "d")]
 
     assert [row.deposit_ref for row in bookings.refs_to_check(DUE, twins)] == ["a", "b", "c"]
@@ -91,7 +91,9 @@ def test_a_case_with_an_entry_waits_for_an_engineer_and_never_falls_due(row, ste
 
     change = bookings.already_posted(row, booking, same(VOID).row)
 
-    parked = moved(row, hold_kind=HoldKind.ALREADY_POSTED, cause="ALREADY_POSTED", due_at=None)
+    parked = with_claim_ended(
+        row, hold_kind=HoldKind.ALREADY_POSTED, cause="ALREADY_POSTED", due_at=None
+    )
     events = UNPOSTED, ("already_posted", {"posted_under": "b"})
     assert change == Change(row, evolve(parked, next_step=step, was_held=was_held), events)
 
@@ -103,7 +105,9 @@ def test_a_credit_that_raised_is_an_alert_and_is_tried_again_in_a_minute():
 
     change = bookings.failed(NEW, booking, FAILURE, NOW)
 
-    alert = moved(DUE, answer=Answer.READ, next_step=NextStep.ALERT, cause="CALLBACK_FAILED")
+    alert = with_claim_ended(
+        DUE, answer=Answer.READ, next_step=NextStep.ALERT, cause="CALLBACK_FAILED"
+    )
     new = evolve(alert, due_at=NOW + 60, failing_since=NOW)
     assert change == Change(NEW, new, (UNPOSTED, FAILURE))
 

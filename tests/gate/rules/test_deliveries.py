@@ -26,9 +26,9 @@ from .rows import (
     STOPPED,
     UNSTORED,
     VOID,
-    moved,
     perhaps,
     same,
+    with_claim_ended,
 )
 
 OF_B = "duplicate", {"duplicate_of": "b"}
@@ -42,7 +42,9 @@ def adoption(state, round):
 def test_a_new_deposit_is_claimed_so_that_a_sweep_takes_over_after_a_crash():
     change = deliveries.received(UNSTORED, [], NOW, POLICY, ask=True)
 
-    claimed = moved(UNSTORED, **AS_UNDECIDED | {"due_at": NOW + LEASE}, answer=Answer.UNREAD)
+    claimed = with_claim_ended(
+        UNSTORED, **AS_UNDECIDED | {"due_at": NOW + LEASE}, answer=Answer.UNREAD
+    )
     assert change == Change(UNSTORED, claimed)
 
 
@@ -55,11 +57,13 @@ def test_a_deposit_that_is_only_stored_is_due_at_once():
 def test_a_twin_is_a_duplicate_of_the_oldest_case():
     change = deliveries.received(UNSTORED, [perhaps(VOID), same(DUE, "c")], NOW, POLICY, ask=True)
 
-    assert change == Change(UNSTORED, moved(UNSTORED, **AS_DUPLICATE, was_held=True), (OF_B,))
+    assert change == Change(
+        UNSTORED, with_claim_ended(UNSTORED, **AS_DUPLICATE, was_held=True), (OF_B,)
+    )
 
 
 @pytest.mark.parametrize(("row", "twins"), [(DUE, []), (VOID, [same(VOID), perhaps(DUE, "c")])])
-def test_a_redelivery_of_money_that_a_case_stands_for_changes_nothing(row, twins):
+def test_a_redelivery_of_money_that_an_active_case_has_changes_nothing(row, twins):
     assert deliveries.delivered_again(row, row.request, twins, NOW) == Change(row, row)
 
 
@@ -68,7 +72,7 @@ def test_a_redelivery_holds_a_void_case_again():
 
     change = deliveries.delivered_again(void, void.request, [same(DUPLICATE)], NOW)
 
-    held = moved(void, **AS_IN_DOUBT, cause="REDELIVERED", due_at=NOW)
+    held = with_claim_ended(void, **AS_IN_DOUBT, cause="REDELIVERED", due_at=NOW)
     assert change == Change(void, held, (("redelivered", {"request_body": void.request}),))
 
 
@@ -82,7 +86,7 @@ def test_a_redelivery_holds_a_void_case_again():
 def test_other_fields_are_recorded_and_put_a_hold_in_doubt(row, becomes):
     change = deliveries.delivered_again(row, "other", [], NOW)
 
-    new = moved(row, **becomes, conflicts=text_key("other"))
+    new = with_claim_ended(row, **becomes, conflicts=text_key("other"))
     assert change == Change(row, new, (("conflict", {"request_body": "other"}),))
 
 
@@ -108,7 +112,7 @@ def test_only_a_new_request_counts_as_a_conflict_and_ten_at_most():
 def test_an_adoption_takes_the_earlier_ledgers_word(state, becomes):
     changes = deliveries.adopted(UNSTORED, state, 4, [], NOW)
 
-    new = moved(UNSTORED, **becomes, adopted_as=state, round=4, cause="ADOPTED")
+    new = with_claim_ended(UNSTORED, **becomes, adopted_as=state, round=4, cause="ADOPTED")
     assert changes == [Change(UNSTORED, new, (adoption(state, 4),))]
 
 
@@ -142,7 +146,7 @@ def test_adopting_a_hold_again_does_not_end_its_doubt(cause):
 
     (change,) = deliveries.adopted(row, State.HELD, 3, [], NOW)
 
-    assert change.new == moved(row, round=3, answer=Answer.UNREAD, due_at=NOW)
+    assert change.new == with_claim_ended(row, round=3, answer=Answer.UNREAD, due_at=NOW)
 
 
 def test_an_adopted_hold_with_a_twin_is_a_duplicate_whose_round_is_still_read():
@@ -150,7 +154,9 @@ def test_an_adopted_hold_with_a_twin_is_a_duplicate_whose_round_is_still_read():
 
     (change,) = deliveries.adopted(UNSTORED, State.HELD, 0, twins, NOW)
 
-    new = moved(UNSTORED, **AS_DUPLICATE, adopted_as="HELD", answer=Answer.UNREAD, due_at=NOW)
+    new = with_claim_ended(
+        UNSTORED, **AS_DUPLICATE, adopted_as="HELD", answer=Answer.UNREAD, due_at=NOW
+    )
     assert change == Change(UNSTORED, evolve(new, was_held=True), (adoption("HELD", 0), OF_B))
 
 
@@ -159,12 +165,12 @@ def test_a_hold_that_is_adopted_as_void_is_still_read():
 
     (change,) = deliveries.adopted(row, State.VOID, 2, [], NOW)
 
-    assert change.new == moved(
+    assert change.new == with_claim_ended(
         row, **AS_VOID, adopted_as="VOID", cause="ADOPTED", duplicate_of=None, due_at=NOW
     )
 
 
-def test_a_finished_adoption_puts_the_twins_that_stand_in_doubt():
+def test_a_finished_adoption_puts_the_active_twins_in_doubt():
     hold = evolve(ADOPTED, answer=Answer.UNREAD)
     twins = [same(hold, "a"), same(DUPLICATE, "c", adopted_as="HELD")]
     twins.append(same(CREDITED, "d", adopted_as="CREDITED"))
@@ -173,7 +179,7 @@ def test_a_finished_adoption_puts_the_twins_that_stand_in_doubt():
         evolve(UNSTORED, deposit_ref="b"), State.CREDITED, 0, twins, NOW
     )
 
-    assert others == [Change(hold, moved(hold, **AS_DUPLICATE, due_at=NOW), (OF_B,))]
+    assert others == [Change(hold, with_claim_ended(hold, **AS_DUPLICATE, due_at=NOW), (OF_B,))]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +208,7 @@ def test_adopting_an_entry_closes_its_case(was, becomes):
 
     change = deliveries.entry_adopted(row, state)
 
-    new = moved(row, **becomes, adopted_as=state, is_taken_over=True, cause="ADOPTED")
+    new = with_claim_ended(row, **becomes, adopted_as=state, is_taken_over=True, cause="ADOPTED")
     assert change == Change(row, new, (adoption(state, 2),))
 
 

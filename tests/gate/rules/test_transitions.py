@@ -43,7 +43,7 @@ def test_an_unread_answer_matters_until_the_case_is_final(row, answer, matters):
 
 
 @pytest.mark.parametrize(
-    ("failing_for", "wait"), [(0, 5), (40, 5), (3000, 300), (DAY, transitions.LONGEST_RETRY)]
+    ("failing_for", "wait"), [(0, 5), (40, 5), (3000, 300), (DAY, transitions.LONGEST_RETRY_WAIT)]
 )
 def test_a_wait_grows_to_a_tenth_of_the_time_spent_failing(failing_for, wait):
     failing = evolve(DUE, failing_since=NOW - failing_for)
@@ -119,22 +119,28 @@ def test_a_retry_that_shows_nothing_new_keeps_the_version_and_the_approvals():
     old = approved(evolve(DUE, answer=Answer.REJECT), "reject", "ann")
     new = evolve(old, due_at=NOW + 5)
 
-    assert transitions.revised(old, new, ("note", {})) == Change(old, new, (("note", {}),))
+    assert transitions.change_keeping_claim(old, new, ("note", {})) == Change(
+        old, new, (("note", {}),)
+    )
 
 
 @pytest.mark.parametrize("news", [{"cause": "MIXER"}, {"answer": Answer.REJECT}], ids=str)
 def test_news_cancels_the_approvals_that_wait(news):
     old = approved(REVIEW, "release", "ann")
 
-    change = transitions.revised(old, evolve(old, **news), ("note", {}))
+    change = transitions.change_keeping_claim(old, evolve(old, **news), ("note", {}))
 
     events = cancelled("release", "ann"), ("note", {})
     assert change == Change(old, evolve(REVIEW, **news, version=4), events)
 
 
 def test_a_release_outlasts_a_fault_and_ends_with_a_stop():
-    fault = transitions.revised(RELEASE_WAITS, evolve(STORED_FAULT, release=RELEASE_WAITS.release))
-    stop = transitions.revised(RELEASE_WAITS, evolve(REVIEW, release=RELEASE_WAITS.release))
+    fault = transitions.change_keeping_claim(
+        RELEASE_WAITS, evolve(STORED_FAULT, release=RELEASE_WAITS.release)
+    )
+    stop = transitions.change_keeping_claim(
+        RELEASE_WAITS, evolve(REVIEW, release=RELEASE_WAITS.release)
+    )
 
     assert (fault.new.release, fault.events) == (RELEASE_WAITS.release, ())
     assert (stop.new.release, stop.events) == (None, (cancelled("release", "ann", "bob"),))

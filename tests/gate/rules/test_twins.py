@@ -20,9 +20,9 @@ from .rows import (
     VOID,
     approved,
     cancelled,
-    moved,
     perhaps,
     same,
+    with_claim_ended,
 )
 
 ARRIVAL = Change(UNSTORED, DUPLICATE)
@@ -84,7 +84,7 @@ def test_a_twins_change_cancels_approvals():
 def test_a_twins_change_sends_a_release_that_waits_back_to_people():
     row = evolve(RELEASE_WAITS, due_at=None)
 
-    new = moved(row, **AS_DUPLICATE, release=None, due_at=NOW)
+    new = with_claim_ended(row, **AS_DUPLICATE, release=None, due_at=NOW)
     events = cancelled("release", "ann", "bob"), EVENT, ("duplicate", {"duplicate_of": "b"})
     assert twins.told(row, B_IS_VOIDED, NOW) == Change(row, new, events)
 

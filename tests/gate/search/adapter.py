@@ -167,7 +167,7 @@ class Gate:
         return change and self._with_money(gate, change, entries, fails)
 
     def _action(self, row, twins, action, pool, who):
-        request = actions.Request(who, "a reason", pool)
+        request = actions.ActionRequest(who, "a reason", pool)
         if action == "note":
             return actions.noted(row, request)
         if action == "bulk rescreen":

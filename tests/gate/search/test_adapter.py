@@ -10,7 +10,7 @@ import attrs
 import pytest
 
 from foreshock.gate import ConflictingDeposit, Refused
-from foreshock.gate._commit.retries import Patience
+from foreshock.gate._commit.retries import LockWaits
 from tests.gate.service import DAY
 
 from . import adapter
@@ -46,11 +46,11 @@ class Both:
         self.dice.choice(steps)(ref)
 
     def deliver(self, ref):
-        (arrival,) = self.real._intake.receive([DEPOSITS[ref]], ask=True, patience=Patience())
+        (outcome,) = self.real._intake.receive([DEPOSITS[ref]], ask=True, lock_waits=LockWaits())
         result = self._take(ref, self.adapter.deliver(self.state, ref, True))
-        assert result.asks == (arrival.claim is not None)
+        assert result.asks == (outcome.claim is not None)
         if result.asks:
-            self._ask(ref, arrival.claim)
+            self._ask(ref, outcome.claim)
 
     def contradict(self, ref):
         other = attrs.evolve(DEPOSITS[ref], customer_ref=str(self.dice.random()))
@@ -82,7 +82,7 @@ class Both:
         if self._take(ref, self.adapter.claim(self.state, ref)).asks:
             self._ask(ref, claim)
         else:
-            self.real._screener.route_if_pending(claim.row, Patience())
+            self.real._screener.route_if_pending(claim.row, LockWaits())
             self._route(ref)
 
     def finish(self, _):
@@ -114,7 +114,7 @@ class Both:
         says = self.dice.choice(ANSWERS)
         replayed = self.dice.random() < 0.3
         result = decision(says, replayed, claim.row.round)
-        self.real._screener.record(claim, result, Patience())
+        self.real._screener.record(claim, result, LockWaits())
         arguments = self.state, says, replayed, False, tuple(self.entries)
         result = self.adapter.record(*arguments, False)
         if result.books and self.fails:

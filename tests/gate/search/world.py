@@ -118,8 +118,8 @@ class World:
     def _delivered(self, state, ref, result):
         before, cases = self.gate.cases(state.gate), self.gate.cases(result.gate)
         twins = [other for other in self.scenario.twins(ref) if before[other]]
-        stands = [t for t in twins if cases[t].state != "VOID" and not state.truths[t].in_doubt]
-        if cases[ref] is None or (cases[ref].state == "VOID" and not stands):
+        active = [t for t in twins if cases[t].state != "VOID" and not state.truths[t].in_doubt]
+        if cases[ref] is None or (cases[ref].state == "VOID" and not active):
             raise Violation("4: a delivery is dropped")
         own = state.truths[ref]
         if twins and before[ref] is None:

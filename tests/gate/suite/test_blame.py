@@ -120,7 +120,7 @@ def test_a_notice_that_loses_every_conflict_is_not_dropped(make_gate, gate, book
     def on_change(db, case):
         books.execute(db, "DO $$ BEGIN RAISE serialization_failure; END $$")
 
-    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE", 0)
+    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE_BETWEEN_TRIES", 0)
     with pytest.raises(Exception, match="serialization_failure"):
         make_gate(on_change=on_change).handle(deposit())
 

@@ -107,7 +107,7 @@ def test_a_constraint_that_fails_at_commit_counts_as_raising(make_gate, books):
 def test_a_transaction_that_lost_a_conflict_is_run_again_at_once(
     make_gate, service, books, monkeypatch, state, conflicts, tries, postings
 ):
-    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE", 0)
+    monkeypatch.setattr("foreshock.gate._commit.retries.LONGEST_PAUSE_BETWEEN_TRIES", 0)
 
     def post(db, deposit, pool=None):
         books.credit(db, deposit)

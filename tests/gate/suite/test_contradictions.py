@@ -110,7 +110,7 @@ def test_a_void_deposit_that_is_mined_again_is_held_again(gate, deliver, service
 
 
 @pytest.mark.parametrize("amount", ["7351.25", "1"], ids=["as it was", "with other fields"])
-def test_a_void_case_is_held_again_only_if_no_twin_stands(gate, deliver, amount):
+def test_a_void_case_is_held_again_only_if_no_twin_is_active(gate, deliver, amount):
     def deliver_again():
         with contextlib.suppress(ConflictingDeposit):
             gate.handle(deposit("b", **TRANSFER, amount=amount))

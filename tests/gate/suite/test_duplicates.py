@@ -201,7 +201,7 @@ def test_two_people_may_say_that_a_perhaps_is_another_transfer(gate, deliver, bo
     ],
     ids=["retry", "review", "rejected", "credited"],
 )
-def test_a_new_ref_is_no_way_round_a_twin_that_stands(gate, deliver, twin, why):
+def test_a_new_ref_is_no_way_round_an_active_twin(gate, deliver, twin, why):
     deliver(twin, "a", **TRANSFER)
     assert standing(deliver(CREDIT, "b", **TRANSFER)) == DUPLICATE
 

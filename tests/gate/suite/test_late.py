@@ -3,7 +3,7 @@
 import pytest
 
 from foreshock.gate import State
-from foreshock.gate._commit.retries import Patience
+from foreshock.gate._commit.retries import LockWaits
 from tests.gate.service import (
     ANN,
     BOB,
@@ -141,7 +141,7 @@ def test_a_late_result_does_not_spoil_the_one_that_is_under_way(gate, deliver, s
     deliver(blind)
     service.stored.clear()
 
-    screener.record(claims[0], screener.decide(claims[0]), Patience())
+    screener.record(claims[0], screener.decide(claims[0]), LockWaits())
 
     assert (books.credited, gate.get("a").coverage_degraded) == (["a"], True)
 

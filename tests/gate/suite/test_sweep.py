@@ -307,8 +307,8 @@ def test_an_error_on_one_case_costs_no_other_its_result(make_gate, backlog, serv
 def test_an_error_on_a_rejection_that_waits_for_routing_costs_no_other_its_result(
     make_gate, gate, backlog, service, books, monkeypatch
 ):
-    def route_if_pending(screener, row, patience, real=Screener.route_if_pending):
-        return 1 / 0 if row.deposit_ref == "a" else real(screener, row, patience)
+    def route_if_pending(screener, row, lock_waits, real=Screener.route_if_pending):
+        return 1 / 0 if row.deposit_ref == "a" else real(screener, row, lock_waits)
 
     service.answers["a"] = REJECT
     make_gate(route=lambda db, deposit, pool: 1 / 0).handle(deposit())

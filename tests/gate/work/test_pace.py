@@ -32,7 +32,7 @@ def swept(claim, wait_for_answer, per_second):
         begin_sweep=lambda: 0,
         claim_due=lambda by, limit: claim(limit),
         decide=decide,
-        record=lambda claim, decision, patience: SimpleNamespace(new=claim.row),
+        record=lambda claim, decision, lock_waits: SimpleNamespace(new=claim.row),
         claim_again=lambda change: None,
     )
     options = {"per_second": per_second, "seconds": 600, "early": False}
@@ -57,12 +57,12 @@ def run(monkeypatch):
                 all_claimed.set()
             return claims(count), len(times) < holds
 
-        def take(calls, wait, real=threads.Calls.take):
+        def take(calls, wait, real=threads.CallThreads.take):
             clock.now += wait
             return real(calls, wait if all_claimed.is_set() else 0)
 
         monkeypatch.setattr(_sweep, "time", SimpleNamespace(monotonic=lambda: clock.now))
-        monkeypatch.setattr(threads.Calls, "take", take)
+        monkeypatch.setattr(threads.CallThreads, "take", take)
         assert len(swept(claim, lambda: all_claimed.wait(LONG), per_second)) == holds
         return times
 

@@ -28,9 +28,9 @@ def calls(may_end, clock, monkeypatch):
         assert may_end[name].wait(LONG)
         return name.upper()
 
-    monkeypatch.setattr(threads, "_GATHER", LONG)
+    monkeypatch.setattr(threads, "_GATHER_SECONDS", LONG)
     store = SimpleNamespace(leave_thread=lambda: None)
-    with closing(threads.Calls(decide, store, longest=10 * LONG)) as opened:
+    with closing(threads.CallThreads(decide, store, longest=10 * LONG)) as opened:
         yield opened
         for event in may_end.values():
             event.set()

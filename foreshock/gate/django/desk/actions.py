@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from ...._telemetry import describe_error, emit
 from ... import Gate
-from ..._rules.actions import Request
+from ..._rules.actions import ActionRequest
 from .. import models
 from ..conf import alias_of
 from . import forms, text, words
@@ -100,7 +100,9 @@ def _read(request: HttpRequest, action: str, ids: list[int]) -> Submission:
         raise _Invalid(" ".join(str(each) for errors in form.errors.values() for each in errors))
     return Submission(
         stamp,
-        Request(operator=operator, cause=stamp.cause, form_id=stamp.form_id, **form.cleaned_data),
+        ActionRequest(
+            operator=operator, cause=stamp.cause, form_id=stamp.form_id, **form.cleaned_data
+        ),
     )
 
 

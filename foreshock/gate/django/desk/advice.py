@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from ... import Option
 from ..._row import Answer, HoldKind, Row, State
-from ..._rules.transitions import Twin, is_unread, stands
+from ..._rules.transitions import Twin, is_active, is_unread
 from . import history, text
 from .case_view import CaseView
 
@@ -55,7 +55,7 @@ def advice(view: CaseView, twins: Sequence[Twin], options: dict[str, Option]) ->
             if row.conflicts:
                 found.append(_CONFLICT)
             found.append(_in_doubt(row, twins))
-        case HoldKind.VOID if not any(stands(twin.row) for twin in twins):
+        case HoldKind.VOID if not any(is_active(twin.row) for twin in twins):
             found.append(f"This matters only if the void was a mistake. {_unbooked(row, twins)}")
         case HoldKind.STOPPED:
             found.append(_STOPPED)
@@ -134,11 +134,11 @@ def _already_posted(view: CaseView, *, can_void: bool) -> str:
 
 
 def _in_doubt(row: Row, twins: Sequence[Twin]) -> str:
-    standing = [twin for twin in twins if stands(twin.row)]
-    if not standing:
+    active = [twin for twin in twins if is_active(twin.row)]
+    if not active:
         return _unbooked(row, twins)
-    same = [twin for twin in standing if twin.is_same]
-    rivals = same or standing
+    same = [twin for twin in active if twin.is_same]
+    rivals = same or active
     names = _names(rivals)
     if any(twin.row.state is not State.HELD for twin in rivals):
         one_payment = f"void this one. If {names} has wrong details, tell an engineer too."

@@ -58,7 +58,7 @@ _CANCELLING = ("approvals_cancelled", "withdraw", "already_posted", "duplicate")
 
 
 @attrs.frozen
-class Entry:
+class HistoryLine:
     """One line of the history."""
 
     title: str
@@ -116,14 +116,16 @@ def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Even
     return found
 
 
-def describe_history(events: Sequence[Event], cancelled: Collection[Event] = ()) -> list[Entry]:
+def describe_history(
+    events: Sequence[Event], cancelled: Collection[Event] = ()
+) -> list[HistoryLine]:
     causes = {id(event): why for event, why in _cancellations(events)}
     entries = []
     for run in fold(events, _wording):
         title, explanation = _sentences(run.first.kind, run.first.record)
         if why := causes.get(id(run.first)):
             explanation = f"{why[0].upper()}{why[1:]}. {explanation}"
-        entries.append(Entry(title, explanation, run, is_cancelled=run.first in cancelled))
+        entries.append(HistoryLine(title, explanation, run, is_cancelled=run.first in cancelled))
     return entries
 
 

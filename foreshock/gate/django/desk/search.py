@@ -9,7 +9,7 @@ from django.db import models
 
 from ... import Gate
 from ..._arguments import MAX_REF_BYTES
-from ..._db.queries import ranks
+from ..._db.queries import queue_parts
 from ..._row import Row
 from ..conf import alias_of
 from ..models import IS_OPEN, Case
@@ -124,7 +124,7 @@ def _ordered(cases: Cases, gate: Gate, query: Query) -> Cases:
     """Put open cases in the order of `gate.holds()`, and any others newest first."""
     if not query.only_open:
         return cases.annotate(rank=models.Value(0)).order_by("-id")
-    *reviews, _ = ranks(gate.risk_levels, None, None)
+    *reviews, _ = queue_parts(gate.risk_levels, None, None)
     each_rank = (models.When(matching(each), then=n) for n, each in enumerate(reviews))
     rank = models.Case(*each_rank, default=len(reviews))
     return cases.annotate(rank=rank).order_by("rank", "received_at", "id")

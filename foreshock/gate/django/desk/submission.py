@@ -12,7 +12,7 @@ import attrs
 from ... import Event, Gate, Refused
 from ..._case import utc
 from ..._errors import may_have_committed
-from ..._rules.actions import Request
+from ..._rules.actions import ActionRequest
 from . import history, text
 from .forms import Stamp
 
@@ -45,7 +45,7 @@ class Submission:
     """A form that is valid."""
 
     stamp: Stamp
-    request: Request
+    request: ActionRequest
 
     def apply(self, gate: Gate, ref: str, id: int) -> Outcome:
         """Apply the form to a case that its page showed. It raises only `Failed`."""

@@ -1,1 +1,0 @@
-from tests.gate.suite.test_blocks import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.gate.suite.test_one_service import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_operators import *  # noqa: F403

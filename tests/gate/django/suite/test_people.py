@@ -1,1 +1,0 @@
-from tests.gate.suite.test_people import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_queries import *  # noqa: F403

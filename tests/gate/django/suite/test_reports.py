@@ -1,1 +1,0 @@
-from tests.gate.suite.test_reports import *  # noqa: F403
