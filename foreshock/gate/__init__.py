@@ -5,7 +5,7 @@ from ._db.store import Store
 from ._errors import ConflictingDeposit, ReadBackFailed, Refused
 from ._gate import Gate
 from ._reconcile import Finding, Posting
-from ._row import State
+from ._row import EventKind, GateCause, State
 
 __all__ = [
     "Approval",
@@ -13,8 +13,10 @@ __all__ = [
     "Case",
     "ConflictingDeposit",
     "Event",
+    "EventKind",
     "Finding",
     "Gate",
+    "GateCause",
     "Option",
     "Posting",
     "ReadBackFailed",

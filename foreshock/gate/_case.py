@@ -8,7 +8,7 @@ import attrs
 
 from .._decision import NextStep
 from .._deposit import Deposit
-from ._row import EventRow, Row, State
+from ._row import EventKind, EventRow, Row, State
 
 
 class Approval(NamedTuple):
@@ -64,7 +64,7 @@ class Event:
 
     deposit_ref: str
     at: datetime
-    kind: str
+    kind: EventKind | str
     record: dict[str, Any]
 
 
@@ -99,7 +99,7 @@ def case_of(row: Row) -> Case:
         deposit=Deposit.from_json(row.request),
         state=row.state,
         next_step=row.next_step or NextStep.NONE,
-        cause=row.cause,
+        cause=None if row.cause is None else str(row.cause),
         round=row.round,
         risk_level=row.risk_level,
         pool=row.pool,
@@ -116,7 +116,14 @@ def case_of(row: Row) -> Case:
 
 def event_of(row: EventRow) -> Event:
     record = json.loads(row.record)
-    return Event(deposit_ref=row.deposit_ref, at=utc(row.at), kind=row.kind, record=record)
+    return Event(deposit_ref=row.deposit_ref, at=utc(row.at), kind=_kind(row.kind), record=record)
+
+
+def _kind(stored: str) -> EventKind | str:
+    try:
+        return EventKind(stored)
+    except ValueError:
+        return stored  # A later release wrote it, and the history must still open.
 
 
 def utc(seconds: float) -> datetime:

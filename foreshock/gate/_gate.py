@@ -378,7 +378,7 @@ class Gate:
         if ref is not None:
             return case_of(self._operators.act(ref, Action.RESCREEN, request, version))
         if cause in actions.NEVER_RESCREENED_IN_BULK:
-            raise Refused("rescreen", cause, "each such hold needs a judgement of its own")
+            raise Refused("rescreen", str(cause), "each such hold needs a judgement of its own")
         return self._operators.rescreen_all(request)
 
     def release(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:

@@ -10,7 +10,7 @@ import attrs
 from .._deposit import Deposit
 from ._case import Event
 from ._commit.callbacks import Amount, exact
-from ._row import Transfer
+from ._row import EventKind, Transfer
 from ._rules import transfers
 
 Posting = tuple[str, Amount]
@@ -73,9 +73,13 @@ def _read(events: Iterable[Event]) -> tuple[dict[str, _Request], dict[str, _Requ
     rejected = {}
     for event in events:
         word = event.record.get("verdict") or event.record.get("state")
-        if (event.kind, word) in (("decision", "CREDIT"), ("release", None), ("adopt", "CREDITED")):
+        if (event.kind, word) in (
+            (EventKind.DECISION, "CREDIT"),
+            (EventKind.RELEASE, None),
+            (EventKind.ADOPT, "CREDITED"),
+        ):
             credits[event.deposit_ref] = _request_of(event)
-        elif word == "REJECT" or (event.kind, word) == ("adopt", "REJECTED"):
+        elif word == "REJECT" or (event.kind, word) == (EventKind.ADOPT, "REJECTED"):
             rejected[event.deposit_ref] = _request_of(event)
     return credits, rejected
 

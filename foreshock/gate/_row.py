@@ -1,6 +1,7 @@
 """What the gate stores, a field for each column. Times are epoch seconds by the database."""
 
 from enum import StrEnum
+from typing import NewType
 
 import attrs
 
@@ -14,6 +15,69 @@ class State(StrEnum):
     CREDITED = "CREDITED"
     REJECTED = "REJECTED"
     VOID = "VOID"
+
+
+class GateCause(StrEnum):
+    """The causes that the gate itself gives a case. docs/gate/reference.md explains each.
+
+    A case's cause may also be the client's, such as TIMEOUT, or the service's reason codes. So
+    `Case.cause` is a plain string: compare it with `==`, as in `case.cause == GateCause.RISK`.
+    """
+
+    RISK = "RISK"
+    UNDECIDED = "UNDECIDED"
+    UNDATED = "UNDATED"
+    NO_SENDER = "NO_SENDER"
+    DUPLICATE_TRANSFER = "DUPLICATE_TRANSFER"
+    CONFLICT = "CONFLICT"
+    REDELIVERED = "REDELIVERED"
+    ADOPTED = "ADOPTED"
+    WITHDRAWN = "WITHDRAWN"
+    CALLBACK_FAILED = "CALLBACK_FAILED"
+    ALREADY_POSTED = "ALREADY_POSTED"
+
+
+# A cause that comes from a decision: the client's cause, or the service's reason codes. It is a
+# type of its own so that mypy refuses a bare string, which could be a misspelt `GateCause`.
+DecisionCause = NewType("DecisionCause", str)
+CaseCause = GateCause | DecisionCause
+
+
+class EventKind(StrEnum):
+    """What an event records. docs/gate/reference.md explains each kind, and lists its `record`.
+
+    Each member is a string, and equals the text that is stored.
+    """
+
+    # A result from the service. The kind says what the gate did with it.
+    DECISION = "decision"
+    STALE_DECISION = "stale_decision"
+    LATE_DECISION = "late_decision"
+    KEPT_DECISION = "kept_decision"
+    UNPOSTED_DECISION = "unposted_decision"
+
+    # What an operator did.
+    APPROVAL = "approval"
+    RELEASE = "release"
+    RELEASE_APPROVED = "release_approved"
+    REJECT = "reject"
+    VOID = "void"
+    REQUEUE = "requeue"
+    RESCREEN = "rescreen"
+    WITHDRAW = "withdraw"
+    NOTE = "note"
+
+    # What the gate did or noticed by itself.
+    ROUTED = "routed"
+    DUPLICATE = "duplicate"
+    TWIN_CHANGED = "twin_changed"
+    APPROVALS_CANCELLED = "approvals_cancelled"
+    CONFLICT = "conflict"
+    REDELIVERED = "redelivered"
+    ALREADY_POSTED = "already_posted"
+    CALLBACK_FAILED = "callback_failed"
+    ADOPT = "adopt"
+    UPGRADE = "upgrade"
 
 
 class HoldKind(StrEnum):
@@ -71,7 +135,7 @@ class Row(Transfer):
     state: State = State.HELD
     hold_kind: HoldKind | None = None  # None once the case is final and nothing is left to do.
     next_step: NextStep | None = None  # While it has one, the case is *open*.
-    cause: str | None = None
+    cause: CaseCause | None = None  # It is read back as a plain str, so compare it with `==`.
     due_at: float | None = None
     failing_since: float | None = None  # When the tries that keep failing began.
 

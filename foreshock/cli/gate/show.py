@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..._deposit import Deposit
-from ...gate import Case, Event, Option
+from ...gate import Case, Event, EventKind, Option
 from ...gate._repeats import fold
 from ...gate._rules.transfers import likeness, transfer_of
 from .output import approvals, moment, money, plain, table
@@ -80,7 +80,7 @@ def _summary(deposit: Deposit, event: Event) -> str:
         # A verdict's detail is advice for a ledger with no gate, such as "credit it once".
         detail = f" {record['detail']}" if record["cause"] else ""
         return f"{record['verdict']} ({', '.join(filter(None, facts))}).{detail}"
-    if event.kind == "conflict":
+    if event.kind == EventKind.CONFLICT:
         return _differences(plain(deposit), json.loads(record["request_body"]))
     shown = ((name, value) for name, value in record.items() if name != "request_body")
     return " ".join(f"{name}={_quoted(value)}" for name, value in shown)

@@ -19,7 +19,7 @@ from .._db.sql import LOCK_TIMEOUT, FirstRead, LocksAndLimits, Transaction
 from .._db.store import Mode, Store
 from .._db.twins import find_twins
 from .._errors import MAY_HAVE_COMMITTED, ReadBackFailed
-from .._row import Row
+from .._row import EventKind, Row
 from .._rules import bookings, transitions
 from .._rules.transitions import Change, NewEvent
 from .callbacks import Callbacks
@@ -213,7 +213,7 @@ def _report(failure: Failure, ref: str, attempt: Attempt) -> NewEvent:
         problem = describe_error(error)
     message = "For %r, %s failed: %s"
     attempt.logs.append(partial(log, logging.ERROR, ref, message, callback, problem))
-    return "callback_failed", record
+    return EventKind.CALLBACK_FAILED, record
 
 
 def log(level: int, ref: str, message: str, *arguments: object) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from ..._decision import NextStep
-from .._row import Answer, EventRow, HoldKind, Row, State, Transfer
+from .._row import Answer, EventKind, EventRow, HoldKind, Row, State, Transfer
 from .._rules.transfers import Probe
 from .._rules.transitions import Change
 from .faults import is_about_encoding
@@ -34,7 +34,14 @@ _COLUMNS = ", ".join(_NAMES)
 _INSERT = ", ".join(_INSERTED)
 _SET = ", ".join(f"{name} = ?" for name in _UPDATED)
 _EVENT_COLUMNS = "id, deposit_ref, at, kind, record"
-_DECISIONS = "'decision', 'late_decision', 'stale_decision', 'unposted_decision', 'kept_decision'"
+_DECISION_KINDS = (
+    EventKind.DECISION,
+    EventKind.LATE_DECISION,
+    EventKind.STALE_DECISION,
+    EventKind.UNPOSTED_DECISION,
+    EventKind.KEPT_DECISION,
+)
+_DECISIONS = ", ".join(f"'{kind}'" for kind in _DECISION_KINDS)
 _inserted_values = operator.attrgetter(*_INSERTED)
 _updated_values = operator.attrgetter(*_UPDATED)
 

@@ -2,6 +2,8 @@
 
 A database may be upgraded by any later release, so this uses none of today's transitions, and no
 `Row`. It takes only what can't change since it is stored: the enums' values, and `review_key`.
+Event kinds and causes are spelled out, so that what it writes never follows `EventKind` or
+`GateCause`.
 
 `classified` judges one case, and `among_twins` then judges it against the others of its transfer.
 """

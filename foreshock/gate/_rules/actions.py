@@ -11,7 +11,7 @@ import attrs
 from ..._decision import NextStep
 from .._case import Option
 from .._errors import Refused
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, EventKind, GateCause, HoldKind, Row, State
 from . import bookings, transitions
 from .transitions import Change, Policy, Twin
 
@@ -58,7 +58,13 @@ ALLOWED: dict[HoldKind | None, dict[Action, People]] = {
 }
 
 # A bulk rescreen refuses these causes, because someone must look at each such hold.
-NEVER_RESCREENED_IN_BULK = ("RISK", "DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED", "WITHDRAWN")
+NEVER_RESCREENED_IN_BULK = (
+    GateCause.RISK,
+    GateCause.DUPLICATE_TRANSFER,
+    GateCause.CONFLICT,
+    GateCause.REDELIVERED,
+    GateCause.WITHDRAWN,
+)
 
 _NOTHING_WAITS = "no approval and no release is waiting"
 
@@ -99,7 +105,7 @@ def acted(
 
     if len(names) < _people(row, action, policy):
         approvals = json.dumps([[action, name, request.pool] for name in names])
-        event = "approval", request.record() | {"action": action.value}
+        event = EventKind.APPROVAL, request.record() | {"action": action.value}
         change = Change(row, attrs.evolve(row, approvals=approvals), (event,))
     else:
         record = request.record() | {"approvers": names}
@@ -117,24 +123,26 @@ def _carried_out(
     closing = record | {"request_body": row.request}
     match action:
         case Action.REQUEUE:
-            return transitions.change_ending_claim(row, _requeued(new, now), ("requeue", record))
+            return transitions.change_ending_claim(
+                row, _requeued(new, now), (EventKind.REQUEUE, record)
+            )
         case Action.RESCREEN:
             new = attrs.evolve(_screened_afresh(new, now), duplicate_of=None)
-            return transitions.change_ending_claim(row, new, ("rescreen", record))
+            return transitions.change_ending_claim(row, new, (EventKind.RESCREEN, record))
         case Action.RELEASE if transitions.is_recent(row, now, policy):
             return bookings.credited(
-                row, new, [("release", closing)], [("release_approved", record)]
+                row, new, [(EventKind.RELEASE, closing)], [(EventKind.RELEASE_APPROVED, record)]
             )
         case Action.RELEASE:
             new = attrs.evolve(_screened_afresh(new, now), release=json.dumps(closing))
-            return transitions.change_ending_claim(row, new, ("release_approved", record))
+            return transitions.change_ending_claim(row, new, (EventKind.RELEASE_APPROVED, record))
         case Action.REJECT:
             new = transitions.rejected(new, record["pool"], now, policy)
-            return transitions.change_ending_claim(row, new, ("reject", closing))
+            return transitions.change_ending_claim(row, new, (EventKind.REJECT, closing))
         case Action.VOID:
             new = attrs.evolve(new, state=State.VOID, hold_kind=HoldKind.VOID, next_step=None)
             return transitions.change_ending_claim(
-                row, transitions.due_only_if_unread(new, now), ("void", closing)
+                row, transitions.due_only_if_unread(new, now), (EventKind.VOID, closing)
             )
         case _:  # pragma: no cover - mypy shows that no action is left
             assert_never(action)
@@ -161,16 +169,16 @@ def withdrawn(row: Row, request: ActionRequest, now: float) -> Change:
         raise Refused("withdraw", row.deposit_ref, _NOTHING_WAITS)
     new = attrs.evolve(row, approvals="[]", release=None, is_flagged=True, version=row.version + 1)
     if row.release is not None:
-        new = transitions.set_aside(new, HoldKind.STOPPED, "WITHDRAWN", now)
+        new = transitions.set_aside(new, HoldKind.STOPPED, GateCause.WITHDRAWN, now)
         new = attrs.evolve(new, fencing_token=row.fencing_token + 1)
-    event = "withdraw", request.record() | {"approvals": transitions.listed(waiting)}
+    event = EventKind.WITHDRAW, request.record() | {"approvals": transitions.listed(waiting)}
     return Change(row, new, (event,))
 
 
 def noted(row: Row, request: ActionRequest) -> Change:
     """Add a note. It cancels no approval, but outdates open forms, so that people read it."""
     new = attrs.evolve(row, is_flagged=True, version=row.version + 1)
-    return Change(row, new, (("note", request.record()),))
+    return Change(row, new, ((EventKind.NOTE, request.record()),))
 
 
 def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:

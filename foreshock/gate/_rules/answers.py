@@ -6,7 +6,7 @@ import attrs
 
 from ..._backoff import default_retry_after
 from ..._decision import Cause, Decision, NextStep, Verdict
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, CaseCause, DecisionCause, EventKind, GateCause, HoldKind, Row, State
 from . import bookings, transitions
 from .transfers import text_key
 from .transitions import WAIT_AFTER_A_FAULT, Change, Policy
@@ -67,24 +67,24 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
     audit = decision.to_dict()
     if not lets_through(row, decision):
         return transitions.change_ending_claim(
-            row, _rejected_or_held(new, decision, now, policy), ("decision", audit)
+            row, _rejected_or_held(new, decision, now, policy), (EventKind.DECISION, audit)
         )
     if not is_recent:
         change = transitions.change_ending_claim(
-            row, _asked_afresh(new, now), ("stale_decision", audit)
+            row, _asked_afresh(new, now), (EventKind.STALE_DECISION, audit)
         )
         return attrs.evolve(change, ask_again=not new.was_undated)
     new = attrs.evolve(new, cause=None, risk_level=_level(decision))
     if policy.require_sender and not row.from_key and row.release is None:
         # A service that wasn't told the sender may have screened nobody.
         new = attrs.evolve(new, review_key=_NO_SENDER_KEY)
-        new = transitions.set_aside(new, HoldKind.REVIEW, "NO_SENDER", now)
-        return transitions.change_ending_claim(row, new, ("unposted_decision", audit))
-    events = [("decision", audit)]
+        new = transitions.set_aside(new, HoldKind.REVIEW, GateCause.NO_SENDER, now)
+        return transitions.change_ending_claim(row, new, (EventKind.UNPOSTED_DECISION, audit))
+    events = [(EventKind.DECISION, audit)]
     if row.release is not None and decision.next_step is NextStep.REVIEW:
         new = attrs.evolve(new, cause=_cause(decision))
-        events.append(("release", json.loads(row.release)))
-    return bookings.credited(row, new, events, [("unposted_decision", audit)])
+        events.append((EventKind.RELEASE, json.loads(row.release)))
+    return bookings.credited(row, new, events, [(EventKind.UNPOSTED_DECISION, audit)])
 
 
 def was_not_sent(decision: Decision) -> bool:
@@ -197,7 +197,7 @@ def _asked_afresh(row: Row, now: float) -> Row:
         return new
     wait = default_retry_after(NextStep.REDECIDE, row.round, ())
     return attrs.evolve(
-        new, next_step=NextStep.REDECIDE, cause="UNDATED", due_at=now + wait, was_held=True
+        new, next_step=NextStep.REDECIDE, cause=GateCause.UNDATED, due_at=now + wait, was_held=True
     )
 
 
@@ -214,17 +214,17 @@ def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Polic
     """Apply the answer that a sweep has read for a case that is void or waits for people."""
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
         new = _rejected_or_held(new, decision, now, policy)
-        return transitions.change_ending_claim(row, new, ("decision", decision.to_dict()))
+        return transitions.change_ending_claim(row, new, (EventKind.DECISION, decision.to_dict()))
     if transitions.is_unread(new):
         new = transitions.retried(new, _usual_wait(new, decision, policy), now)
     new = transitions.due_only_if_unread(new, now)
-    return transitions.change_ending_claim(row, new, ("kept_decision", decision.to_dict()))
+    return transitions.change_ending_claim(row, new, (EventKind.KEPT_DECISION, decision.to_dict()))
 
 
 def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
     """Apply a result that another claim or a person has overtaken. It never counts as read."""
     new = _with_lasting_facts(row, decision)
-    event = "late_decision", decision.to_dict()
+    event = EventKind.LATE_DECISION, decision.to_dict()
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
         return transitions.change_ending_claim(
             row, _rejected_or_held(new, decision, now, policy), event
@@ -265,11 +265,13 @@ def review_key(risk_level: str | None, codes: tuple[str, ...], releasable: bool)
     return text_key(json.dumps([risk_level, sorted(set(codes)), releasable]))
 
 
-def _cause(decision: Decision) -> str:
+def _cause(decision: Decision) -> CaseCause:
     if decision.cause is Cause.BAD_STATUS:
-        return f"HTTP_{decision.status_code}"
+        return DecisionCause(f"HTTP_{decision.status_code}")
     codes = ",".join(sorted(decision.reason_codes))[:_LONGEST_CAUSE]
-    return str(decision.cause or codes or "RISK")
+    if decision.cause is None and not codes:
+        return GateCause.RISK
+    return DecisionCause(str(decision.cause or codes))
 
 
 def _level(decision: Decision) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import attrs
 
 from ..._decision import NextStep
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, EventKind, GateCause, HoldKind, Row, State
 from . import transitions
 from .transitions import WAIT_AFTER_A_FAULT, Booking, Change, NewEvent, Twin
 
@@ -30,7 +30,7 @@ def routed(row: Row) -> Change:
     if row.hold_kind is not HoldKind.UNROUTED:
         return Change(row, row)
     change = transitions.change_ending_claim(
-        row, transitions.finished(row, State.REJECTED), ("routed", {"pool": row.pool})
+        row, transitions.finished(row, State.REJECTED), (EventKind.ROUTED, {"pool": row.pool})
     )
     return attrs.evolve(change, booking=Booking("route", row))
 
@@ -62,12 +62,12 @@ def already_posted(old: Row, booking: Booking, under: Row) -> Change:
         booking.unbooked,
         hold_kind=HoldKind.ALREADY_POSTED,
         next_step=_open_step(booking),
-        cause="ALREADY_POSTED",
+        cause=GateCause.ALREADY_POSTED,
         due_at=None,
         failing_since=None,
         was_held=old.was_held or old.state is State.HELD,
     )
-    event = "already_posted", {"posted_under": under.deposit_ref}
+    event = EventKind.ALREADY_POSTED, {"posted_under": under.deposit_ref}
     return transitions.change_ending_claim(old, new, *booking.unbooked_events, event)
 
 
@@ -75,7 +75,9 @@ def failed(old: Row, booking: Booking, failure: NewEvent, now: float) -> Change:
     """Try a callback that raised again later. The service will replay its answer."""
     new = attrs.evolve(booking.unbooked, next_step=_open_step(booking))
     if booking.callback == "credit":
-        new = attrs.evolve(new, hold_kind=HoldKind.DUE, cause="CALLBACK_FAILED", was_held=True)
+        new = attrs.evolve(
+            new, hold_kind=HoldKind.DUE, cause=GateCause.CALLBACK_FAILED, was_held=True
+        )
     new = transitions.retried(new, WAIT_AFTER_A_FAULT, now)
     return transitions.change_ending_claim(old, new, *booking.unbooked_events, failure)
 

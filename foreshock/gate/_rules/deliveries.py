@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from .._errors import Refused
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, EventKind, GateCause, HoldKind, Row, State
 from . import answers, transitions
 from .transfers import text_key
 from .transitions import Change, NewEvent, Policy, Twin
@@ -31,14 +31,14 @@ def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -
     events: list[NewEvent] = []
     if _is_a_new_conflict(row, request):
         new = attrs.evolve(new, conflicts=f"{row.conflicts} {text_key(request)}".strip())
-        events.append(("conflict", {"request_body": request}))
+        events.append((EventKind.CONFLICT, {"request_body": request}))
         if row.state is State.HELD:
-            new = transitions.set_aside(new, HoldKind.IN_DOUBT, "CONFLICT", now)
+            new = transitions.set_aside(new, HoldKind.IN_DOUBT, GateCause.CONFLICT, now)
     # Someone voided it because no money came, yet the feed reports it again. People must look,
     # unless a twin stands for that money.
     if row.state is State.VOID and not any(transitions.is_active(twin.row) for twin in twins):
-        new = transitions.set_aside(new, HoldKind.IN_DOUBT, "REDELIVERED", now)
-        events.append(("redelivered", {"request_body": request}))
+        new = transitions.set_aside(new, HoldKind.IN_DOUBT, GateCause.REDELIVERED, now)
+        events.append((EventKind.REDELIVERED, {"request_body": request}))
     return transitions.change_ending_claim(row, new, *events) if events else Change(row, row)
 
 
@@ -56,7 +56,9 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
     if refusal := _why_not_adopted(row, twins):
         raise Refused("adopt", row.deposit_ref, refusal)
 
-    new = attrs.evolve(row, adopted_as=state, round=round, cause="ADOPTED", duplicate_of=None)
+    new = attrs.evolve(
+        row, adopted_as=state, round=round, cause=GateCause.ADOPTED, duplicate_of=None
+    )
     event = _adoption(new, state)
     if state is State.HELD:
         # The earlier ledger may have asked in this round, and lost the answer.
@@ -68,7 +70,7 @@ def adopted(row: Row, state: State, round: int, twins: Sequence[Twin], now: floa
         if row.hold_kind is HoldKind.IN_DOUBT:  # Only people can end a doubt.
             new = transitions.due_only_if_unread(attrs.evolve(new, cause=row.cause), now)
         else:
-            new = transitions.set_aside(new, HoldKind.STOPPED, "ADOPTED", now)
+            new = transitions.set_aside(new, HoldKind.STOPPED, GateCause.ADOPTED, now)
         return [transitions.change_ending_claim(row, new, event)]
 
     if state is State.VOID:
@@ -105,11 +107,11 @@ def entry_adopted(row: Row, state: State) -> Change:
     if state not in allowed:
         reason = f"its entry is in the books, so it can be adopted only as {' or '.join(allowed)}"
         raise Refused("adopt", row.deposit_ref, reason)
-    new = attrs.evolve(row, adopted_as=state, is_taken_over=True, cause="ADOPTED")
+    new = attrs.evolve(row, adopted_as=state, is_taken_over=True, cause=GateCause.ADOPTED)
     return transitions.change_ending_claim(
         row, transitions.finished(new, state), _adoption(row, state)
     )
 
 
 def _adoption(row: Row, state: State) -> NewEvent:
-    return "adopt", {"state": state, "round": row.round, "request_body": row.request}
+    return EventKind.ADOPT, {"state": state, "round": row.round, "request_body": row.request}

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import attrs
 
 from ..._decision import NextStep
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, CaseCause, EventKind, GateCause, HoldKind, Row, State
 
 WAIT_AFTER_A_FAULT = 60.0  # Seconds until a failed callback or a refused key is tried again.
 LONGEST_RETRY_WAIT = 600.0  # A hold that keeps failing is still tried this often.
 
-NewEvent = tuple[str, dict[str, Any]]  # An event's kind and record.
+NewEvent = tuple[EventKind, dict[str, Any]]  # An event's kind and record.
 PendingApproval = tuple[str, str, str | None]  # An approval's action, operator and pool.
 
 
@@ -115,7 +115,7 @@ def undecided(row: Row, now: float) -> Row:
         state=State.HELD,
         hold_kind=HoldKind.DUE,
         next_step=NextStep.RETRY,
-        cause="UNDECIDED",
+        cause=GateCause.UNDECIDED,
         due_at=now,
     )
 
@@ -134,7 +134,7 @@ def retried(row: Row, usual_wait: float, now: float) -> Row:
     return attrs.evolve(row, failing_since=since, due_at=now + wait)
 
 
-def set_aside(row: Row, kind: HoldKind, cause: str, now: float) -> Row:
+def set_aside(row: Row, kind: HoldKind, cause: CaseCause, now: float) -> Row:
     """Hold a case for people."""
     row = attrs.evolve(
         row, state=State.HELD, hold_kind=kind, next_step=NextStep.REVIEW, cause=cause, was_held=True
@@ -143,8 +143,8 @@ def set_aside(row: Row, kind: HoldKind, cause: str, now: float) -> Row:
 
 
 def as_duplicate(row: Row, twin: Row, now: float) -> tuple[Row, NewEvent]:
-    row = set_aside(row, HoldKind.IN_DOUBT, "DUPLICATE_TRANSFER", now)
-    event = "duplicate", {"duplicate_of": twin.deposit_ref}
+    row = set_aside(row, HoldKind.IN_DOUBT, GateCause.DUPLICATE_TRANSFER, now)
+    event = EventKind.DUPLICATE, {"duplicate_of": twin.deposit_ref}
     return attrs.evolve(row, duplicate_of=twin.deposit_ref), event
 
 
@@ -220,7 +220,7 @@ def change_keeping_claim(old: Row, new: Row, *events: NewEvent) -> Change:
 
 
 def cancellation(lost: list[PendingApproval]) -> list[NewEvent]:
-    return [("approvals_cancelled", {"approvals": listed(lost)})] if lost else []
+    return [(EventKind.APPROVALS_CANCELLED, {"approvals": listed(lost)})] if lost else []
 
 
 def listed(approvals: list[PendingApproval]) -> list[dict[str, str]]:

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import attrs
 
-from .._row import Row, State
+from .._row import EventKind, Row, State
 from . import transitions
 from .transitions import Change, Twin
 
@@ -39,7 +39,7 @@ def news_of(change: Change) -> News | None:
         return News.REJECTED
     if transitions.is_first_reject(old, new):
         return News.GOT_REJECT
-    if any(kind == "rescreen" for kind, _ in change.events):
+    if any(kind == EventKind.RESCREEN for kind, _ in change.events):
         return News.RESCREENED
     return None
 
@@ -56,7 +56,7 @@ def told(row: Row, change: Change, now: float) -> Change:
     """Write a twin's `change` to a case. That ends its approvals, and outdates each open form."""
     if not _is_open_or_void(row):  # It was finished while we waited for its lock.
         return Change(row, row)
-    event = "twin_changed", {"twin": change.new.deposit_ref, "change": news_of(change)}
+    event = EventKind.TWIN_CHANGED, {"twin": change.new.deposit_ref, "change": news_of(change)}
     if row.release is not None:
         # If we only cancelled the release, the case would stay due, and a CREDIT would book it.
         new, duplicate = transitions.as_duplicate(row, change.new, now)

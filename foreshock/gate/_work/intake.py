@@ -12,7 +12,7 @@ from .._db.queries import get_or_raise
 from .._db.sql import FirstRead, Transaction
 from .._db.twins import KnownCases, find_twins, transfer_lock, with_twins
 from .._errors import ConflictingDeposit, ReadBackFailed, Refused
-from .._row import Answer, HoldKind, Row, State
+from .._row import Answer, EventKind, HoldKind, Row, State
 from .._rules import deliveries, transfers
 from .._rules.answers import Claim
 from .._rules.transitions import Change, Policy
@@ -125,7 +125,7 @@ def _delivered_again(tx: Transaction, row: Row, request: str, now: float) -> Cha
 def _outcome(deposit: Deposit, change: Change) -> DeliveryOutcome:
     row = change.new
     for kind, _ in change.events:
-        if kind in ("duplicate", "conflict", "redelivered"):
+        if kind in (EventKind.DUPLICATE, EventKind.CONFLICT, EventKind.REDELIVERED):
             message = "A delivery of %r was recorded as %s. The case is %s."
             log(logging.WARNING, row.deposit_ref, message, kind, row.state)
     is_claimed = not row.id and row.answer is Answer.UNREAD

@@ -9,7 +9,7 @@ import pytest
 import foreshock.gate.sqlalchemy
 from foreshock import Deposit
 from foreshock.cli.gate.commands import COMMANDS
-from foreshock.gate import Case, Gate
+from foreshock.gate import Case, EventKind, Gate, GateCause
 from foreshock.gate._row import Answer, HoldKind, Row, State
 from foreshock.gate._rules import actions
 from foreshock.gate._rules.transfers import Likeness, likeness, transfer_of
@@ -62,6 +62,19 @@ def test_every_public_name_argument_field_and_option_is_on_the_page():
     missing = [name for name in names + options if not re.search(f"[` ]{name}\\b", PAGES[PAGE])]
 
     assert missing == []
+
+
+def first_cells(heading):
+    """Return the names in the first column of a section's tables."""
+    section = PAGES[PAGE].split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    return set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def test_the_tables_have_just_the_event_kinds_and_the_gates_causes():
+    assert first_cells("Events") - {"kind"} == set(EventKind)
+    assert first_cells("Causes") - {"cause", "HTTP_401", "INTERNAL"} == set(GateCause)
+    assert all(each.name == each.upper() for each in (*EventKind, *GateCause))
 
 
 def by_the_table_of_twins(a, b):

@@ -1,3 +1,4 @@
+import json
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -5,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from foreshock import NextStep
-from foreshock.gate import State
+from foreshock.gate import EventKind, GateCause, Refused, State
 from tests.gate.service import (
     ANN,
     CREDIT,
@@ -196,3 +197,36 @@ def test_credits_made_during_a_reconcile_are_no_findings(gate, deliver, books):
     time.sleep(0.002)  # SQLite's clock counts milliseconds.
     deliver(CREDIT, "while the events are read")
     assert list(findings) == []
+
+
+def test_kinds_and_causes_are_stored_and_shown_as_plain_text(gate, deliver, books):
+    delivered = deliver(REVIEW, "a")
+    gate.note("a", **ANN)
+    _, note = gate.history("a")
+
+    assert books.query("SELECT cause FROM foreshock_gate_cases") == [("RISK",)]
+    stored = books.query("SELECT kind FROM foreshock_gate_events ORDER BY id")
+    assert stored == [("decision",), ("note",)]
+    assert note.kind is EventKind.NOTE
+    assert (note.kind, f"{note.kind}", json.dumps(note.kind)) == ("note", "note", '"note"')
+    assert repr(delivered.cause) == repr(gate.get("a").cause) == "'RISK'"
+
+
+def test_a_cause_may_be_given_as_a_member_of_the_enum(gate, deliver):
+    deliver(REVIEW, "a")
+
+    assert refs(gate.holds(cause=GateCause.RISK)) == "a"
+    with pytest.raises(Refused, match="can't rescreen 'RISK': "):
+        gate.rescreen(cause=GateCause.RISK, **ANN)
+
+
+def test_an_event_of_an_unknown_kind_still_opens(gate, deliver, books):
+    deliver(REVIEW, "a")
+    books.query(
+        "INSERT INTO foreshock_gate_events (deposit_ref, at, kind, record) "
+        "VALUES ('a', 1, 'from_a_later_release', '{}')"
+    )
+
+    assert [event.kind for event in gate.history("a")] == ["decision", "from_a_later_release"]
+    assert [event.kind for event in gate.events()] == ["from_a_later_release", "decision"]
+    assert list(gate.reconcile([])) == []

@@ -6,7 +6,7 @@ the fact that makes it right, since a wrong void strands money and a wrong rescr
 
 from collections.abc import Iterable, Sequence
 
-from ... import Option
+from ... import EventKind, GateCause, Option
 from ..._row import Answer, HoldKind, Row, State
 from ..._rules.transitions import Twin, is_active, is_unread
 from . import history, text
@@ -80,9 +80,9 @@ def _about_its_credit(view: CaseView) -> list[str]:
     found = []
     if why := history.why_release_ended(view.events):
         found.append(f"Its release was cancelled, because {why}. People must decide again.")
-    if view.own_cause == "NO_SENDER":
+    if view.own_cause == GateCause.NO_SENDER:
         found.append(_NO_SENDER)
-    if view.own_cause == "CALLBACK_FAILED":
+    if view.own_cause == GateCause.CALLBACK_FAILED:
         found.append(_NOT_POSTED)
     elif row.release is not None:
         found.append(_CONFIRMING)
@@ -113,7 +113,7 @@ def warnings(row: Row, twins: Sequence[Twin]) -> list[str]:
 
 def _already_posted(view: CaseView, *, can_void: bool) -> str:
     row = view.row
-    stops = [event for event in view.events if event.kind == "already_posted"]
+    stops = [event for event in view.events if event.kind == EventKind.ALREADY_POSTED]
     posted_under = stops[-1].record["posted_under"] if stops else row.deposit_ref
     if posted_under != row.deposit_ref:
         twin = f"“{text.exact(posted_under)}”"

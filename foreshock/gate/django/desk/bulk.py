@@ -9,7 +9,7 @@ from typing import NamedTuple
 import attrs
 from django.db.models import Count
 
-from ... import Gate
+from ... import EventKind, Gate
 from ..._db.queries import open_cases, reading
 from ..._db.sql import Selection
 from ..._db.twins import find_twins, hash_keys
@@ -74,7 +74,7 @@ def approvers(gate: Gate, bulk: BulkRescreen) -> list[Approver]:
     waiting = {row.deposit_ref: len(approvals_of(row)) for row in bulk.taken.values()}
     refs = [ref for ref, count in waiting.items() if count]
     events = models.Event.objects.using(alias_of(gate)).filter(
-        deposit_ref__in=refs, kind="approval"
+        deposit_ref__in=refs, kind=EventKind.APPROVAL
     )
     given = defaultdict(list)
     for _, ref, stored in sorted(events.values_list("id", "deposit_ref", "record")):

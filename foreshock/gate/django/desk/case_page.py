@@ -8,7 +8,7 @@ import attrs
 from django.http import HttpRequest
 
 from ...._deposit import Deposit
-from ... import Case, Event, Gate, Option, State
+from ... import Case, Event, EventKind, Gate, GateCause, Option, State
 from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._row import Answer, HoldKind, Row
@@ -141,7 +141,7 @@ def _words_for(gate: Gate, action: str, option: Option, view: CaseView) -> words
     match action:
         case "requeue" if view.is_already_posted:
             return words.REBOOK
-        case "requeue" if view.own_cause == "CALLBACK_FAILED":
+        case "requeue" if view.own_cause == GateCause.CALLBACK_FAILED:
             return words.REQUEUE_CREDIT
         case "requeue" | "rescreen" if lacks_sender and not case.release_pending:
             return words.WITHOUT_SENDER[action]
@@ -164,7 +164,7 @@ def _refusal(action: str, row: Row, gates_reason: str) -> str:
         return "it waits for people, and not for the service"
     if action != "rescreen" or row.hold_kind is not HoldKind.DUE:
         return gates_reason
-    if row.answer is Answer.UNASKED or row.cause == "UNDECIDED":
+    if row.answer is Answer.UNASKED or row.cause == GateCause.UNDECIDED:
         return "a screening is on its way already"
     if row.due_at is not None:
         return "the last request is being tried again automatically"
@@ -185,15 +185,15 @@ def _remarks(case: Case, events: Sequence[Event]) -> list[Event]:
     """List the approvals that wait, and the notes that were added since the first of them."""
     if not case.approvals:
         return []
-    given = [position for position, event in enumerate(events) if event.kind == "approval"]
+    given = [position for position, event in enumerate(events) if event.kind == EventKind.APPROVAL]
     first = min(given[-len(case.approvals) :], default=0)
-    return [event for event in events[first:] if event.kind in ("approval", "note")]
+    return [event for event in events[first:] if event.kind in (EventKind.APPROVAL, EventKind.NOTE)]
 
 
 def _conflicts(case: Case, events: Sequence[Event]) -> list[Conflict]:
     conflicts = []
     for event in events:
-        if event.kind == "conflict":
+        if event.kind == EventKind.CONFLICT:
             later = Deposit.from_json(event.record["request_body"])
             conflicts.append(Conflict(event.at, details.differences(case.deposit, later)))
     return conflicts

@@ -7,6 +7,7 @@ from datetime import datetime
 import attrs
 
 from ...._decision import NextStep
+from ... import GateCause
 from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
@@ -39,7 +40,7 @@ class CaseView:
     @property
     def is_already_posted(self) -> bool:
         """Whether the books may have its money, although the gate has not booked it."""
-        return self.is_open and self.own_cause == "ALREADY_POSTED"
+        return self.is_open and self.own_cause == GateCause.ALREADY_POSTED
 
     @functools.cached_property
     def service_codes(self) -> list[str]:
@@ -71,9 +72,9 @@ class CaseView:
     def why(self) -> words.Words:
         if self.service_codes:
             return words.reasons(self.service_codes)
-        if self.case.release_pending and self.case.cause == "UNDECIDED":
+        if self.case.release_pending and self.case.cause == GateCause.UNDECIDED:
             return words.RELEASED
-        if self.case.release_pending and self.case.cause == "CALLBACK_FAILED":
+        if self.case.release_pending and self.case.cause == GateCause.CALLBACK_FAILED:
             return words.RELEASE_NOT_POSTED
         return words.cause(self.case.cause)
 

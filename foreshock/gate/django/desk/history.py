@@ -7,28 +7,28 @@ from typing import Any
 
 import attrs
 
-from ... import Approval, Event
+from ... import Approval, Event, EventKind
 from ..._repeats import Run, fold
 from . import text, words
 
-_DONE = {
-    "release": "Released by {approvers}, and credited",
-    "release_approved": "Release approved by {approvers}",
-    "reject": "Rejected by {approvers}, to the pool “{pool}”",
-    "rescreen": "Sent for a new screening by {approvers}",
-    "requeue": "Requeued by {approvers}",
-    "void": "Voided by {approvers}",
+_DONE: dict[str, str] = {
+    EventKind.RELEASE: "Released by {approvers}, and credited",
+    EventKind.RELEASE_APPROVED: "Release approved by {approvers}",
+    EventKind.REJECT: "Rejected by {approvers}, to the pool “{pool}”",
+    EventKind.RESCREEN: "Sent for a new screening by {approvers}",
+    EventKind.REQUEUE: "Requeued by {approvers}",
+    EventKind.VOID: "Voided by {approvers}",
 }
-_CAVEATS = {
-    "decision": "",
-    "late_decision": "This answer came late, after the case had moved on.",
-    "kept_decision": "This answer was only recorded.",
-    "stale_decision": "It was old, or of unknown age, so a new screening was asked for.",
-    "unposted_decision": "Nothing was credited.",
+_CAVEATS: dict[str, str] = {
+    EventKind.DECISION: "",
+    EventKind.LATE_DECISION: "This answer came late, after the case had moved on.",
+    EventKind.KEPT_DECISION: "This answer was only recorded.",
+    EventKind.STALE_DECISION: "It was old, or of unknown age, so a new screening was asked for.",
+    EventKind.UNPOSTED_DECISION: "Nothing was credited.",
 }
-_DELIVERIES = {
-    "conflict": "Delivered again, with other details",
-    "redelivered": "Delivered again after its void, and held",
+_DELIVERIES: dict[str, str] = {
+    EventKind.CONFLICT: "Delivered again, with other details",
+    EventKind.REDELIVERED: "Delivered again after its void, and held",
 }
 _FAILURES = {
     "credit": "The ledger failed to post the credit",
@@ -43,18 +43,23 @@ _TWIN_CHANGES = {
     "rescreened": "was sent for a new screening",
 }
 # Why approvals were cancelled, by the kind of event that was stored with the cancellation.
-_CANCELLED_BY = {
+_CANCELLED_BY: dict[str, str] = {
     **dict.fromkeys(_CAVEATS, "the screening service gave a new answer"),
-    "unposted_decision": "the credit could not be booked",
-    "conflict": "the deposit was delivered again with other details",
-    "redelivered": "the deposit was delivered again",
-    "duplicate": "another deposit may be the same transfer",
-    "adopt": "the deposit was taken over again",
-    "upgrade": "the software was upgraded",
+    EventKind.UNPOSTED_DECISION: "the credit could not be booked",
+    EventKind.CONFLICT: "the deposit was delivered again with other details",
+    EventKind.REDELIVERED: "the deposit was delivered again",
+    EventKind.DUPLICATE: "another deposit may be the same transfer",
+    EventKind.ADOPT: "the deposit was taken over again",
+    EventKind.UPGRADE: "the software was upgraded",
 }
 _MOST_HEADLINES = 6
 # After one of these, no earlier approval is still waiting.
-_CANCELLING = ("approvals_cancelled", "withdraw", "already_posted", "duplicate")
+_CANCELLING = (
+    EventKind.APPROVALS_CANCELLED,
+    EventKind.WITHDRAW,
+    EventKind.ALREADY_POSTED,
+    EventKind.DUPLICATE,
+)
 
 
 @attrs.frozen
@@ -82,11 +87,11 @@ class HistoryLine:
 def action_of(event: Event) -> str | None:
     """Name the action of a person that left this event, if one did."""
     match event.kind:
-        case "approval":
+        case EventKind.APPROVAL:
             return str(event.record["action"])
-        case "release_approved":
+        case EventKind.RELEASE_APPROVED:
             return "release"
-    return event.kind if event.kind in words.ACTIONS else None
+    return str(event.kind) if event.kind in words.ACTIONS else None
 
 
 def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Event]:
@@ -102,12 +107,12 @@ def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Even
         if event.kind in _CANCELLING:
             counting = []
             release_was_lost = True
-        elif event.kind == "release_approved" and release_was_lost:
+        elif event.kind == EventKind.RELEASE_APPROVED and release_was_lost:
             counting = []
             found.append(event)
         elif "approvers" in event.record:
             counting = [Approval(action, name) for name in event.record["approvers"][:-1]]
-        elif event.kind == "approval":
+        elif event.kind == EventKind.APPROVAL:
             approval = Approval(action, event.record["operator"])
             if approval in counting:
                 counting.remove(approval)
@@ -149,7 +154,7 @@ def why_release_ended(events: Sequence[Event]) -> str | None:
 def service_codes(cause: str | None, events: Sequence[Event]) -> list[str]:
     """Return the service's reason codes, if those are what a case's stored cause was made of."""
     for event in reversed(events):
-        if event.kind in ("rescreen", "release_approved"):
+        if event.kind in (EventKind.RESCREEN, EventKind.RELEASE_APPROVED):
             break  # Each of these gives the case a new cause.
         codes = sorted(event.record.get("reason_codes") or ())
         if codes and not event.record["cause"] and ",".join(codes)[: words.LONGEST_CAUSE] == cause:
@@ -160,12 +165,12 @@ def service_codes(cause: str | None, events: Sequence[Event]) -> list[str]:
 def _cancellations(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
     """Pair each cancellation with its reason. The gate stores the event that caused it next."""
     for event, following in itertools.pairwise(events):
-        if event.kind != "approvals_cancelled":
+        if event.kind != EventKind.APPROVALS_CANCELLED:
             continue
-        if following.kind == "twin_changed":
+        if following.kind == EventKind.TWIN_CHANGED:
             yield event, f"the {_twin_change(following.record)}"
-        elif following.kind == "release_approved" and "release" in _actions_in(event):
-            yield event, _CANCELLED_BY["unposted_decision"]
+        elif following.kind == EventKind.RELEASE_APPROVED and "release" in _actions_in(event):
+            yield event, _CANCELLED_BY[EventKind.UNPOSTED_DECISION]
         elif action := action_of(following):
             yield event, f"another action was chosen ({action}, by {following.record['operator']})"
         elif following.kind in _CANCELLED_BY:
@@ -174,9 +179,14 @@ def _cancellations(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
 
 def _ends_a_release(cancellation: Event, events: Sequence[Event]) -> bool:
     before = events[: events.index(cancellation)]
-    ends = ("release_approved", "withdraw", "approvals_cancelled", "already_posted")
+    ends = (
+        EventKind.RELEASE_APPROVED,
+        EventKind.WITHDRAW,
+        EventKind.APPROVALS_CANCELLED,
+        EventKind.ALREADY_POSTED,
+    )
     latest = [event.kind for event in before if event.kind in ends][-1:]
-    return latest == ["release_approved"] and "release" in _actions_in(cancellation)
+    return latest == [EventKind.RELEASE_APPROVED] and "release" in _actions_in(cancellation)
 
 
 def _actions_in(cancellation: Event) -> set[str]:
@@ -188,7 +198,7 @@ def _twin_change(record: dict[str, Any]) -> str:
 
 
 def _wording(event: Event) -> Hashable:
-    if event.kind == "twin_changed":
+    if event.kind == EventKind.TWIN_CHANGED:
         return id(event)  # Their order matters, so none is folded into an earlier one.
     return _sentences(event.kind, event.record), _answer(event)
 
@@ -203,7 +213,7 @@ def _answer(event: Event) -> str | None:
 def _sentences(kind: str, record: dict[str, Any]) -> tuple[str, str]:
     pool = record.get("pool")
     if kind in _CAVEATS:
-        title, notes = _decision(record, posted=kind == "decision")
+        title, notes = _decision(record, posted=kind == EventKind.DECISION)
         return title, f"{notes} {_CAVEATS[kind]}".strip()
     if kind in _DONE:
         return _DONE[kind].format(approvers=" and ".join(record["approvers"]), pool=pool), ""
@@ -213,31 +223,31 @@ def _sentences(kind: str, record: dict[str, Any]) -> tuple[str, str]:
 def _other_event(kind: str, record: dict[str, Any]) -> tuple[str, str]:
     pool = record.get("pool")
     match kind:
-        case "approval":
+        case EventKind.APPROVAL:
             where = "" if pool is None else f" to the pool “{pool}”"
             return f"{record['operator']} gave an approval to {record['action']} it{where}", ""
-        case "withdraw":
+        case EventKind.WITHDRAW:
             return f"Withdrawn by {record['operator']}", _approvals(record)
-        case "approvals_cancelled":
+        case EventKind.APPROVALS_CANCELLED:
             return "Approvals cancelled", _approvals(record)
-        case "twin_changed":
+        case EventKind.TWIN_CHANGED:
             return f"The {_twin_change(record)}", ""
-        case "note":
+        case EventKind.NOTE:
             return f"Note by {record['operator']}", ""
-        case "duplicate":
+        case EventKind.DUPLICATE:
             twin = text.exact(record["duplicate_of"])
             return "Held as a possible duplicate", f"It matches “{twin}”."
-        case "already_posted":
+        case EventKind.ALREADY_POSTED:
             ref = text.exact(record["posted_under"])
             return "Not booked, as the books already have an entry", f"It is under “{ref}”."
-        case "adopt":
+        case EventKind.ADOPT:
             state = words.STATES[record["state"]].title.lower()
             return "Taken over from the books or an earlier ledger", f"It was {state} there."
-        case "upgrade":
+        case EventKind.UPGRADE:
             return "Changed by a software upgrade", record["detail"]
-        case "routed":
+        case EventKind.ROUTED:
             return "Money moved to " + ("a pool" if pool is None else f"the pool “{pool}”"), ""
-        case "callback_failed":
+        case EventKind.CALLBACK_FAILED:
             error = ": ".join(record[name] for name in ("error", "detail") if name in record)
             return _FAILURES[record["callback"]], f"The error was {error}."
     return _DELIVERIES.get(kind, kind), ""

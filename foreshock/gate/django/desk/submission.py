@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 import attrs
 
-from ... import Event, Gate, Refused
+from ... import Event, EventKind, Gate, Refused
 from ..._case import utc
 from ..._errors import may_have_committed
 from ..._rules.actions import ActionRequest
@@ -102,12 +102,13 @@ class Submission:
         kind = own.kind
         # A release that can't be booked is saved as approved, together with what stopped it.
         if (
-            kind == "release_approved"
+            kind == EventKind.RELEASE_APPROVED
             and after
-            and after[0].kind in ("already_posted", "duplicate")
+            and after[0].kind in (EventKind.ALREADY_POSTED, EventKind.DUPLICATE)
         ):
             kind = after.pop(0).kind
-        later = [event for event in after if event.kind != "routed"]  # That completes a rejection.
+        # Routing only completes a rejection, so it is no later change.
+        later = [event for event in after if event.kind != EventKind.ROUTED]
         words = own.record["reason"], own.record.get("pool")
         return Outcome(
             Fate.OUTDATED if is_repeat and later else Fate.DONE,

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ... import EventKind, GateCause
+
 LONGEST_CAUSE = 400  # A case stores only so many characters of its reason codes.
 _LONGEST_TITLE = 80  # Further reason codes are counted, and not named.
 
@@ -64,32 +66,36 @@ RELEASE_NOT_POSTED = Words(
 )
 
 # What a form did, by the kind of event that it left.
-OUTCOMES = {
-    "approval": "Your approval is recorded. Nothing happens until someone else approves too.",
-    "release": "Released. The customer has been credited.",
-    "release_approved": "The release is approved. A new screening must confirm it first.",
-    "rescreen": "Sent for a new screening.",
-    "requeue": "Requeued.",
-    "reject": "Rejected. The customer will not be credited.",
-    "void": "Voided. No money was moved.",
-    "withdraw": "Withdrawn. The approvals no longer count.",
-    "note": "Your note is added.",
+OUTCOMES: dict[str, str] = {
+    EventKind.APPROVAL: (
+        "Your approval is recorded. Nothing happens until someone else approves too."
+    ),
+    EventKind.RELEASE: "Released. The customer has been credited.",
+    EventKind.RELEASE_APPROVED: "The release is approved. A new screening must confirm it first.",
+    EventKind.RESCREEN: "Sent for a new screening.",
+    EventKind.REQUEUE: "Requeued.",
+    EventKind.REJECT: "Rejected. The customer will not be credited.",
+    EventKind.VOID: "Voided. No money was moved.",
+    EventKind.WITHDRAW: "Withdrawn. The approvals no longer count.",
+    EventKind.NOTE: "Your note is added.",
 }
 # What a release did, by the kind of event that stopped its credit.
-STOPPED_RELEASES = {
-    "already_posted": (
+STOPPED_RELEASES: dict[str, str] = {
+    EventKind.ALREADY_POSTED: (
         "The release was approved, but nothing was credited, because the books already have an "
         "entry for this money. An engineer must check that entry."
     ),
-    "duplicate": (
+    EventKind.DUPLICATE: (
         "The release was approved, but nothing was credited, because the same transfer was booked "
         "or rejected under another ref. This deposit now waits as a possible duplicate."
     ),
 }
-BULK_OUTCOMES = {
-    "requeue": "Requeued {}.",
-    "rescreen": "Sent {} for a new screening.",
-    "approval": "Your approval is recorded on {}. Nothing happens until someone else approves too.",
+BULK_OUTCOMES: dict[str, str] = {
+    EventKind.REQUEUE: "Requeued {}.",
+    EventKind.RESCREEN: "Sent {} for a new screening.",
+    EventKind.APPROVAL: (
+        "Your approval is recorded on {}. Nothing happens until someone else approves too."
+    ),
 }
 SEND_AGAIN = "You can send the form again, and nothing will be done twice."
 NOT_SAVED = "Nothing was saved, and no money was moved. Send the form again once that is fixed."
@@ -107,7 +113,9 @@ NOT_MIGRATED = Words(
 )
 
 _REVIEWS = {
-    "RISK": Words("Flagged as a risk", "The screening service flagged it, and gave no reason."),
+    GateCause.RISK: Words(
+        "Flagged as a risk", "The screening service flagged it, and gave no reason."
+    ),
     "UNRECOGNIZED": Words(
         "Unclear answer",
         "The screening service gave an unknown verdict, or passed it with a caveat.",
@@ -130,32 +138,38 @@ _DEGRADED = {
 
 # Holds that the gate or the SDK made, with no verdict of the service.
 _OURS = {
-    "DUPLICATE_TRANSFER": Words(
+    GateCause.DUPLICATE_TRANSFER: Words(
         "Possible duplicate",
         "Another deposit may be the same transfer, so this one is held.",
     ),
-    "CONFLICT": Words(
+    GateCause.CONFLICT: Words(
         "Delivered with other details", "This ref came again, and the details were not the same."
     ),
-    "REDELIVERED": Words(
+    GateCause.REDELIVERED: Words(
         "Came again after a void", "It was voided as having no money, and then delivered again."
     ),
-    "WITHDRAWN": Words("Release withdrawn", "Its release was stopped before it took effect."),
-    "ALREADY_POSTED": Words(
+    GateCause.WITHDRAWN: Words(
+        "Release withdrawn", "Its release was stopped before it took effect."
+    ),
+    GateCause.ALREADY_POSTED: Words(
         "Already in the books",
         "The books had an entry for this deposit or its twin, so nothing more was booked.",
     ),
-    "UNDATED": Words(
+    GateCause.UNDATED: Words(
         "Screening of unknown age",
         "The service's last answer may have been old, so a new screening is needed.",
     ),
-    "NO_SENDER": Words(
+    GateCause.NO_SENDER: Words(
         "No sender",
         "The service passed it, but the deposit names no sender, who may not have been checked.",
     ),
-    "ADOPTED": Words("Taken over", "It was taken over from the books or an earlier ledger."),
-    "UNDECIDED": Words("Waiting for a screening", "The screening is under way, or about to start."),
-    "CALLBACK_FAILED": Words(
+    GateCause.ADOPTED: Words(
+        "Taken over", "It was taken over from the books or an earlier ledger."
+    ),
+    GateCause.UNDECIDED: Words(
+        "Waiting for a screening", "The screening is under way, or about to start."
+    ),
+    GateCause.CALLBACK_FAILED: Words(
         "Ledger could not post", "The service passed it, but our ledger failed to post the money."
     ),
     "MALFORMED": Words("Unreadable answer", "What came back was no verdict on this deposit."),
@@ -180,7 +194,12 @@ KNOWN_CAUSES = (*_REVIEWS, *_DEGRADED, *_OURS)
 # Of our own causes, only these make a case wait for a review.
 _OUR_REVIEWS = (
     *_REVIEWS,
-    *("DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED", "WITHDRAWN", "NO_SENDER", "ADOPTED"),
+    GateCause.DUPLICATE_TRANSFER,
+    GateCause.CONFLICT,
+    GateCause.REDELIVERED,
+    GateCause.WITHDRAWN,
+    GateCause.NO_SENDER,
+    GateCause.ADOPTED,
 )
 
 
