@@ -1,4 +1,4 @@
-"""Arguments that the gate refuses, each with its cause."""
+"""Checks of the gate's arguments. Each raises an error that says what is wrong."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from .._redact import storable
 
 MAX_REF_BYTES = 2000  # An entry of a PostgreSQL index holds 2,704.
 MAX_TEXT = 10_000  # Characters in an operator's name, a reason or a pool.
-LONGEST_LEASE = 86400
+LONGEST_LEASE = 86400  # Seconds.
 
 
 def lease(value: float) -> None:

@@ -12,7 +12,7 @@ from ._row import EventKind, EventRow, Row, State
 
 
 class Approval(NamedTuple):
-    """One person's approval of an action that still needs another's."""
+    """One operator's approval of an `action`, such as "release", that still needs another's."""
 
     action: str
     operator: str
@@ -25,7 +25,12 @@ class Case:
     It is for display. Money moves only in the gate's callbacks, so never credit because of what a
     case says. `if case:` raises `TypeError`, since a hold would pass that test.
 
-    - `next_step` and `cause` say what an open case waits for, and why.
+    - `deposit` is the deposit as it was first delivered, at `received_at`. All times are in UTC.
+    - `state` says what has become of it.
+    - `next_step` and `cause` say what an open case waits for, and why. `cause` is a plain string.
+      It equals a `GateCause`, or else it has the client's cause or the service's reason codes.
+    - `risk_level` is from the last decision, and `pool` is where a rejected deposit goes.
+    - `coverage_degraded` says that the service reported a gap in its coverage, in any decision.
     - `round` counts the fresh screenings before the current one.
     - `approvals` are those that wait for another person.
     - `release_pending` says that people have released it, and a fresh screening must confirm that.
@@ -60,7 +65,13 @@ class Case:
 
 @attrs.frozen(kw_only=True)
 class Event:
-    """One entry of a case's history. `record` has plain JSON values, which depend on `kind`."""
+    """One entry of a case's history. Events are never changed or deleted.
+
+    - `at` is when it was stored, in UTC and by the database's clock.
+    - `kind` is an `EventKind`. If a later release stored a kind that this one doesn't know, it is
+      that text as a plain string.
+    - `record` has plain JSON values, which depend on `kind`. They include addresses and amounts.
+    """
 
     deposit_ref: str
     at: datetime
@@ -85,11 +96,16 @@ class Backlog:
 
 @attrs.frozen(kw_only=True)
 class Option:
-    """Whether a case allows an action, and how many people it takes."""
+    """Whether a case allows an action, as `Gate.options` reports it.
 
-    refusal: str | None  # Why not, or None if it is allowed.
+    - `refusal` says why the action isn't allowed. It is None if the action is allowed.
+    - `people` is how many operators the action takes.
+    - `confirms` says that a release would credit only once a new screening has confirmed it.
+    """
+
+    refusal: str | None
     people: int
-    confirms: bool = False  # The release would be confirmed by a fresh screening first.
+    confirms: bool = False
 
 
 def case_of(row: Row) -> Case:

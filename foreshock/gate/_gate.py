@@ -1,4 +1,7 @@
-"""The gate's public face. It checks arguments: `_rules` decides, and `_commit` writes."""
+"""The class `Gate`. It checks arguments, and hands each job to `_work`.
+
+There, `_rules` decides what changes, and `_commit` writes the change through `_db`.
+"""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -41,7 +44,12 @@ class Gate:
 
     People resolve the other holds with actions, such as `release` and `void`. Each action records
     its `operator` and `reason`. If you pass `version=case.version`, it is refused when the case or
-    one of its possible duplicates has changed since you read it.
+    one of its possible duplicates has changed since you read it. An action raises `ValueError` if
+    `operator` or `reason` is blank.
+
+    Any method may raise the database's own errors. It raises `RuntimeError` if the set-up is wrong,
+    for example if the tables are missing. Call the methods that write outside any transaction of
+    your own, because the gate must commit its work.
     """
 
     def __init__(  # noqa: PLR0913 - all but two are keywords, and most have a default
@@ -192,6 +200,7 @@ class Gate:
         scheduled case, due or not.
 
         If one case's result can't be stored, the others still are, and then that error is raised.
+        A fault of the service raises nothing. Raises `ValueError` unless both numbers are above 0.
         """
         return sum(1 for _ in self._sweep(per_second, seconds, early=early).run())
 
@@ -212,7 +221,7 @@ class Gate:
         early: bool = False,
         should_continue: Callable[[], bool] = lambda: True,
     ) -> Sweep:
-        """`should_continue` is for `foreshock gate sweep`. It is asked at each step of the loop."""
+        """`should_continue` is for `foreshock gate sweep`. The sweep calls it at each step."""
         return Sweep(
             self._screener,
             per_second=_arguments.positive("per_second", per_second),
@@ -225,8 +234,8 @@ class Gate:
         """Record a deposit in the state that an earlier ledger gave it, and return its case.
 
         No money moves, and the call can be repeated. For a hold, `round` is the last round that the
-        earlier ledger used. This also closes an ALREADY_POSTED case on the entry that the books
-        have.
+        earlier ledger used. Use this also to close an ALREADY_POSTED case, if the entry in
+        your books is the right one.
 
         Raises `Refused` if the gate has itself worked on this deposit or a possible duplicate, and
         `ConflictingDeposit` if the ref came before with other fields.
@@ -240,7 +249,10 @@ class Gate:
     # Reading
 
     def get(self, ref: str) -> Case | None:
-        """Return the case with this `deposit_ref`, or None if there is none."""
+        """Return the case with this `deposit_ref` as it is now, or None if there is none.
+
+        Test the result with `is None`, because a `Case` has no truth value.
+        """
         if not _arguments.can_be_stored(ref):
             return None
         with reading(self.store) as tx:
@@ -271,7 +283,7 @@ class Gate:
             return [case_of(twin.row) for twin in find_twins(tx, get_or_raise(tx, ref))]
 
     def history(self, ref: str) -> list[Event]:
-        """Return a case's events, oldest first. An unknown ref has none."""
+        """Return a list of a case's events, oldest first. It is empty if the ref is unknown."""
         if not _arguments.can_be_stored(ref):
             return []
         with reading(self.store) as tx:
@@ -283,14 +295,19 @@ class Gate:
         """Iterate over the open cases, or over those with this next step or cause.
 
         Reviews come first, from the highest risk level down, and otherwise the oldest comes first.
-        You may act on each case as you go.
+        You may act on each case as you go. A case is open while it has a next step. Raises
+        `ValueError` if `next_step` is not a value of `NextStep`.
         """
         step = None if next_step is None else NextStep(next_step)
         parts = queries.queue_parts(self.risk_levels, step, _arguments.cause(cause))
         return map(case_of, queries.holds(self.store, parts))
 
     def summary(self) -> list[Backlog]:
-        """Return the number and the age of the open cases, for each next step and cause."""
+        """Return a `Backlog` for each pair of next step and cause that the open cases have.
+
+        Each gives the number of those cases, and the age of the oldest. Reviews come first. The
+        list is empty if no case is open.
+        """
         return queries.summary(self.store)
 
     def events(
@@ -317,6 +334,7 @@ class Gate:
     def options(self, ref: str, *, operator: str | None = None) -> dict[str, Option]:
         """Return an `Option` for each action: whether it is allowed, and how many people it takes.
 
+        The keys are "requeue", "rescreen", "release", "reject", "void" and "withdraw".
         With `operator`, an action that this person has already approved counts as refused. Raises
         `LookupError` if the ref is unknown.
         """
@@ -337,8 +355,10 @@ class Gate:
     ) -> int:
         """Make one hold, or each hold with a cause, due now. Return how many were requeued.
 
-        The next sweep repeats the same request, so this buys no new screening. With a ref, it
-        raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
+        The next sweep repeats the same request, so this pays for no new screening.
+
+        Raises `ValueError` unless either `ref` or `cause` is given. With a ref, it raises `Refused`
+        if the case doesn't allow it, and `LookupError` if the ref is unknown.
         """
         _arguments.ref_or_cause("requeue", ref, cause, version)
         request = _request(operator, reason, cause=cause)
@@ -387,8 +407,9 @@ class Gate:
         The last of `approvals` people credits it. If its screening is old or of unknown age, it
         stays held until a sweep has confirmed it with a fresh one.
 
-        Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown. If
-        `credit` raises, that error is raised and nothing changes.
+        Raises `Refused` if the case doesn't allow it, or if a twin or an entry in your books stops
+        the credit. Raises `LookupError` if the ref is unknown. If `credit` raises, that error is
+        raised and nothing changes. The same goes for `ReadBackFailed`.
         """
         request = _request(operator, reason)
         return case_of(self._operators.act(ref, Action.RELEASE, request, version))
@@ -399,9 +420,11 @@ class Gate:
         """Reject a hold for good, route it to `pool`, and return its case.
 
         One person can do this, unless the money may not exist or the service named another pool.
-        Then it takes `approvals` people.
+        Then it takes `approvals` people. If `route` fails, the case is still rejected, and a sweep
+        tries again.
 
-        Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
+        Raises `Refused` if the case doesn't allow it or `pool` is not among `pools`, and
+        `LookupError` if the ref is unknown.
         """
         request = _request(operator, reason, pool=_arguments.text("pool", pool))
         return self._reject(ref, request, version)
@@ -438,7 +461,7 @@ class Gate:
         return case_of(self._operators.note(ref, _request(operator, reason), version))
 
     def _submit(self, action: str, ref: str, request: ActionRequest, version: int) -> None:
-        """Carry out a form of the review desk. Unlike the methods above, it records the form."""
+        """Carry out a form of the review desk. Its `request` also has the id of the form."""
         if action == "note":
             self._operators.note(ref, request, version)
         elif action == "withdraw":

@@ -1,4 +1,7 @@
-"""Comparing the books with the events. It reads no case, so a state that was edited shows up."""
+"""Comparing the books with the events.
+
+It trusts only the events and reads no case, so it also finds a case whose state was edited by hand.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -14,13 +17,20 @@ from ._row import EventKind, Transfer
 from ._rules import transfers
 
 Posting = tuple[str, Amount]
-_Names = tuple[str, ...]  # Of some of a transfer's keys.
+_Names = tuple[str, ...]  # The names of some of a transfer's keys.
 
 
 class Finding(NamedTuple):
     """One difference between the books and the gate's events.
 
-    `problem` is NOT_CLEARED, POSTED_TWICE, WRONG_AMOUNT, NOT_POSTED or REJECTED_AFTER_CREDIT.
+    `problem` is one of these:
+
+    - NOT_CLEARED: the books have a credit that no CREDIT, release or adoption justifies.
+    - POSTED_TWICE: the books have the same transfer twice, under one ref or under two.
+    - WRONG_AMOUNT: the amount in the books is not the deposit's.
+    - NOT_POSTED: the gate credited the deposit, and the books don't have that transfer.
+    - REJECTED_AFTER_CREDIT: the deposit was credited, and the same transfer got a REJECT or was
+      adopted as rejected.
     """
 
     deposit_ref: str
@@ -57,7 +67,8 @@ def reconcile(
     in_the_books = _SameTransfers(each for ref, each in credits.items() if ref in posted)
     rejections = _SameTransfers(rejected.values())
     for ref, credit in credits.items():
-        # Of two credits for one transfer, the books may have reversed either.
+        # If one transfer was credited twice, the books may have reversed either credit. So the
+        # transfer counts as posted if it is there under any of its refs.
         first = in_the_books.first(credit)
         if first is None:
             yield Finding(ref, "NOT_POSTED")

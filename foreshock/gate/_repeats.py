@@ -17,7 +17,7 @@ class Run:
 
 
 def fold(events: Iterable[Event], wording: Callable[[Event], Hashable]) -> list[Run]:
-    """Fold the events of a kind and a wording into the first, until a person acts."""
+    """Group the events that have the same kind and wording. An action starts new groups."""
     runs: list[Run] = []
     repeatable: dict[tuple[str, Hashable], Run] = {}
     for event in events:

@@ -9,7 +9,13 @@ from .._decision import NextStep
 
 
 class State(StrEnum):
-    """Where a deposit stands. CREDITED and REJECTED are final."""
+    """What has become of a deposit.
+
+    - HELD: nothing is booked yet. The case waits for the service or for operators.
+    - CREDITED: the customer has the money. This is final.
+    - REJECTED: the customer will not get the money, which goes to a pool. This is final.
+    - VOID: the case was closed with no booking. Operators can reopen it.
+    """
 
     HELD = "HELD"
     CREDITED = "CREDITED"
@@ -81,16 +87,16 @@ class EventKind(StrEnum):
 
 
 class HoldKind(StrEnum):
-    """What a case waits as. This decides which actions the case allows.
+    """What an unfinished case waits for. This decides which actions the case allows.
 
     `cause` says why it waits. People read it, and a bulk action selects its holds by it, or is
     refused for it. No other rule reads `cause`.
     """
 
-    DUE = "DUE"  # Due for the service, or an alert.
+    DUE = "DUE"  # It waits for the service's answer, or for someone to fix a fault.
     STORED_FAULT = "STORED_FAULT"  # The service will replay a fault while the round lasts.
     REVIEW = "REVIEW"  # The service screened it in full, and asked for a review.
-    STOPPED = "STOPPED"  # Any other review, an adopted hold, or a withdrawn release.
+    STOPPED = "STOPPED"  # It waits for operators, who can't release it without a new screening.
     IN_DOUBT = "IN_DOUBT"  # Its money may not exist, or may be another case's.
     VOID = "VOID"
     ALREADY_POSTED = "ALREADY_POSTED"  # The books had an entry that the gate didn't make.
@@ -131,7 +137,7 @@ class Row(Transfer):
     received_at: float
 
     version: int = 0  # Incremented by each change that a person would want to see before acting.
-    fencing_token: int = 0  # Incremented by each claim, result and action, so a late result shows.
+    fencing_token: int = 0  # Raised by each claim, result and action, to detect late results.
     state: State = State.HELD
     hold_kind: HoldKind | None = None  # None once the case is final and nothing is left to do.
     next_step: NextStep | None = None  # While it has one, the case is *open*.
@@ -160,7 +166,7 @@ class Row(Transfer):
     duplicate_of: str | None = None
     conflicts: str = ""  # Digests of the other requests that came under this ref, with spaces.
     adopted_as: str | None = None  # The state that an earlier ledger handed over.
-    is_taken_over: bool = False  # Since its adoption, people or a REJECT have moved it on.
+    is_taken_over: bool = False  # An action or a REJECT has changed it, so it can't be readopted.
 
 
 @attrs.frozen(kw_only=True)

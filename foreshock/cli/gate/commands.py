@@ -36,7 +36,7 @@ _ABOVE_ZERO = click.FloatRange(0, min_open=True)
 
 
 def _with_deadline(command: Callable[..., None]) -> Callable[..., None]:
-    """Limit the import of the application too, since that may already use the database."""
+    """Limit a command's time, including the application's import, which may use the database."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:

@@ -16,7 +16,7 @@ from . import output as output
 from .watchdog import exits_if_stuck
 
 PAUSE_BETWEEN_SWEEPS = 1.0  # Seconds between two sweeps of --forever.
-PAUSE_AFTER_AN_ERROR = 5.0  # The same, after an error.
+PAUSE_AFTER_AN_ERROR = 5.0  # Seconds before the next sweep, if the last one failed.
 
 # The causes that end a sweep, and that would end the next one too.
 _STOPPING_CAUSES = {

@@ -31,7 +31,7 @@ class LockWaits:
 
     @classmethod
     def for_many_cases(cls) -> "LockWaits":
-        """One locked account must not hold up the deposits behind it."""
+        """Wait only briefly, so that one locked account doesn't delay the deposits behind it."""
         return cls(1.0, 0.1)
 
 
@@ -49,7 +49,7 @@ class Attempt:
     last_callback: str | None = None
     is_in_callback: bool = False
     is_committing: bool = False
-    lost_connection: bool = False  # It broke during the notice, and not because the notice idled.
+    lost_connection: bool = False  # It broke during the notice, and the notice didn't cause that.
     logs: list[Callable[[], None]] = attrs.field(factory=list)  # They run if this try commits.
 
     @contextmanager

@@ -1,4 +1,7 @@
-"""A database has one service, so a shell that points at the sandbox can't credit real holds."""
+"""Checking that all of a database's decisions come from one service.
+
+Without this, a shell whose client points at the sandbox could credit real holds.
+"""
 
 import json
 from collections.abc import Iterable
@@ -20,7 +23,7 @@ class ServiceCheck:
 
     @property
     def last_event(self) -> int:
-        """Only decisions after this event are news, so no write scans the events twice."""
+        """The id of the last event that we have seen. A write reads only the decisions after it."""
         return self._seen[0]
 
     def learn(self, first_read: FirstRead) -> None:

@@ -62,7 +62,8 @@ class CaseWriter:
         setup = LocksAndLimits(
             ref=ref,
             keys=keys,
-            # A frozen worker then loses its locks before another worker takes over its cases.
+            # Shorter than the lease, so that a frozen worker loses its locks before another worker
+            # takes over its cases.
             idle_timeout=max(self.lease / 4, 1),
             callback_lock_timeout=callback_lock_timeout,
             decisions_after=self.service.last_event if checks_service else None,
@@ -119,7 +120,8 @@ class CaseWriter:
                         if notifies and self.sends_notice(first):
                             first = self._with_notice(tx, first_read, first, retries, attempt)
                         changes[0] = first
-                    # After the callbacks, so that one that commits by itself leaves the case held.
+                    # The case is written last. If a callback wrongly commits by itself, it then
+                    # can't commit the case's new state too.
                     tx.write(changes)
                     attempt.is_committing = True
             except Exception as error:
@@ -157,7 +159,8 @@ class CaseWriter:
             message = "%r was not credited: the same transfer was booked or rejected as %r."
             attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))
             return bookings.stopped_by_rival(change.old, booking, rival, first_read.now)
-        # The first read is inside too: a `posted` that ends the transaction gives up the lock.
+        # The first call of `posted` is inside the savepoint too. If it ended the transaction, the
+        # case would no longer be locked, and releasing the savepoint detects that.
         with attempt.running(booking.callback), tx.savepoint():
             under = self._book(tx, change, twins)
             if retries.was_commit_refused:

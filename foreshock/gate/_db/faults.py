@@ -59,7 +59,7 @@ def _code(error: BaseException | None) -> str:
 
 
 def _with_its_causes(error: BaseException) -> Iterator[BaseException]:
-    """The store wraps the driver's error, and a callback or its clean-up may wrap it again."""
+    """Yield an error and those behind it, since stores and callbacks wrap the driver's error."""
     seen = set()
     each: BaseException | None = error
     while each is not None and id(each) not in seen:

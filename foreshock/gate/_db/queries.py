@@ -84,7 +84,7 @@ def _paged(store: Store, read: Callable[[Transaction, Row | None], list[Row]]) -
 def queue_parts(
     levels: tuple[str, ...], next_step: str | None, cause: str | None
 ) -> list[Selection]:
-    """List the parts of the queue in order. A stored rank would not follow `risk_levels`."""
+    """List the parts of the queue in order. No rank is stored, as `risk_levels` may change."""
     parts = []
     if next_step in (None, NextStep.REVIEW):
         review = (NextStep.REVIEW,)

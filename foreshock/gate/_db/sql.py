@@ -17,7 +17,9 @@ from .._rules.transitions import Change
 from .faults import is_about_encoding
 from .store import Session
 
-LOCK_TIMEOUT = 20.0  # Seconds. The lock may be the caller's own, which no deadlock check sees.
+# Seconds to wait for a lock. The caller may itself hold that lock on another connection. The
+# database can't see that as a deadlock, so with no limit the wait would never end.
+LOCK_TIMEOUT = 20.0
 
 _NAMES = [field.name for field in attrs.fields(Row)]
 _FIXED = {"id", "deposit_ref", "request", "received_at", *attrs.fields_dict(Transfer)}
@@ -66,6 +68,8 @@ class LocksAndLimits:
 
 @attrs.frozen(kw_only=True)
 class FirstRead:
+    """What the first statement of a write has read."""
+
     now: float
     row: Row | None
     last_event: int
@@ -107,6 +111,8 @@ def row_of(values: Mapping[str, Any]) -> Row:
 
 
 class Transaction:
+    """The gate's statements, on one open transaction of a store."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
         self._cases = f"{session.schema_prefix}foreshock_gate_cases"
@@ -149,7 +155,10 @@ class Transaction:
     def _postgres_setup(
         self, setup: LocksAndLimits, newest: str, values: list[object]
     ) -> str:  # pragma: PostgreSQL
-        """Each step refers to the one before it, so that PostgreSQL runs them in this order."""
+        """Write the SQL that sets the limits, takes the locks, and then reads.
+
+        Each step refers to the one before it, so that PostgreSQL runs them in this order.
+        """
         for_callbacks = _at_most("lock_timeout", setup.callback_lock_timeout)
         if setup.ref is None or setup.keys:
             # The write may yet lock more cases, such as twins, and those get the full time.
@@ -172,7 +181,7 @@ class Transaction:
                 SELECT count(pg_advisory_xact_lock(key)) AS taken
                 FROM unnest(CAST(CAST(? AS text) AS bigint[])) AS key WHERE {previous} IS NOT NULL
             ) AS locks"""
-            # In sorted order, so that two blocks can't wait for each other.
+            # In sorted order, so that two writes can't wait for each other.
             numbers = sorted({int(key[:15], 16) for key in setup.keys})
             values.append("{" + ",".join(map(str, numbers)) + "}")
             previous = "locks.taken"
@@ -316,11 +325,12 @@ class Transaction:
         visible: Probe = {key: probe[key]}
         hidden: Probe = {f"{name} || ''": probe[name] for name in probe if name != key}
         if key == "tx_key":
-            # A hash has few cases. The sum keeps a planner from walking the table for them.
+            # A hash has few cases. `+ 0` keeps a planner from reading the table in id order.
             id = "id + 0"
             order = "id + 0 DESC"
         else:
-            # Given one value, PostgreSQL would drop the key from the order, and walk the table.
+            # Give the value twice. Given one value, PostgreSQL would drop the key from the order,
+            # and read the whole table by id instead of using the key's index.
             visible[key] *= 2
             id = "id"
             order = f"{key} DESC, id DESC"
@@ -335,7 +345,7 @@ class Transaction:
 
     def open_cases(self, selection: Selection, after: Row | None, limit: int) -> list[Row]:
         """Read the page of open cases that follows `after`, by `(received_at, id)`."""
-        # Several steps are hidden from SQLite's planner, which would use their index and then sort.
+        # With several steps, `|| ''` keeps SQLite from using their index, after which it must sort.
         step = "next_step" if len(selection.next_steps) == 1 else "next_step || ''"
         conditions = ["next_step IS NOT NULL", f"{step} IN ({_marks(selection.next_steps)})"]
         values: list[object] = [str(step) for step in selection.next_steps]
@@ -396,7 +406,10 @@ class Transaction:
 
 @contextmanager
 def _naming_the_encoding() -> Iterator[None]:
-    """The driver raises ValueError, for which a consumer would drop the deposit as invalid."""
+    """Turn an error of encoding into a RuntimeError.
+
+    The driver raises ValueError, for which a consumer would drop the deposit as invalid.
+    """
     try:
         yield
     except Exception as error:
@@ -426,7 +439,7 @@ def _where(probe: Probe, values: list[object]) -> str:
 
 
 def _plain(values: Iterable[object]) -> list[object]:
-    """Drivers differ in how they write an enum, and all write a str alike."""
+    """Turn enums into plain strings, since drivers differ in how they write an enum."""
     return [str(each) if isinstance(each, str) else each for each in values]
 
 

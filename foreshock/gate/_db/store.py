@@ -55,7 +55,10 @@ class Session(Protocol):
 
 
 class Store(Protocol):
-    """A `SQLAlchemyStore` or a `DjangoStore`. Its methods are for the gate's own use."""
+    """What connects the gate to your database: a `SQLAlchemyStore` or a `DjangoStore`.
+
+    Use this name in type annotations. The methods are for the gate's own use.
+    """
 
     def transaction(self, mode: Mode) -> AbstractContextManager[Session]:
         """Commit when the block ends, or roll back if it raises. A failed commit raises.
@@ -73,5 +76,5 @@ class Store(Protocol):
 
 
 def is_a_write(sql: str) -> bool:
-    """Spot the usual writes. If an entry slips past, `posted` finds it on the next try."""
+    """Recognize the usual writes. If we miss one, `posted` finds its entry on the next try."""
     return _WRITE.match(sql) is not None

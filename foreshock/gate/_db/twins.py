@@ -62,7 +62,7 @@ def with_twins(
 
 
 class KnownCases:
-    """The stored cases that a batch of deliveries meets, mostly read in one statement."""
+    """The cases that share a ref or a hash with some deliveries. One statement reads most."""
 
     def __init__(self, tx: Transaction, rows: Sequence[Row]) -> None:
         self._tx = tx
@@ -81,7 +81,7 @@ class KnownCases:
         return self._stored.get(ref)
 
     def add(self, row: Row) -> list[Twin]:
-        """Count a new case in, and return its twins. If it has very many, some are left out."""
+        """Add a new case, and return its twins. If it has very many, some are left out."""
         keys = self._keys[row.deposit_ref]
         stored = list(self._stored.values())
         if keys and not self._is_complete:
@@ -97,6 +97,7 @@ class KnownCases:
 def _probes(row: Row, keys: tuple[str, ...]) -> list[Probe]:
     # Given a single key, PostgreSQL expects a single case, picks any index that starts with the
     # hash, and reads the whole transaction. Given several, it picks the index that fits the probe.
+    # So a single key is repeated.
     keys = keys if len(keys) > 1 else keys * 5
     return [{"tx_key": keys, **probe} for probe in transfers.probes(row)]
 

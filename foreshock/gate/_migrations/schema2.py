@@ -58,7 +58,7 @@ _new_values = operator.attrgetter(*_NEW)
 
 
 def migrate(driver: Driver) -> None:
-    """Upgrade the cases. An old worker's statements then fail, as they name `claim`."""
+    """Upgrade the cases. A worker of 0.2 then fails, since its column `claim` is gone."""
     with driver.sole_use_of(CASES):
         now = driver.now()
         driver.add_columns(CASES, _ADDED)
@@ -100,7 +100,7 @@ def _keys(request: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _history(driver: Driver, ref: str, kinds: tuple[str, ...]) -> Iterator[RawEvent]:
-    # The sum keeps a planner from walking all events in order, in search of this case's.
+    # `+ 0` keeps a planner from walking all events in order, in search of this case's.
     sql = f"SELECT id, kind, record FROM {driver.table('foreshock_gate_events')} "
     sql += f"WHERE deposit_ref = ? AND kind IN ({_marks(kinds)}) AND id + 0 < ? "
     sql += f"ORDER BY id + 0 DESC LIMIT {_SMALL_PAGE}"

@@ -1,4 +1,4 @@
-"""What a case of schema 1, from foreshock 0.2, waits as in schema 2.
+"""What a case of schema 1, from foreshock 0.2, becomes in schema 2.
 
 A database may be upgraded by any later release, so this uses none of today's transitions, and no
 `Row`. It takes only what can't change since it is stored: the enums' values, and `review_key`.
@@ -36,7 +36,7 @@ _HAS_A_TWIN = "Another case may be the same transfer, so people must say which o
 
 @attrs.frozen(kw_only=True)
 class OldCase:
-    """The columns of schema 1 that say where a case stands."""
+    """The columns of schema 1 that the upgrade reads."""
 
     version: int
     claim: int
@@ -77,7 +77,7 @@ class NewCase:
 
 @attrs.frozen
 class OtherCase:
-    """A twin, as it stands after `classified`."""
+    """A twin, as it is after `classified`."""
 
     deposit_ref: str
     is_earlier: bool
@@ -88,7 +88,7 @@ Upgraded = tuple[NewCase, list[RawEvent]]
 
 
 def classified(old: OldCase, history: History, now: float) -> Upgraded:
-    """Return where a case stands, and the events to add. No screening of 0.2's has a date."""
+    """Return the upgraded case, and the events to add. No screening of 0.2's has a date."""
     new = _carried_over(old)
     if old.state != State.VOID and old.next_step is None:
         return new, []
@@ -116,7 +116,7 @@ def among_twins(case: NewCase, twins: Iterable[OtherCase], now: float) -> Upgrad
     """Put a case in doubt if it could book a transfer again. Judge the oldest cases first.
 
     0.2 missed twins under other labels, indexes and spellings, and let people rescreen or reject
-    one while the same transfer stood. So what people said of a twin then doesn't count.
+    one while the same transfer was active. So what people said of a twin then doesn't count.
     """
     if case.hold_kind in (None, HoldKind.VOID, HoldKind.IN_DOUBT):
         return case, []
@@ -152,7 +152,7 @@ def _is_a_rival(case: NewCase, twin: OtherCase) -> bool:
 
 
 def _carried_over(old: OldCase) -> NewCase:
-    """This is all that a finished case needs."""
+    """Copy what schema 1 already says. A finished case needs nothing more."""
     answer = Answer.UNASKED if old.asked_at is None else Answer.READ
     return NewCase(
         version=old.version,
@@ -224,7 +224,10 @@ def _left_its_adopted_round(old: OldCase) -> bool:
 
 
 def _back_in_adopted_round(case: NewCase, history: History, now: float) -> NewCase:
-    """The earlier ledger may have lost a REJECT there. The later rounds will be replayed."""
+    """Return a case to the round in which it was adopted.
+
+    The earlier ledger may have lost a REJECT there. The service will replay the later rounds.
+    """
     _, adoption = next(history(("adopt",)))
     case = attrs.evolve(case, round=adoption["round"], answer=Answer.UNREAD, due_at=now)
     if case.state == State.VOID:
@@ -239,7 +242,7 @@ def _due_if_unread(case: NewCase, now: float) -> NewCase:
 
 
 def _changed(before: NewCase, after: NewCase, detail: str) -> Upgraded:
-    """Record that a case waits as something else. Approvals were given for it as it was."""
+    """Record that the upgrade changed a case, and cancel the approvals that came before."""
     was = {name: getattr(before, name) for name in ("state", "next_step", "cause", "round")}
     events: list[RawEvent] = [("upgrade", {"was": was, "detail": detail})]
     if waiting := json.loads(before.approvals):

@@ -3,56 +3,80 @@
 How a case moves
 ----------------
 
-A *case* is the gate's record of one deposit. It begins HELD and due. A worker *claims* it, asks the
-service, and applies the answer. A CREDIT books it, and a REJECT rejects and routes it. A fault
-leaves it due for a later sweep. A review sets it aside for people, who can release, rescreen,
-reject or void it. CREDITED and REJECTED are final, and two people can undo VOID.
+A *case* is the gate's record of one deposit, and `Row` is its stored form. A new case is HELD, and
+is *due*: it is time to ask the screening service about it. A worker *claims* the case, which
+reserves it for the length of a *lease*. The worker then asks, and applies the result:
 
-The service stores one answer for each *round* of a deposit, and *replays* it if it is asked again.
-So asking again in the same round is free and safe, and a new round buys a fresh screening.
+    Result      The case is  What happens next
+    ----------  -----------  ---------------------------------------------------------------------
+    CREDIT      CREDITED     Nothing. The application's `credit` ran in the same transaction.
+    REJECT      REJECTED     The application's `route` books the money to a pool.
+    A review    HELD         Operators release, rescreen, reject or void it.
+    No verdict  HELD         It becomes due again, and a *sweep* claims it. If asking again can't
+                             help, as after a 400, it waits for an operator instead.
+
+CREDITED and REJECTED are final. VOID closes a case with no booking, and two operators can undo it.
+`HoldKind` says what an unfinished case waits for, and `actions.ALLOWED` says what operators may do
+with each kind. Wherever this text says two operators, the number is the gate's `approvals`.
+
+Each screening of a deposit is a *round*, with an idempotency key of its own. The service saves one
+answer for each round, and *replays* it if it is asked again. So asking again in the same round is
+free and safe. A new round pays for a new screening, which could give a milder verdict.
 
 Terms
 -----
 
 unread
-    The gate has sent a request in this round, and has not seen the answer. The service may have
-    stored a REJECT, so the case stays due, and neither it nor a twin may be rescreened.
+    The gate has sent a request in this round, and has not seen the answer, as after a timeout. The
+    service may have saved a REJECT. So the case stays due until a sweep has read the answer, and
+    until then neither the case nor a twin of it may be rescreened.
 unreadable
-    The round has been unread through `max_verdict_age` of failed tries. Two people may now pass it.
+    The answer is unread, and the tries to read it have failed for longer than `max_verdict_age`.
+    Two operators may now rescreen the case without it, or its money would be stuck for ever.
 undated
     The answer is a replay, and the gate never saw the original, so the screening may be of any age.
-    An undated or old answer is never credited: the gate asks again in a new round.
+    The gate never credits an undated or old answer. It asks again in a new round.
 late
-    A result came after another worker claimed the case, or a person acted on it. A late result can
-    stop a case, but never credits it.
+    A result arrives after its claim has ended, because another worker has claimed the case or
+    something else has changed it. The case's `fencing_token` then differs from the claim's. A late
+    result can reject a case or hold it for review, but it never credits.
 kept
-    An answer was read for a case that is void or waits for people. It is saved and not acted on,
-    except that a REJECT rejects a hold that isn't in doubt.
+    A sweep has fetched the unread answer of a case that is void or waits for operators. The gate
+    saves that answer, and doesn't act on it. A REJECT is different: it rejects an active hold.
 twin
-    Another case that is the same transfer, or is perhaps the same. `transfers` decides that.
+    Another case with the same transaction hash that is the same transfer, or is perhaps the same.
+    `transfers.likeness` decides that.
 in doubt
-    The case's money may not exist, or may be a twin's. Only `approvals` people can book it.
-stands
-    The case is neither void nor in doubt, so the gate takes it for real money of its own.
+    The case may have no money of its own: it has a twin, or its ref came again with other fields or
+    after a void. No answer of the service ends a doubt. It takes two operators to book such a case.
+active
+    The case is neither void nor in doubt, so the gate assumes that it has real money of its own.
 
 What must be true of the books
 ------------------------------
 
 `tests/gate/search` looks for a sequence of events that breaks one of these.
 
-1. A real transfer is booked at most once, unless people vouched that its twin is another.
+1. A real transfer is booked at most once, unless two operators have confirmed that its twin is a
+   different transfer.
 2. Each credit rests on a recent CREDIT or release, and follows no REJECT for that transfer that
    the gate read or could have read.
-3. One person never turns a stop into a credit, buys a fresh screening, or books doubtful money.
+3. One operator alone never turns a stop into a credit, gets a new screening, or books money that
+   is in doubt.
 4. No delivery is dropped silently.
-5. Sweeps and actions can book each real transfer once faults end, and also if a fault never ends
-   for one of its refs. No loop buys screenings without end.
+5. Once faults end, sweeps and operators can book every real transfer. They can also do so if a
+   fault never ends for one of the transfer's refs. No loop pays for screenings without end.
 
-The second has two limits. Two people who pass an unreadable round can pass a REJECT that nobody has
-read. And if the gate opens a round for an undated answer, and its first request there fails or is
-overtaken, then an answer that someone else had got in that round counts as recent.
+The second rule has two limits. Two operators who rescreen an unreadable round may skip a REJECT
+that nobody has read. Also, the gate may open a round for an undated answer, in which another system
+has already asked. If the gate's first request there fails or is late, then that system's older
+answer counts as recent.
+
+The modules
+-----------
 
 `deliveries` takes deposits in, `answers` applies the service's results, `actions` has the table of
-what people may do, `bookings` says when money moves, and `twins` says what a change does to a
-case's twins. They share the steps in `transitions`.
+what operators may do, `bookings` says when money moves, and `twins` says what a change does to a
+case's twins. They share the steps in `transitions`. A rule is named for what has happened to the
+case, as in `received`, `decided` and `acted`.
 """

@@ -1,4 +1,4 @@
-"""What people may do. One may stop money, and it takes `approvals` people to let it through."""
+"""What operators may do. One may stop money, and it takes `approvals` to let money through."""
 
 import json
 import unicodedata
@@ -25,6 +25,8 @@ class Action(StrEnum):
 
 
 class People(Enum):
+    """How many operators an action takes."""
+
     ONE = auto()
     ALL = auto()  # As many as `approvals`.
     ALL_IF_THE_SERVICE_NAMED_THE_POOL = auto()
@@ -49,7 +51,7 @@ ALLOWED: dict[HoldKind | None, dict[Action, People]] = {
         Action.VOID: ONE,
     },
     HoldKind.STOPPED: {Action.RESCREEN: ALL, Action.REJECT: ONE, Action.VOID: ONE},
-    # Its money may not exist, so routing it is as grave as a credit.
+    # The money may not exist. Booking it to a pool is then as risky as a credit, and takes as many.
     HoldKind.IN_DOUBT: {Action.RESCREEN: ALL, Action.REJECT: ALL, Action.VOID: ONE},
     HoldKind.VOID: {Action.RESCREEN: ALL, Action.REJECT: ALL},
     HoldKind.ALREADY_POSTED: {Action.REQUEUE: ONE},
@@ -71,7 +73,7 @@ _NOTHING_WAITS = "no approval and no release is waiting"
 
 @attrs.frozen
 class ActionRequest:
-    """Who asks for something, and why."""
+    """Who asks for an action, and why."""
 
     operator: str
     reason: str
@@ -176,7 +178,7 @@ def withdrawn(row: Row, request: ActionRequest, now: float) -> Change:
 
 
 def noted(row: Row, request: ActionRequest) -> Change:
-    """Add a note. It cancels no approval, but outdates open forms, so that people read it."""
+    """Add a note. It cancels no approval, but raises the version, so that operators read it."""
     new = attrs.evolve(row, is_flagged=True, version=row.version + 1)
     return Change(row, new, ((EventKind.NOTE, request.record()),))
 
@@ -218,8 +220,8 @@ def refusal(
 ) -> str | None:
     """Say why an action isn't allowed, or return None if it is.
 
-    An unread round blocks a rescreen, unless its case is among `unreadable`. A bulk action names
-    none, because only people who have looked at a case may pass such a round.
+    An unread answer blocks a rescreen, unless its case is among `unreadable`. A bulk action leaves
+    `unreadable` empty, because only operators who have looked at a case may skip its answer.
     """
     if action not in _allowed(row, twins, unreadable):
         return _why_not_in_the_table(row, action)
@@ -244,12 +246,14 @@ def _allowed(row: Row, twins: Sequence[Twin], unreadable: Collection[Row]) -> se
         allowed.add(Action.RESCREEN)
     is_held_by_an_entry = row.hold_kind is HoldKind.ALREADY_POSTED and row.state is State.HELD
     if is_held_by_an_entry and not all(transitions.is_active(twin.row) for twin in twins):
-        # If the entry is under that twin's ref, only the twin can adopt it, once this is void.
+        # The entry in the books may be under the ref of a twin that is void or in doubt. Only that
+        # twin can adopt the entry, and this case must be voided first.
         allowed.add(Action.VOID)
     return allowed
 
 
 def _objection(row: Row, action: Action, twin: Twin, unreadable: Collection[Row]) -> str | None:
+    """Say why this twin forbids the action, or return None if it doesn't."""
     ref = twin.row.deposit_ref
     lets_through = action in (Action.RESCREEN, Action.RELEASE)
     if twin.is_same and lets_through and _was_rejected(twin.row):
@@ -299,4 +303,5 @@ def _already_approved(operator: str | None, approvers: list[str]) -> str | None:
 
 
 def _person(name: str) -> str:
+    """Fold a name, so that "Ann" and "ann " count as one operator."""
     return unicodedata.normalize("NFKC", name).strip().casefold()

@@ -11,17 +11,18 @@ from . import bookings, transitions
 from .transfers import text_key
 from .transitions import WAIT_AFTER_A_FAULT, Change, Policy
 
-_LONGEST_CAUSE = 400  # So that it fits an index. Events keep it whole.
+_LONGEST_CAUSE = 400  # Characters, so that a cause fits an index. Events keep all the codes.
 _LONGEST_LEVEL = 100
-# The service will never screen a request that it refuses so. Such a round has no hidden verdict.
+# With these statuses the service refuses to screen the request, so it has saved no verdict.
 _REQUEST_REFUSED = (400, 413, 422)
-# No review by the service has this key, so none can confirm the release of such a hold.
+# The `review_key` of a hold with no sender. No review by the service has this key, so only a CREDIT
+# can confirm the release of such a hold.
 _NO_SENDER_KEY = text_key("NO_SENDER")
 
 
 @attrs.frozen
 class Claim:
-    """A worker has taken a case to ask about it. Its result counts unless the case moves first."""
+    """A worker's right to ask about a case. If the claim ends first, its result is late."""
 
     row: Row  # The case as the claim left it.
     before: Row
@@ -29,7 +30,7 @@ class Claim:
 
 
 def claimed(row: Row, now: float, policy: Policy) -> Row:
-    """Lease a case. `Transaction.claim_due` does the same to many, in one statement."""
+    """Claim a case for one lease. `Transaction.claim_due` does the same to many at once."""
     # Even after a 400, the service may store a verdict for the next request.
     answer = Answer.UNREAD if row.answer in (Answer.UNASKED, Answer.READ) else row.answer
     return attrs.evolve(
@@ -38,14 +39,14 @@ def claimed(row: Row, now: float, policy: Policy) -> Row:
 
 
 def unclaimed(row: Row, claim: Claim) -> Change:
-    """Give a hold that wasn't sent its place in the queue back."""
+    """Undo a claim whose request was never sent, so that the hold keeps its place in the queue."""
     if _is_late(row, claim):
         return Change(row, row)
     return Change(row, attrs.evolve(row, due_at=claim.before.due_at, answer=claim.before.answer))
 
 
 def lets_through(row: Row, decision: Decision) -> bool:
-    """Say whether this is a CREDIT, or the very review that people have released."""
+    """Say whether this is a CREDIT, or a review equal to the one that operators have released."""
     confirms_a_release = row.release is not None and _is_the_review_shown(row, decision)
     return decision.verdict is Verdict.CREDIT or confirms_a_release
 
@@ -61,7 +62,8 @@ def decided(row: Row, claim: Claim, decision: Decision, now: float, policy: Poli
 
     new = _dated(new, claim, decision)
     is_recent = _is_verdict(decision) and transitions.is_recent(new, now, policy)
-    # If every fresh answer cleared this, answers that are old on arrival would be bought in a loop.
+    # Only a recent verdict resets `was_undated`. If any new answer did, and each was too old
+    # when it arrived, the gate would pay for one screening after another with no wait.
     if is_recent:
         new = attrs.evolve(new, was_undated=False)
     audit = decision.to_dict()
@@ -121,17 +123,19 @@ def _with_lasting_facts(row: Row, decision: Decision) -> Row:
         named = row.service_named_pool or decision.pool is not None
         row = attrs.evolve(row, answer=Answer.REJECT, service_named_pool=named)
     if _is_verdict(decision):
-        row = attrs.evolve(row, approvals="[]")  # People approved without having seen this.
+        row = attrs.evolve(row, approvals="[]")  # Those who approved had not seen this verdict.
     return row
 
 
 def _what_is_known(row: Row, claim: Claim, decision: Decision) -> Answer:
+    """Say what the gate knows of this round's answer, now that it has this result."""
     if row.answer is Answer.REJECT:
         return Answer.REJECT
     if was_not_sent(decision):
         return claim.before.answer
     if decision.status_code == 409 and decision.next_step is NextStep.ALERT:
-        # One 409 may only mean that an earlier request is still running. A second is the answer.
+        # One 409 may only mean that an earlier request is still running. A second 409 in a row is
+        # taken as the round's answer.
         return Answer.READ if row.answer is Answer.ONE_409 else Answer.ONE_409
     is_stored = decision.replayed and not is_about_the_client(decision)
     if _is_verdict(decision) or is_stored or decision.status_code in _REQUEST_REFUSED:
@@ -140,7 +144,7 @@ def _what_is_known(row: Row, claim: Claim, decision: Decision) -> Answer:
 
 
 def _dated(row: Row, claim: Claim, decision: Decision) -> Row:
-    """Date a fresh verdict from its request. A replay keeps the date that its round has, if any."""
+    """Set `screened_at` to the time of the request, unless the answer is a replay."""
     if decision.replayed:
         # A replay to our very first request is someone else's answer, and may be of any age.
         is_first_request = claim.before.answer is Answer.UNASKED and decision.attempts == 1
@@ -207,7 +211,7 @@ def _usual_wait(row: Row, decision: Decision, policy: Policy) -> float:
     return WAIT_AFTER_A_FAULT if decision.retry_after is None else decision.retry_after
 
 
-# A result that is only kept, unless it is stricter than the hold
+# A result that is kept or late. It can only make a hold stricter.
 
 
 def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Policy) -> Change:
@@ -222,7 +226,7 @@ def _only_kept(row: Row, new: Row, decision: Decision, now: float, policy: Polic
 
 
 def _late(row: Row, claim: Claim, decision: Decision, now: float, policy: Policy) -> Change:
-    """Apply a result that another claim or a person has overtaken. It never counts as read."""
+    """Apply a result whose claim has ended. It may be an older round's, so it isn't marked READ."""
     new = _with_lasting_facts(row, decision)
     event = EventKind.LATE_DECISION, decision.to_dict()
     if decision.verdict is Verdict.REJECT and _can_be_stopped(row):
@@ -261,7 +265,7 @@ def _review_key(decision: Decision) -> str:
 
 
 def review_key(risk_level: str | None, codes: tuple[str, ...], releasable: bool) -> str:
-    """Digest what makes two reviews the same. It is stored, so this may never change."""
+    """Digest what makes two reviews the same. The digest is stored, so this must never change."""
     return text_key(json.dumps([risk_level, sorted(set(codes)), releasable]))
 
 

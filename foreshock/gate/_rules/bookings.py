@@ -27,6 +27,7 @@ def credited(
 
 
 def routed(row: Row) -> Change:
+    """Book a rejected case to its pool, unless another worker has done so meanwhile."""
     if row.hold_kind is not HoldKind.UNROUTED:
         return Change(row, row)
     change = transitions.change_ending_claim(
@@ -47,11 +48,12 @@ def rival(row: Row, twins: Sequence[Twin]) -> Row | None:
 
 
 def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:
-    """List the cases under which an entry may already be this transfer's."""
+    """List the cases under whose refs the books may already have this transfer's money."""
     return [row, *(twin.row for twin in twins if not transitions.is_active(twin.row))]
 
 
 def stopped_by_rival(old: Row, booking: Booking, twin: Row, now: float) -> Change:
+    """Hold a case as a duplicate instead of booking it, because `rival` has found `twin`."""
     new, event = transitions.as_duplicate(booking.unbooked, twin, now)
     return transitions.change_ending_claim(old, new, *booking.unbooked_events, event)
 
@@ -72,7 +74,7 @@ def already_posted(old: Row, booking: Booking, under: Row) -> Change:
 
 
 def failed(old: Row, booking: Booking, failure: NewEvent, now: float) -> Change:
-    """Try a callback that raised again later. The service will replay its answer."""
+    """Schedule another try of a callback that raised. The service will replay its answer."""
     new = attrs.evolve(booking.unbooked, next_step=_open_step(booking))
     if booking.callback == "credit":
         new = attrs.evolve(

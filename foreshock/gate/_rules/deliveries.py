@@ -10,7 +10,7 @@ from . import answers, transitions
 from .transfers import text_key
 from .transitions import Change, NewEvent, Policy, Twin
 
-MAX_CONFLICTS = 10  # A broken feed must not fill the history.
+MAX_CONFLICTS = 10  # For each case, so that a broken feed can't fill its history.
 
 
 def received(row: Row, twins: Sequence[Twin], now: float, policy: Policy, *, ask: bool) -> Change:
@@ -35,7 +35,7 @@ def delivered_again(row: Row, request: str, twins: Sequence[Twin], now: float) -
         if row.state is State.HELD:
             new = transitions.set_aside(new, HoldKind.IN_DOUBT, GateCause.CONFLICT, now)
     # Someone voided it because no money came, yet the feed reports it again. People must look,
-    # unless a twin stands for that money.
+    # unless an active twin accounts for that money.
     if row.state is State.VOID and not any(transitions.is_active(twin.row) for twin in twins):
         new = transitions.set_aside(new, HoldKind.IN_DOUBT, GateCause.REDELIVERED, now)
         events.append((EventKind.REDELIVERED, {"request_body": request}))
@@ -102,7 +102,7 @@ def _why_not_adopted(row: Row, twins: Sequence[Twin]) -> str | None:
 
 
 def entry_adopted(row: Row, state: State) -> Change:
-    """Close an ALREADY_POSTED case on its entry, which the caller reads back."""
+    """Close an ALREADY_POSTED case by accepting its entry. The caller checks that entry."""
     allowed = [State.CREDITED, State.REJECTED] if row.state is State.HELD else [State.REJECTED]
     if state not in allowed:
         reason = f"its entry is in the books, so it can be adopted only as {' or '.join(allowed)}"

@@ -1,4 +1,6 @@
-"""When two refs name one transfer. Keys are stored, so how one is made may never change.
+"""When two refs name one transfer. A *key* is a digest of one field, for comparing cases.
+
+Keys are stored, so the way in which one is made must never change.
 
 Two feeds give one transfer the same hash. They may differ in its labels (`network`, `asset`) and
 its index, in how they spell its recipient, and in how they round its amount.
@@ -17,7 +19,7 @@ _HEX = re.compile(r"(?:0x)?([0-9a-f]+)", re.IGNORECASE)
 _BECH32 = re.compile(r"[a-z_]+1[02-9ac-hj-np-z]{6,}", re.IGNORECASE | re.ASCII)
 _BASE64_HASH = re.compile(r"([A-Za-z0-9+/_-]{43})=?")
 
-# For each column, the values that it may have. `(None,)` asks for NULL.
+# A look-up of cases: for each column, the values that it may have. `(None,)` asks for NULL.
 Probe = dict[str, tuple[str | int | None, ...]]
 
 
@@ -134,7 +136,10 @@ def given_keys(transfer: Transfer) -> tuple[str, ...]:
 
 
 def keys_that_must_match(ours: Transfer, given_by_theirs: tuple[str, ...]) -> tuple[str, ...]:
-    """Restate SAME for a look-up among transfers that have our hash, and our index or none."""
+    """Name the keys that must be equal for `likeness` to say SAME.
+
+    The other transfer has our hash and our index, or no index if we have none.
+    """
     both_give = [name for name in given_keys(ours) if name in given_by_theirs]
     ignored = {"customer_key"} if "to_key" in both_give else set()
     if ours.transfer_index is not None:
@@ -143,7 +148,7 @@ def keys_that_must_match(ours: Transfer, given_by_theirs: tuple[str, ...]) -> tu
 
 
 def probes(transfer: Transfer) -> list[Probe]:
-    """Restate `likeness` as look-ups by index. Each twin meets one, and no other transfer does."""
+    """Turn `likeness` into look-ups that an index can answer. Only twins match one of them."""
     amount = _agreeing("amount_key", transfer.amount_key)
     labels = _agreeing("network_key", transfer.network_key)
     labels |= _agreeing("asset_key", transfer.asset_key)

@@ -18,6 +18,8 @@ PendingApproval = tuple[str, str, str | None]  # An approval's action, operator 
 
 @attrs.frozen
 class Policy:
+    """The settings of a `Gate` that the rules depend on."""
+
     approvals: int
     lease: float
     max_verdict_age: float
@@ -56,7 +58,7 @@ class Change:
 
 
 def is_active(row: Row) -> bool:
-    """Say whether the gate takes this case for real money of its own."""
+    """Say whether the gate assumes that this case has real money of its own behind it."""
     return row.hold_kind not in (HoldKind.VOID, HoldKind.IN_DOUBT)
 
 
@@ -66,7 +68,7 @@ def waits_for_service(row: Row) -> bool:
 
 
 def is_unread(row: Row) -> bool:
-    """Say whether the service may have stored a REJECT for this open or void case, unseen."""
+    """Say whether the service may have an answer for this unfinished case that we haven't seen."""
     is_final = row.state in (State.CREDITED, State.REJECTED)
     return row.answer in (Answer.UNREAD, Answer.ONE_409) and not is_final
 
@@ -110,6 +112,7 @@ def needs_notice(change: Change) -> bool:
 
 
 def undecided(row: Row, now: float) -> Row:
+    """Make a case due now, with no result yet in its round."""
     return attrs.evolve(
         row,
         state=State.HELD,
@@ -121,7 +124,7 @@ def undecided(row: Row, now: float) -> Row:
 
 
 def next_round(row: Row) -> Row:
-    """Leave a round. Only this does, and each caller has checked that the round may be left."""
+    """Start the next round. The caller must have checked that no unread answer forbids it."""
     return attrs.evolve(
         row, round=row.round + 1, answer=Answer.UNASKED, screened_at=None, failing_since=None
     )
@@ -179,9 +182,10 @@ def finished(row: Row, state: State) -> Row:
     )
 
 
-# The end of every rule
+# Making the `Change` that a rule returns
 
-# What people see of a case. A retry that changes none of it leaves their open forms valid.
+# What operators see of a case. A retry that changes none of it keeps the version, so an action
+# that an operator has begun is still accepted.
 _seen_by_people = operator.attrgetter(
     "state",
     "hold_kind",
@@ -209,7 +213,7 @@ def change_ending_claim(old: Row, new: Row, *events: NewEvent) -> Change:
 
 
 def change_keeping_claim(old: Row, new: Row, *events: NewEvent) -> Change:
-    """Finish a change. If people can see it, raise the version and cancel their approvals."""
+    """Make a change. If operators can see it, raise the version and cancel their approvals."""
     if new.release is not None and not waits_for_service(new):
         new = attrs.evolve(new, release=None)
     if _seen_by_people(new) == _seen_by_people(old) and not is_first_reject(old, new):

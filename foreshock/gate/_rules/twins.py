@@ -53,7 +53,7 @@ def to_tell(change: Change, twins: Sequence[Twin]) -> list[str]:
 
 
 def told(row: Row, change: Change, now: float) -> Change:
-    """Write a twin's `change` to a case. That ends its approvals, and outdates each open form."""
+    """Write a twin's `change` to a case. That cancels its approvals, and raises its version."""
     if not _is_open_or_void(row):  # It was finished while we waited for its lock.
         return Change(row, row)
     event = EventKind.TWIN_CHANGED, {"twin": change.new.deposit_ref, "change": news_of(change)}

@@ -19,7 +19,7 @@ RETRIES_TO_STOP = 20  # After this many RETRY holds in a row, the rest are left 
 
 
 class HandleMany:
-    """One call of `handle_many`."""
+    """One call of `Gate.handle_many`. After `run`, `rows` and `errors` have what came of it."""
 
     def __init__(self, intake: Intake, screener: Screener, deposits: Sequence[Deposit]) -> None:
         self._intake = intake
@@ -45,8 +45,8 @@ class HandleMany:
                 # New calls start first, so that they run while the results are being recorded.
                 while self._is_asking and self._waiting and calls.free:
                     self._store(self._next_deposits())
-                # In an outage the rest are stored unasked. That may take long, so only some are
-                # stored before the results that have come are recorded.
+                # In an outage we stop asking, and only store the remaining deposits. That may take
+                # long, so we store some at a time, and record the results that arrive in between.
                 if not self._is_asking and self._waiting:
                     self._store(self._next_deposits())
                 for result in results:

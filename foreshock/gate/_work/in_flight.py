@@ -1,4 +1,4 @@
-"""The cases that a sweep or a block has claimed, until their results are stored.
+"""The cases that a sweep or `handle_many` has claimed, until their results are stored.
 
 A claim reserves a case for one worker until its lease ends.
 """
@@ -24,7 +24,10 @@ Result = tuple[Claim, Decision]
 
 
 class InFlight:
-    """If work on one case fails, the others go on. The first error is raised at the end."""
+    """Keeps the claims' leases from running out, and collects errors.
+
+    If work on one case fails, the others go on. The first error is raised when the `with` ends.
+    """
 
     def __init__(self, screener: Screener, decide: Callable[[Claim], Decision]) -> None:
         self._screener = screener
@@ -58,7 +61,7 @@ class InFlight:
 
     @contextmanager
     def finishing(self, claim: Claim) -> Iterator[None]:
-        """Store what came of a claim. After an error, the case is due when its lease ends."""
+        """Wrap the storing of a result. If that fails, the case is due when its lease ends."""
         # Results may pile up behind slow callbacks. If their leases ran out meanwhile, another
         # worker would ask the service again.
         if time.monotonic() - self._renewed_at > self._screener.policy.lease / 4:
@@ -75,7 +78,7 @@ class InFlight:
         self._keep_error(ref, error)
 
     def _untrack(self, claim: Claim) -> None:
-        # If this batch has claimed the case twice, the first result has removed it already.
+        # If we have claimed the case twice, the first result has removed it already.
         self._claims.pop(claim.row.deposit_ref, None)
 
     def _keep_error(self, ref: str, error: BaseException) -> None:

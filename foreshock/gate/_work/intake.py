@@ -49,7 +49,7 @@ class Intake:
             yield _outcome(deposit, change)
 
     def _store(self, deposits: Sequence[Deposit], ask: bool, lock_waits: LockWaits) -> list[Change]:
-        """Store one deposit, or those of several that need no notice."""
+        """Store one deposit. Given several, store only those that need no notice."""
         rows = [_unstored(deposit) for deposit in deposits]
 
         def plan(tx: Transaction, first_read: FirstRead) -> list[Change]:
@@ -65,8 +65,8 @@ class Intake:
                     deliveries.received(row, twins, first_read.now, self.policy, ask=ask)
                 )
             if len(rows) > 1:
-                # No change that stays depends on one that is left out, since a new deposit with
-                # a twin needs a notice too.
+                # Leave out the changes that need a notice: `receive` stores those one by one. No
+                # other change depends on them, since a new deposit with a twin needs a notice too.
                 changes = [change for change in changes if not self.writer.sends_notice(change)]
             return with_twins(tx, changes, known.twins_of, first_read.now)
 

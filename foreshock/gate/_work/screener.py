@@ -27,7 +27,10 @@ class Screener:
     policy: Policy
 
     def begin_sweep(self) -> float:
-        """Return the time. If the clock was set back, make the cases that now wait too long due."""
+        """Return the database's time, and repair due times if its clock was set back.
+
+        A due time beyond the longest possible wait shows that, so such a case is made due now.
+        """
         with self.writer.transaction() as (tx, first_read):
             # Add one second, since another worker may have set a wait after we read the clock.
             tx.make_due(
@@ -42,7 +45,7 @@ class Screener:
         return [self._claim_of(row, first_read.now) for row in rows], more
 
     def claim(self, ref: str, fencing_token: int | None = None) -> Claim | None:
-        """Claim a case that has a due time. With a token, only if nobody has moved it since."""
+        """Claim a case that has a due time. With a token, only if the case still has that one."""
         with self.writer.transaction(ref=ref) as (tx, first_read):
             row = locked_row(first_read, ref)
             if row.due_at is None or fencing_token not in (None, row.fencing_token):

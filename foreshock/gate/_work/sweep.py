@@ -135,7 +135,10 @@ class Sweep:
         return self._may_start() and self._more_are_due and self._next_start < self._deadline
 
     def _may_start(self) -> bool:
-        """Every step calls this, since the command's watchdog takes that as a sign of progress."""
+        """Say whether new calls may start.
+
+        Every step calls this, because the command's watchdog takes the call as a sign of progress.
+        """
         is_over = time.monotonic() >= self._deadline
         if not self._should_continue() or is_over or self._in_flight.is_failing:
             self._is_stopped = True

@@ -1,4 +1,4 @@
-"""Calls to the service that run at once. Only `decide()` leaves the calling thread."""
+"""Many calls to the service at once. Only `decide()` runs on these threads, and no write."""
 
 import contextvars
 import queue

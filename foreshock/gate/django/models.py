@@ -73,7 +73,7 @@ class Case(models.Model):
             # These two are for `find`.
             models.Index(fields=["customer_key", "id"], name="foreshock_gate_customer"),
             models.Index(fields=["from_key", "id"], name="foreshock_gate_sender"),
-            # These hold no finished case, so a long past slows nothing.
+            # These indexes leave finished cases out, so they stay small however many there are.
             models.Index(
                 fields=["due_at"],
                 name="foreshock_gate_due",

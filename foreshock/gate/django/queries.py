@@ -31,7 +31,7 @@ def found_by(
 
 def matching(selection: Selection) -> Q:
     step, *others = selection.next_steps
-    # Several steps are hidden from SQLite's planner, which would use their index and then sort.
+    # With several steps, keep SQLite from using their index, after which it must sort.
     one_of = In(Concat("next_step", Value(""), output_field=TextField()), selection.next_steps)
     condition = IS_OPEN & (Q(one_of) if others else Q(next_step=step))
     if selection.cause is not None:

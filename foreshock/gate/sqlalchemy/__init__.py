@@ -148,6 +148,9 @@ def upgrade_tables(connection: sa.Connection) -> None:
     """Do what `create_tables()` does, in a transaction that the caller commits.
 
     It is for an Alembic revision: `upgrade_tables(op.get_bind())`.
+
+    Raises `TypeError` if it isn't given a `Connection`, as under Alembic's `--sql`. Raises
+    `RuntimeError` if the connection autocommits, or if the tables come from a newer release.
     """
     db = connection
     if not isinstance(db, sa.Connection):

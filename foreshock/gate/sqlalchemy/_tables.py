@@ -89,7 +89,7 @@ def _partial_index(name: str, *columns: str, where_set: str) -> None:
     sa.Index(name, *cases.c[columns], postgresql_where=where, sqlite_where=where)
 
 
-# These hold no finished case, so a long past slows nothing.
+# These indexes leave finished cases out, so they stay small however many there are.
 _partial_index("foreshock_gate_due", "due_at", where_set="due_at")
 _partial_index("foreshock_gate_open", "received_at", "id", where_set="next_step")
 _partial_index("foreshock_gate_step", "next_step", "received_at", "id", where_set="next_step")
@@ -104,6 +104,6 @@ def stamp(db: sa.Connection) -> None:
 def _stamp_new_tables(
     _: object, db: sa.Connection, tables: Collection[sa.Table], **details: object
 ) -> None:
-    """The gate refuses tables with no version, and an application may call `create_all` itself."""
+    """Store the version if the application calls `create_all` itself, as the gate needs one."""
     if cases in tables:
         stamp(db)

@@ -156,7 +156,7 @@ def _in_doubt(row: Row, twins: Sequence[Twin]) -> str:
 
 
 def _unbooked(row: Row, twins: Sequence[Twin]) -> str:
-    """Advise on a case in doubt or void, when no twin stands either."""
+    """Advise on a case in doubt or void, when none of its twins is active."""
     in_doubt = [twin for twin in twins if twin.row.hold_kind is HoldKind.IN_DOUBT]
     sentences = []
     if twins:

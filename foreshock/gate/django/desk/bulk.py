@@ -40,7 +40,7 @@ class BulkRescreen:
 
     @property
     def versions(self) -> dict[int, int]:
-        """Each hold's version before its approvals, so that colleagues' approvals outdate none."""
+        """Each hold's version less its approvals, so that a colleague's approval is no change."""
         return {id: row.version - len(approvals_of(row)) for id, row in self.taken.items()}
 
     def mark(self, row: Row) -> str:

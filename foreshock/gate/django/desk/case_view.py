@@ -19,7 +19,7 @@ class CaseView:
     row: Row
     now: float
     risk_levels: tuple[str, ...]
-    events: Sequence[Event] = ()  # They tell a cause of ours from the same word of the service's.
+    events: Sequence[Event] = ()  # They show whether a cause is ours, or the service's code.
 
     @functools.cached_property
     def case(self) -> Case:
