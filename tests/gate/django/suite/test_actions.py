@@ -1,1 +1,0 @@
-from tests.gate.suite.test_actions import *  # noqa: F403

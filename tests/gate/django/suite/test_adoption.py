@@ -1,1 +1,0 @@
-from tests.gate.suite.test_adoption import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.gate.suite.test_contradictions import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.gate.suite.test_duplicates import *  # noqa: F403

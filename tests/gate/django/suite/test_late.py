@@ -1,1 +1,0 @@
-from tests.gate.suite.test_late import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.gate.suite.test_screenings import *  # noqa: F403
