@@ -99,6 +99,21 @@ def test_voiding_the_listed_holds_keeps_the_first_sweep_from_crediting_twice(upg
     assert set(ledger.books.credited) - before == {"both_wait_a"}
 
 
+def test_the_rejections_that_no_route_has_booked_are_listed(upgraded, printed_by, sandbox):
+    ledger = upgraded("v2")
+    books, before = ledger.books, printed_by("was never routed")
+    sandbox.play("reject")
+
+    Gate(ledger.client, books.store, credit=books.credit, posted=books.posted).handle(
+        deposit("old")
+    )
+    ledger.gate.handle(deposit("new"))
+
+    assert printed_by("was never routed") == [*before, "old was never routed: 1 ETH to quarantine"]
+    assert ("new", "quarantine") in books.routed
+    assert not {line.split()[0] for line in before} & {ref for ref, _ in books.routed}
+
+
 def test_a_transfer_whose_cases_were_all_voided_is_listed(upgraded, printed_by):
     gate = upgraded("v2", "v2.faults.sql").gate
     gate.void("both_wait_a", **ANN)
