@@ -94,6 +94,9 @@ def test_voiding_the_listed_holds_keeps_the_first_sweep_from_crediting_twice(upg
     ]
     for ref in ("one_waits_b", "both_wait_b"):
         ledger.gate.void(ref, **ANN)
+    assert printed_by("is held, and its twin") == [
+        "both_wait_a is held, and its twin both_wait_b is VOID"
+    ]
     ledger.gate.sweep(early=True, per_second=1000, seconds=300)
 
     assert set(ledger.books.credited) - before == {"both_wait_a"}
