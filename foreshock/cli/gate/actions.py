@@ -62,7 +62,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
         output.as_json({"approved": count})
     elif count:
         waiting = sum(1 for case in gate.holds(cause=cause) if _waits_for(case, "rescreen"))
-        rest = f" {waiting:,} wait until someone else runs the same command." if waiting else ""
+        rest = f" Someone else must run the same command to finish {waiting:,}." if waiting else ""
         click.echo(f"Approved {count:,} for a fresh screening.{rest}")
     else:
         click.echo("Approved 0: no hold with that cause is open to your approval in bulk.")

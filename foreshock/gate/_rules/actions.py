@@ -281,6 +281,8 @@ def _why_not_in_the_table(row: Row, action: Action) -> str:
         return f"it is {row.state}, which is final"
     if action is Action.REQUEUE:
         return "it waits for people, and no answer from the service can change that"
+    if action is Action.RELEASE and row.cause == GateCause.WITHDRAWN:
+        return "its release was withdrawn: it must be rescreened before it can be released"
     if action is Action.RELEASE:
         return "only a deposit that the service screened in full, and held for review, is released"
     if transitions.is_unread(row):

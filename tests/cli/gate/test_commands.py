@@ -201,7 +201,9 @@ def test_two_commands_rescreen_every_hold_with_a_cause(ledger):
     assert run("note", "z", *ANN).stdout == "z: noted.\n"
     bulk = "rescreen", "--cause", "NEW"
 
-    assert "Approved 2 for a fresh screening. 2 wait until someone" in run(*bulk, *ANN).stdout
+    assert run(*bulk, *ANN).stdout == (
+        "Approved 2 for a fresh screening. Someone else must run the same command to finish 2.\n"
+    )
     assert "Approved 0" in run(*bulk, *ANN).stdout
     assert json.loads(run(*bulk, *BOB, "--json").stdout) == {"approved": 2}
     assert [ledger.gate.get(ref).round for ref in "xyz"] == [1, 1, 0]

@@ -125,6 +125,11 @@ def test_a_person_counts_once_however_their_name_is_spelled(operator):
             "it waits for people, and no answer from the service can change that",
         ),
         (
+            evolve(STOPPED, cause="WITHDRAWN"),
+            "release",
+            "its release was withdrawn: it must be rescreened before it can be released",
+        ),
+        (
             STOPPED,
             "release",
             "only a deposit that the service screened in full, and held for review, is released",

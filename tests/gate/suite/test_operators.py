@@ -91,7 +91,7 @@ def test_a_release_is_withdrawn_before_or_during_its_confirmation(
     assert (standing(case), case.release_pending) == ("HELD REVIEW WITHDRAWN", False)
     (event,) = [event for event in gate.history("a") if event.kind == "withdraw"]
     assert [each["operator"] for each in event.record["approvals"]] == ["ann", "bob"]
-    with pytest.raises(Refused, match="screened in full"):
+    with pytest.raises(Refused, match="must be rescreened"):
         gate.release("a", **ANN)
     assert books.postings == []
 
