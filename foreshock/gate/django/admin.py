@@ -77,21 +77,15 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         if action not in offered:
             raise BadRequest("This page has no such action.")
         if not forms.may(request, action):
-            return self._forbidden(request, action)
-        reply = act()
-        try:
-            response = drafts.redirect_with(request, reply.draft, forms.operator_of(request))
-        except (db.Error, UpdateError) as error:  # The user must still hear what was done.
-            return _outage(error, [reply.message], reply.draft)
-        level = messages.SUCCESS if reply.is_success else messages.ERROR
-        messages.add_message(request, level, reply.message)
-        return response
+            refusal = words.no_permission(action).text
+            return _answer(request, actions.Reply(refusal, drafts.Draft.posted(request)))
+        return _answer(request, act())
 
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         @require_http_methods(["GET", "HEAD", "POST"])
         def permitted(request: HttpRequest, **arguments: str) -> HttpResponse:
             if not self.has_view_permission(request):
-                return self._forbidden(request, "view")
+                return self._forbidden(request)
             return view(request, **arguments)
 
         logged_in = drafts.admin_view(self.admin_site, permitted)
@@ -113,13 +107,14 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             exempt = db.transaction.non_atomic_requests(using=alias)(exempt)
         return exempt
 
-    def _forbidden(self, request: HttpRequest, action: str) -> HttpResponse:
-        problem = words.no_permission(action)
-        context = {
-            "problem": problem,
-            "unplaced": drafts.Draft.posted(request).reasons.values(),
-            "can_view": self.has_view_permission(request),
-        }
+    def _forbidden(self, request: HttpRequest) -> HttpResponse:
+        """Answer a user who may not see the desk."""
+        if request.method == "POST":
+            return _answer(
+                request, actions.Reply("Nothing was done.", drafts.Draft.posted(request))
+            )
+        problem = words.no_permission("view")
+        context = {"problem": problem, "unplaced": drafts.take(request).reasons.values()}
         response = self._page(request, "problem", problem.title, context)
         response.status_code = 403
         return response
@@ -139,10 +134,21 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
 
 
+def _answer(request: HttpRequest, reply: actions.Reply) -> HttpResponse:
+    """Answer a form with a redirect to its page, which shows the reply."""
+    try:
+        response = drafts.redirect_with(request, reply.draft, forms.operator_of(request))
+    except (db.Error, UpdateError) as error:  # The user must still hear what was done.
+        return _outage(error, [reply.message], reply.draft)
+    level = messages.SUCCESS if reply.is_success else messages.ERROR
+    messages.add_message(request, level, reply.message)
+    return response
+
+
 def _rescued(request: HttpRequest) -> tuple[list[str], drafts.Draft]:
-    """Return the waiting messages and what was typed, as far as they can still be read."""
+    """Return the messages to show and what was typed, as far as they can still be read."""
     if request.method == "POST":
-        return [], drafts.Draft.posted(request)
+        return ["Nothing was saved this time."], drafts.Draft.posted(request)
     try:
         draft = drafts.take(request)
         return [str(message) for message in messages.get_messages(request)], draft

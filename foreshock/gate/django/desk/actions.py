@@ -19,6 +19,10 @@ logger = logging.getLogger("foreshock.gate")
 
 _SENT_BEFORE = "This form had been sent before, and nothing was done twice."
 _OTHER_WORDS = "What you have entered since was not saved, and is kept below."
+_OTHER_WORDS_IN_BULK = (
+    "You had sent this form before with another reason, and the deposits that it reached then "
+    "keep that one. Your new text is kept below."
+)
 _MOST_NAMED = 5  # A message names only so many deposits, and so many reasons for a refusal.
 
 
@@ -80,7 +84,10 @@ def act_on_many(gate: Gate, request: HttpRequest) -> Reply:
 
     message = " ".join(_summary(outcomes))
     refused = [ids[ref] for ref, outcome in outcomes.items() if outcome.fate is Fate.REFUSED]
-    if not refused:
+    has_other_words = any(outcome.has_other_words for outcome in outcomes.values())
+    if has_other_words:
+        message = f"{message} {_OTHER_WORDS_IN_BULK}"
+    if not refused and not has_other_words:
         is_current = all(outcome.fate is Fate.DONE for outcome in outcomes.values())
         return Reply(message, draft.done(), is_success=is_current)
     return Reply(

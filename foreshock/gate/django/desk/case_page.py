@@ -12,12 +12,14 @@ from ... import Case, Event, EventKind, Gate, GateCause, Option, State
 from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._row import Answer, HoldKind, Row
-from ..._rules.transitions import approvals_of
+from ..._rules.transitions import Twin, approvals_of
 from . import advice, details, forms, history, words
-from .case_view import CaseView
+from .case_view import CaseView, statuses
 from .drafts import Draft, Form
 
 _ALWAYS = Option(refusal=None, people=1)  # The gate has no option for a note.
+# The actions that settle what becomes of the money. Notes and twins stand beside their buttons.
+_DECIDING = ("release", "rescreen", "reject", "void")
 
 
 @attrs.frozen
@@ -32,8 +34,8 @@ class Offer:
     form: Form
 
     @property
-    def shows_twins(self) -> bool:
-        return self.action not in ("note", "withdraw", "requeue")
+    def is_deciding(self) -> bool:
+        return self.action in _DECIDING
 
     @property
     def is_final(self) -> bool:
@@ -82,7 +84,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     view = CaseView(row, now, gate.risk_levels, events)
     case = view.case
 
-    offers = _offers(gate, request, view, draft)
+    offers = _offers(gate, request, view, twins, draft)
     allowed = [offer for offer in offers if not offer.refusal]
     joined = next((offer.action for offer in allowed if offer.given), None)
     approved_pool = next((pool for _, _, pool in approvals_of(row)), None)
@@ -112,7 +114,9 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     }
 
 
-def _offers(gate: Gate, request: HttpRequest, view: CaseView, draft: Draft) -> list[Offer]:
+def _offers(
+    gate: Gate, request: HttpRequest, view: CaseView, twins: Sequence[Twin], draft: Draft
+) -> list[Offer]:
     row = view.row
     operator = forms.operator_of(request)
     options = gate.options(row.deposit_ref, operator=operator)
@@ -121,7 +125,11 @@ def _offers(gate: Gate, request: HttpRequest, view: CaseView, draft: Draft) -> l
         if forms.may(request, action):
             option = options.get(action, _ALWAYS)
             stamp = forms.Stamp(
-                action=action, operator=operator, shown_at=view.now, versions={row.id: row.version}
+                action=action,
+                operator=operator,
+                shown_at=view.now,
+                versions={row.id: row.version},
+                twins=statuses(twins) if action in _DECIDING else None,
             )
             offer = Offer(
                 action=action,
@@ -182,12 +190,11 @@ def _worth_explaining(case: Case, offers: Sequence[Offer]) -> list[Offer]:
 
 
 def _remarks(case: Case, events: Sequence[Event]) -> list[Event]:
-    """List the approvals that wait, and the notes that were added since the first of them."""
-    if not case.approvals:
-        return []
-    given = [position for position, event in enumerate(events) if event.kind == EventKind.APPROVAL]
-    first = min(given[-len(case.approvals) :], default=0)
-    return [event for event in events[first:] if event.kind in (EventKind.APPROVAL, EventKind.NOTE)]
+    """List the approvals that wait, and every note and withdrawal, from the oldest on."""
+    given = [event for event in events if event.kind == EventKind.APPROVAL]
+    waiting = given[-len(case.approvals) :] if case.approvals else []
+    cautions = (EventKind.NOTE, EventKind.WITHDRAW)
+    return [event for event in events if event.kind in cautions or event in waiting]
 
 
 def _conflicts(case: Case, events: Sequence[Event]) -> list[Conflict]:

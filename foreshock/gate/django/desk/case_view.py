@@ -11,7 +11,20 @@ from ... import GateCause
 from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
+from ..._rules.transitions import Twin
 from . import details, history, text, words
+
+
+def status_of(row: Row) -> words.Words:
+    """Return the words on a case's badge."""
+    if row.release is not None and row.next_step != NextStep.ALERT:
+        return words.CONFIRMING
+    return words.STEPS[row.next_step] if row.next_step else words.STATES[row.state]
+
+
+def statuses(twins: Sequence[Twin]) -> dict[str, str]:
+    """Return the status that a page shows for each twin, by its ref."""
+    return {twin.row.deposit_ref: status_of(twin.row).title for twin in twins}
 
 
 @attrs.frozen
@@ -59,9 +72,7 @@ class CaseView:
 
     @property
     def status(self) -> words.Words:
-        if self.case.release_pending and self.case.next_step is not NextStep.ALERT:
-            return words.CONFIRMING
-        return words.STEPS.get(self.case.next_step, self.state)
+        return status_of(self.row)
 
     @property
     def tone(self) -> str:

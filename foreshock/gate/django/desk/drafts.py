@@ -1,11 +1,10 @@
 """Keeping what was typed and not carried out, as a `Draft` in the session.
 
 A form is answered with a redirect even when it is refused, since a browser can't go back to the
-answer to a POST. The next view of that page fills the draft in. The new address names the draft,
-so Back and Reload fill it in again, while a later visit to the page starts with empty forms.
+answer to a POST. The next view of that page fills the draft in. The new address has a mark, so
+Back and Reload fill it in again, while a later visit to the page starts with empty forms.
 """
 
-import secrets
 from collections.abc import Callable, Collection
 from typing import Any, Self
 
@@ -94,14 +93,12 @@ def redirect_with(
 ) -> HttpResponse:
     """Send the browser back to the page, which will show `draft` to `operator`."""
     before = request.session.get(_SESSION_KEY, [])
-    stored = [each for each in before if each["path"] != request.path]
-    query = request.GET.copy()
-    query.pop(PARAMETER, None)
-    if draft != Draft():
-        query[PARAMETER] = secrets.token_hex(4)
+    page = _address(request)
+    stored = [each for each in before if each["page"] != page]
+    has_draft = draft != Draft()
+    if has_draft:
         entry = {
-            "path": request.path,
-            "name": query[PARAMETER],
+            "page": page,
             "operator": operator,
             "has_expired": has_expired,
             "is_new": True,
@@ -111,15 +108,24 @@ def redirect_with(
     if stored != before:
         request.session[_SESSION_KEY] = stored[-_MOST_PAGES:]
         request.session.save()  # Now, so that the desk and not a middleware meets any error.
+    return redirect(_address(request, is_marked=has_draft))
+
+
+def _address(request: HttpRequest, *, is_marked: bool = False) -> str:
+    """Return the page's address. It has the filters, so that each list keeps its own draft."""
+    query = request.GET.copy()
+    query.pop(PARAMETER, None)
+    if is_marked:
+        query[PARAMETER] = "1"
     path = escape_uri_path(request.path)
-    return redirect(f"{path}?{query.urlencode()}" if query else path)
+    return f"{path}?{query.urlencode()}" if query else path
 
 
 def take(request: HttpRequest) -> Draft:
     """Return what the page must fill in again. It is empty if there is nothing."""
     stored: list[dict[str, Any]] = request.session.get(_SESSION_KEY, [])
-    entry = next((each for each in stored if each["path"] == request.path), None)
-    if entry is None or not (entry["is_new"] or entry["name"] == request.GET.get(PARAMETER)):
+    entry = next((each for each in stored if each["page"] == _address(request)), None)
+    if entry is None or not (entry["is_new"] or PARAMETER in request.GET):
         return Draft()
 
     is_own = entry["operator"] == forms.operator_of(request)

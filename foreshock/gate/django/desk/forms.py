@@ -22,6 +22,10 @@ ID = "[0-9]{1,18}"  # Fits a BIGINT.
 OUT_OF_DATE = "The form was out of date. Please check the page, and send it again."
 
 _SALT = "foreshock.gate.desk.stamp"
+_TOO_LONG = (
+    "Shorten the text to %(limit_value)d characters. It has %(show_value)d, "
+    "as each line break counts as two."
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -39,6 +43,9 @@ class Stamp:
     shown_at: float  # On the database's clock, as events are.
     versions: dict[int, int]  # By the id of the case.
     cause: str | None = None  # What the holds of a bulk rescreen have in common.
+    # The status of each twin, by its ref, if the action depends on them. Some changes of a twin,
+    # such as its credit, don't raise the version of this case.
+    twins: dict[str, str] | None = None
 
     def signed(self) -> str:
         fields = attrs.asdict(self) | {"versions": list(self.versions.items())}
@@ -55,11 +62,15 @@ class Stamp:
     def continuing(self, kept: Self) -> Self:
         """Make this form the one that `kept` stamped, so that it still notices what has changed."""
         versions = {id: kept.versions.get(id, version) for id, version in self.versions.items()}
-        return attrs.evolve(self, form_id=kept.form_id, shown_at=kept.shown_at, versions=versions)
+        return attrs.evolve(
+            self, form_id=kept.form_id, shown_at=kept.shown_at, versions=versions, twins=kept.twins
+        )
 
 
 class ReasonForm(forms.Form):
-    reason = forms.CharField(max_length=MAX_TEXT, error_messages={"required": "Give a reason."})
+    reason = forms.CharField(
+        max_length=MAX_TEXT, error_messages={"required": "Give a reason.", "max_length": _TOO_LONG}
+    )
 
 
 class RejectForm(ReasonForm):

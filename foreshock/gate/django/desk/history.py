@@ -49,7 +49,7 @@ _CANCELLED_BY: dict[str, str] = {
     EventKind.CONFLICT: "the deposit was delivered again with other details",
     EventKind.REDELIVERED: "the deposit was delivered again",
     EventKind.DUPLICATE: "another deposit may be the same transfer",
-    EventKind.ADOPT: "the deposit was taken over again",
+    EventKind.ADOPT: "the deposit was imported again",
     EventKind.UPGRADE: "the software was upgraded",
 }
 _MOST_HEADLINES = 6
@@ -242,7 +242,7 @@ def _other_event(kind: str, record: dict[str, Any]) -> tuple[str, str]:
             return "Not booked, as the books already have an entry", f"It is under “{ref}”."
         case EventKind.ADOPT:
             state = words.STATES[record["state"]].title.lower()
-            return "Taken over from the books or an earlier ledger", f"It was {state} there."
+            return "Imported from the books or an earlier ledger", f"It was {state} there."
         case EventKind.UPGRADE:
             return "Changed by a software upgrade", record["detail"]
         case EventKind.ROUTED:

@@ -11,9 +11,12 @@ import attrs
 
 from ... import Event, EventKind, Gate, Refused
 from ..._case import utc
+from ..._db.queries import get_or_raise, reading
+from ..._db.twins import find_twins
 from ..._errors import may_have_committed
 from ..._rules.actions import ActionRequest
 from . import history, text
+from .case_view import statuses
 from .forms import Stamp
 
 
@@ -51,7 +54,7 @@ class Submission:
         """Apply the form to a case that its page showed. It raises only `Failed`."""
         shown = self.stamp.versions[id]
         try:
-            refusal = self._send(gate, ref, shown)
+            refusal = self._twins_changed(gate, ref) or self._send(gate, ref, shown)
         except Exception as error:
             # A rejection is saved first, and its money is moved in a second transaction.
             may_be_saved = may_have_committed(error) or self.stamp.action == "reject"
@@ -60,6 +63,19 @@ class Submission:
             return self._outcome(gate, ref, shown, refusal)
         except Exception as error:
             raise Failed(error, may_be_saved=True) from error
+
+    def _twins_changed(self, gate: Gate, ref: str) -> str | None:
+        """Return a reason to refuse, if a twin no longer has the status that the page showed."""
+        shown = self.stamp.twins
+        if shown is None:
+            return None
+        with reading(gate.store) as tx:
+            twins = find_twins(tx, get_or_raise(tx, ref))
+        for twin, status in statuses(twins).items():
+            if shown.get(twin) != status:
+                change = f"“{text.exact(twin)}” now has the status “{status}”"
+                return f"a twin changed while your page was open: {change}"
+        return None
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
         """Return the gate's reason, if it refuses."""

@@ -94,7 +94,7 @@ BULK_OUTCOMES: dict[str, str] = {
     EventKind.REQUEUE: "Requeued {}.",
     EventKind.RESCREEN: "Sent {} for a new screening.",
     EventKind.APPROVAL: (
-        "Your approval is recorded on {}. Nothing happens until someone else approves too."
+        "Your approval is recorded on {}. A deposit is screened once it has enough approvals."
     ),
 }
 SEND_AGAIN = "You can send the form again, and nothing will be done twice."
@@ -163,9 +163,7 @@ _OURS = {
         "No sender",
         "The service passed it, but the deposit names no sender, who may not have been checked.",
     ),
-    GateCause.ADOPTED: Words(
-        "Taken over", "It was taken over from the books or an earlier ledger."
-    ),
+    GateCause.ADOPTED: Words("Imported", "It was imported from the books or an earlier ledger."),
     GateCause.UNDECIDED: Words(
         "Waiting for a screening", "The screening is under way, or about to start."
     ),

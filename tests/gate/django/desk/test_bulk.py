@@ -35,7 +35,7 @@ def test_nothing_else_works_on_a_selection(deliver, everything, ann, log_in):
     assert "out of date" in ann.send((url, fields | {"tick-987654": "on"})).messages[0]
     assert "Tick the deposits" in ann.send(ann.queue().form("requeue")).text
     assert "tick-" not in viewer.queue().html
-    assert viewer.send((url, fields)).status == 403
+    assert "may not requeue" in viewer.send((url, fields)).messages[0]
     assert everything() == before
 
 
@@ -126,7 +126,7 @@ def test_a_bulk_rescreen_needs_its_permission_and_a_cause_that_allows_it(
     bob = log_in("bob", may=["requeue", "release"])
 
     assert "rescreen" not in bob.queue(cause="NEW_RULE").offered
-    assert bob.force("rescreen", url=bob.QUEUE).status == 403
+    assert "may not rescreen" in bob.force("rescreen", url=bob.QUEUE).messages[0]
     assert "rescreen" not in ann.queue(cause="RISK").offered
     assert everything() == before
 

@@ -86,7 +86,7 @@ def test_the_admin_can_link_from_a_foreign_key_to_a_case():
 
 def test_an_adopted_hold_says_where_it_came_from(gate, ann):
     gate.adopt(deposit(), "HELD")
-    assert "Taken over from the books or an earlier ledger It was held there." in ann.open().text
+    assert "Imported from the books or an earlier ledger It was held there." in ann.open().text
 
 
 def test_every_cause_of_the_sdk_and_the_service_has_words():
@@ -196,7 +196,7 @@ def test_a_review_that_someone_else_asked_for_first_is_undated(gate, service, an
     assert "Screen it once more" in text
 
 
-def test_notes_since_the_first_approval_and_the_twins_stand_beside_the_button(deliver, gate, ann):
+def test_the_approvals_the_notes_and_the_twins_stand_beside_the_button(deliver, gate, ann):
     deliver(REVIEW, **TRANSFER)
     deliver(CREDIT, "twin", **TRANSFER | {"transfer_index": 37})
     gate.note("a", operator="cat", reason="An early remark")
@@ -207,7 +207,20 @@ def test_notes_since_the_first_approval_and_the_twins_stand_beside_the_button(de
 
     assert re.search("bob approved.*agreed.*cat added a note.*Do not release.*Release now", beside)
     assert "twin Needs review Perhaps the same transfer" in beside
-    assert "An early remark" not in beside
+    assert re.search("An early remark.*bob approved", beside)
+
+
+@pytest.mark.parametrize("action", ["release", "rescreen", "reject", "void"])
+def test_the_first_to_act_sees_notes_and_withdrawals_beside_the_button(deliver, gate, ann, action):
+    deliver(REVIEW)
+    gate.note("a", operator="cat", reason="Do not release")
+    gate.release("a", **BOB)
+    gate.withdraw("a", operator="dan", reason="The contract is forged")
+
+    beside = ann.open().part(action)
+
+    assert re.search("cat added a note.*Do not release.*dan withdrew.*is forged", beside)
+    assert "bob approved" not in beside
 
 
 def test_a_released_hold_whose_credit_fails_was_not_passed(

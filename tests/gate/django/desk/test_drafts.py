@@ -1,11 +1,12 @@
 """A form that was not carried out keeps what was typed, and the page says what happened."""
 
 import pytest
+from django.contrib.auth.models import Permission
 from django.contrib.sessions.models import Session
 from django.db import OperationalError, connections
 
 from tests.gate.django.desk.conftest import TOKEN
-from tests.gate.service import ANN, BOB, REVIEW, kinds
+from tests.gate.service import ANN, BOB, REVIEW, TRANSFER, by_two, kinds
 
 REASON = "\nthe first line\n  <b>and the second</b>"
 
@@ -134,6 +135,7 @@ def test_a_database_that_is_down_with_the_sessions_in_it_gets_the_desks_page(
     for page in pages:
         assert (page.status, "The database is not answering" in page.text) == (503, True)
     assert pages[-1].typed == [REASON]
+    assert ["Nothing was saved this time" in page.text for page in pages] == [False, False, True]
 
 
 @pytest.mark.parametrize("engine", ["db", "signed_cookies"])
@@ -180,3 +182,71 @@ def test_sessions_that_fail_after_an_action_do_not_hide_what_it_did(deliver, gat
 
     assert (page.status, page.typed, gate.get("a").state) == (503, [REASON], "VOID")
     assert "Voided. No money was moved." in page.text
+
+
+@pytest.mark.parametrize("is_kept_across_a_login", [False, True])
+def test_a_form_does_not_pass_the_credit_of_a_twin(
+    deliver, gate, books, ann, is_kept_across_a_login
+):
+    deliver(REVIEW, **TRANSFER)
+    deliver(REVIEW, "twin", **TRANSFER | {"transfer_index": 37})
+    by_two(gate.rescreen, "twin")
+    gate.release("a", **BOB)
+    form = ann.open().form("release", reason=REASON)
+    gate.sweep()  # The service passes the twin.
+    if is_kept_across_a_login:
+        Session.objects.all().delete()
+        ann.send(form)
+        log_in_again(ann, ann.user)
+        form = ann.open().form("release", reason=REASON)
+
+    page = ann.send(form)
+
+    assert (books.credited, page.typed) == (["twin"], [REASON])
+    assert page.messages == [
+        "Nothing was done, because a twin changed while your page was open: "
+        "“twin” now has the status “Credited”."
+    ]
+    ann.send(page.form("release"))  # She has now seen it, and finds them to be two payments.
+    assert sorted(books.credited) == ["a", "twin"]
+
+
+def test_two_tabs_of_the_queue_each_keep_their_form_across_a_login(deliver, ann):
+    deliver(403)
+    deliver(503, "b")
+    tabs = {"a": "?next_step=ALERT", "b": "?next_step=RETRY"}
+    forms = [ann.visit(url).form("requeue", tick=ref, reason=ref) for ref, url in tabs.items()]
+    Session.objects.all().delete()
+    for form in forms:
+        ann.send(form)
+    log_in_again(ann, ann.user)
+
+    for ref, url in tabs.items():
+        page = ann.visit(url)
+        assert (page.ticked, page.typed) == ([ref], [ref])
+
+
+def test_back_after_a_second_refusal_still_has_the_text(deliver, gate, ann):
+    deliver(REVIEW)
+    form = ann.open().form("void", reason=REASON)
+    gate.note("a", **BOB)
+    first = ann.send(form)
+    gate.note("a", **BOB)
+    ann.send(first.form("void", reason=REASON))
+
+    assert ann.visit(first.url).typed == [REASON]
+
+
+@pytest.mark.parametrize(("left", "status"), [(["view_case"], 200), ([], 403)])
+def test_a_lost_permission_is_told_on_a_page_that_back_can_return_to(deliver, ann, left, status):
+    deliver(REVIEW)
+    url, fields = ann.open().form("void", reason=REASON)
+    ann.user.user_permissions.set(Permission.objects.filter(codename__in=left))
+
+    answer = ann.browser.post(url, fields)
+
+    assert answer.status_code == 302
+    page = ann.visit(answer.url)
+    assert (page.status, page.typed) == (status, [REASON])
+    assert page.messages[0].startswith("Nothing was done")
+    assert "Ask an administrator for the permission" in page.text

@@ -96,6 +96,35 @@ def test_a_form_sent_again_with_other_words_keeps_them(deliver, gate, ann):
     assert (page.typed, kinds(gate)) == (["another fact"], ["decision", "note"])
 
 
+@pytest.mark.parametrize(("action", "answer"), [("requeue", 403), ("rescreen", NEW_RULE)])
+def test_a_bulk_form_sent_again_with_other_words_keeps_them(deliver, gate, ann, action, answer):
+    page = ann.queue(cause=deliver(answer).cause)
+    tick = "a" if action == "requeue" else ""
+    ann.send(page.form(action, tick=tick, reason="one fact"))
+
+    page = ann.send(page.form(action, tick=tick, reason="another fact"))
+
+    assert "sent this form before with another reason" in page.messages[0]
+    assert (page.typed, page.ticked, len(kinds(gate))) == (["another fact"], [], 2)
+
+
+def test_a_bulk_approval_says_nothing_that_a_colleague_makes_untrue(
+    deliver, gate, ann, monkeypatch
+):
+    def submit_beside_bob(*arguments):
+        submit(*arguments)
+        gate.rescreen("a", **BOB)
+
+    deliver(NEW_RULE)
+    submit = gate._submit
+    monkeypatch.setattr(gate, "_submit", submit_beside_bob)
+
+    assert ann.send(ann.queue(cause="NEW_RULE").form("rescreen")).messages == [
+        "Your approval is recorded on 1 deposit. "
+        "A deposit is screened once it has enough approvals."
+    ]
+
+
 def test_of_several_people_who_act_at_once_one_does_and_the_rest_hear_who(
     deliver, gate, books, log_in
 ):

@@ -138,7 +138,7 @@ CLAIMS = {
     "Its release was stopped before it took effect": lambda f: (
         {"release_approved", "withdraw"} <= set(f.kinds)
     ),
-    "It was taken over from the books or an earlier ledger": lambda f: "adopt" in f.kinds,
+    "It was imported from the books or an earlier ledger": lambda f: "adopt" in f.kinds,
     "The books had an entry for this deposit or its twin, so nothing more .*": lambda f: (
         "already_posted" in f.kinds and not f.is_credited and not f.is_routed
     ),
