@@ -90,7 +90,7 @@ class HoldKind(StrEnum):
     """What an unfinished case waits for. This decides which actions the case allows.
 
     `cause` says why it waits. People read it, and a bulk action selects its holds by it, or is
-    refused for it. No other rule reads `cause`.
+    refused for it. No other rule decides anything by `cause`.
     """
 
     DUE = "DUE"  # It waits for the service's answer, or for someone to fix a fault.
