@@ -6,15 +6,23 @@ MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._reasons.*
 	'foreshock._strict_json.*' \
 	'foreshock._deposit.x_idempotency_key*' 'foreshock._deposit.x_*check_*' 'foreshock._errors.x_check_count*' \
 	'foreshock.gate._rules.*' 'foreshock.gate._migrations.schema2_rules.*'
-# These change no result. A shortcut's bound, and filler that the next line deletes:
+# These mutants change no result. `mutmut show NAME` prints one.
+# At the bound, the full count gives what the shortcut gives. And filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20)
-# A value that is overwritten, and filler that is no JSON either way:
-EQUIVALENT += x_acted__mutmut_43 x__proves_a_verdict__mutmut_5
-# The arm of a `match` that no action reaches:
-EQUIVALENT += x__carried_out__mutmut_(23|127)
-# An argument that makes no difference in that call:
-EQUIVALENT += x_received__mutmut_6 x__rejected_or_held__mutmut_(26|50) x__asked_afresh__mutmut_14 \
-	x__only_kept__mutmut_37
+# The change's `old` is overwritten before it is returned.
+EQUIVALENT += x_acted__mutmut_52
+# Filler for a missing excerpt, which is no JSON either way.
+EQUIVALENT += x__proves_a_verdict__mutmut_5
+# The arm of a `match` that no action reaches.
+EQUIVALENT += x__carried_out__mutmut_(23|113)
+# `now` is used only for an unread answer. The first case is unasked, and the others have a verdict.
+EQUIVALENT += x_received__mutmut_6 x_decided__mutmut_122 x__rejected_or_held__mutmut_26
+# `now` is used only for an unread answer with no due time, and the line before has set one.
+EQUIVALENT += x__only_kept__mutmut_35
+# `policy` is used only after a 409, and this result is a verdict.
+EQUIVALENT += x__rejected_or_held__mutmut_50
+# Every step but RETRY gets the same wait.
+EQUIVALENT += x__asked_afresh__mutmut_17
 
 # The tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
