@@ -112,7 +112,9 @@ class Retries:
 def _suspect(attempt: Attempt, error: Exception) -> str | None:
     """Name the last callback that ran, unless it can't be the cause of the error."""
     if attempt.is_committing:
-        is_possible = faults.is_refusal(error) and not faults.is_database_fault(error)
+        # SQLite's COMMIT waits for readers, such as a backup, whatever the callbacks wrote.
+        is_the_databases = faults.is_database_fault(error) or faults.is_busy(error)
+        is_possible = faults.is_refusal(error) and not is_the_databases
     elif attempt.last_callback == "on_change" and attempt.is_in_callback:
         # A notice that is blamed is never sent, so it isn't blamed for the database's trouble.
         is_possible = not attempt.lost_connection and not faults.is_database_fault(error)

@@ -19,7 +19,12 @@ def is_conflict(error: BaseException) -> bool:
 
 
 def is_lock_timeout(error: BaseException) -> bool:
-    return has_code(error, _LOCK_TIMEOUT)
+    return has_code(error, _LOCK_TIMEOUT + _BUSY)
+
+
+def is_busy(error: BaseException) -> bool:
+    """Say whether SQLite gave up waiting for another connection."""
+    return has_code(error, _BUSY)
 
 
 def is_read_only(error: BaseException) -> bool:
@@ -32,8 +37,12 @@ def is_about_encoding(error: BaseException) -> bool:
 
 
 def is_database_fault(error: BaseException) -> bool:
-    """Say whether the error could have struck any statement, however well it was written."""
-    return has_code(error, _CONFLICT + _DISK + _MEMORY + _BUSY + _SHUTDOWN)
+    """Say whether the error could have struck any statement, however well it was written.
+
+    A busy SQLite doesn't count. The gate has the write lock before any callback runs, so a callback
+    that finds SQLite busy is using a connection of its own, and may be waiting for the gate.
+    """
+    return has_code(error, _CONFLICT + _DISK + _MEMORY + _SHUTDOWN)
 
 
 def is_refusal(error: BaseException) -> bool:

@@ -127,6 +127,38 @@ def test_a_notice_that_loses_every_conflict_is_not_dropped(make_gate, gate, book
     assert_the_next_try_brings_the_notice(gate, books)
 
 
+@on_sqlite
+def test_a_notice_that_waits_for_the_gates_own_lock_is_left_out(
+    make_gate, books, database_url, monkeypatch
+):
+    def on_change(db, case):
+        with closing(sqlite3.connect(sa.make_url(database_url).database, timeout=0)) as its_own:
+            its_own.execute("INSERT INTO notices VALUES ('a', 0, 'CREDITED')")
+
+    monkeypatch.setattr("foreshock.gate._commit.retries.NOTICE_LOCK_BUDGET", 0.1)
+    gate = make_gate(on_change=on_change)
+
+    assert gate.handle(deposit()).state is State.CREDITED
+    assert (books.credited, blamed(gate)) == (["a"], ["on_change"])
+
+
+@on_sqlite
+def test_a_notice_is_tried_again_when_another_sqlite_file_is_locked(make_gate, books, tmp_path):
+    def on_change(db, case):
+        try:
+            with closing(sqlite3.connect(tmp_path / "outbox.db", timeout=0)) as outbox:
+                outbox.execute("SELECT * FROM sqlite_master")
+        finally:
+            holder.rollback()
+        books.notify(db, case)
+
+    with closing(sqlite3.connect(tmp_path / "outbox.db")) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        make_gate(on_change=on_change).handle(deposit())
+
+    assert (books.credited, books.notices("a")) == (["a"], ["CREDITED"])
+
+
 def test_a_notice_that_closes_its_connection_is_left_out(make_gate, books):
     gate = make_gate(on_change=lambda db, case: books.close_connection(db))
 
