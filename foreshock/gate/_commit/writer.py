@@ -155,8 +155,10 @@ class CaseWriter:
             return change
 
         twins = find_twins(tx, change.old)
-        if rival := bookings.rival(change.old, twins):
-            message = "%r was not credited: the same transfer was booked or rejected as %r."
+        rival = bookings.rival(change.old, twins)
+        rival = rival or bookings.missed_twin(change.old, twins, tx.history)
+        if rival:
+            message = "%r was not credited: it may be the same transfer as %r."
             attempt.logs.append(partial(log, logging.WARNING, ref, message, rival.deposit_ref))
             return bookings.stopped_by_rival(change.old, booking, rival, first_read.now)
         # The first call of `posted` is inside the savepoint too. If it ended the transaction, the

@@ -4,12 +4,13 @@
 `actions.acted`, for the last approval of a release on a recent screening.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from ..._decision import NextStep
-from .._row import Answer, EventKind, GateCause, HoldKind, Row, State
+from .._row import Answer, EventKind, EventRow, GateCause, HoldKind, Row, State
 from . import transitions
 from .transitions import WAIT_AFTER_A_FAULT, Booking, Change, NewEvent, Twin
 
@@ -41,10 +42,43 @@ def rival(row: Row, twins: Sequence[Twin]) -> Row | None:
     if row.state is not State.HELD:
         return None
     for twin in twins:
-        is_final = twin.row.state in (State.CREDITED, State.REJECTED)
-        if twin.is_same and (is_final or twin.row.answer is Answer.REJECT):
+        if twin.is_same and _is_decided(twin.row):
             return twin.row
     return None
+
+
+def missed_twin(
+    row: Row, twins: Sequence[Twin], history: Callable[[str], Sequence[EventRow]]
+) -> Row | None:
+    """Find a twin that may have this case's money, and that nobody has compared it with.
+
+    The later of two twins is held as a duplicate when it arrives, and only a rescreen by ref frees
+    it. But an earlier release, which knew fewer twins, may have let both of them in.
+    """
+    if row.state is not State.HELD or not twins:
+        return None
+    if any(_is_a_rescreen_by_ref(event) for event in history(row.deposit_ref)):
+        return None
+    for other in (twin.row for twin in twins):
+        if other.id < row.id:
+            return other
+        # This case came first, so it gives way only if the later one got past it unnoticed.
+        if _is_decided(other) and not _was_a_duplicate(history(other.deposit_ref)):
+            return other
+    return None
+
+
+def _is_decided(row: Row) -> bool:
+    return row.state in (State.CREDITED, State.REJECTED) or row.answer is Answer.REJECT
+
+
+def _is_a_rescreen_by_ref(event: EventRow) -> bool:
+    # A bulk rescreen records the cause that it selected by. Nobody looked at each of its cases.
+    return event.kind == EventKind.RESCREEN and "cause" not in json.loads(event.record)
+
+
+def _was_a_duplicate(events: Sequence[EventRow]) -> bool:
+    return any(event.kind == EventKind.DUPLICATE for event in events)
 
 
 def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:
@@ -53,7 +87,7 @@ def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:
 
 
 def stopped_by_rival(old: Row, booking: Booking, twin: Row, now: float) -> Change:
-    """Hold a case as a duplicate instead of booking it, because `rival` has found `twin`."""
+    """Hold a case as a duplicate instead of booking it, because `twin` may have its money."""
     new, event = transitions.as_duplicate(booking.unbooked, twin, now)
     return transitions.change_ending_claim(old, new, *booking.unbooked_events, event)
 

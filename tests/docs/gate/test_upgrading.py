@@ -83,7 +83,7 @@ def test_a_correction_that_came_too_late_is_listed_even_if_it_was_voided(upgrade
     assert "corrected_a is credited, and its twin corrected_b is VOID" in lines
 
 
-def test_voiding_the_listed_holds_keeps_the_first_sweep_from_crediting_twice(upgraded, printed_by):
+def test_once_the_listed_duplicates_are_void_the_first_sweep_credits_the_rest(upgraded, printed_by):
     ledger = upgraded("v2", "v2.faults.sql")
     before = set(ledger.books.credited)
 
@@ -100,6 +100,17 @@ def test_voiding_the_listed_holds_keeps_the_first_sweep_from_crediting_twice(upg
     ledger.gate.sweep(early=True, per_second=1000, seconds=300)
 
     assert set(ledger.books.credited) - before == {"both_wait_a"}
+
+
+def test_the_first_sweep_holds_the_twins_that_0_3_0_missed(upgraded):
+    ledger = upgraded("v2", "v2.faults.sql")
+    before = set(ledger.books.credited)
+
+    ledger.gate.sweep(early=True, per_second=1000, seconds=300)
+
+    assert set(ledger.books.credited) - before == {"both_wait_a"}
+    for ref in ("one_waits_b", "both_wait_b"):
+        assert ledger.gate.get(ref).cause == "DUPLICATE_TRANSFER"
 
 
 def test_the_rejections_that_no_route_has_booked_are_listed(upgraded, printed_by, sandbox):

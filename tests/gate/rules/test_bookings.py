@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from attrs import evolve
 
 from foreshock import NextStep
-from foreshock.gate._row import Answer, HoldKind
+from foreshock.gate._row import Answer, EventRow, HoldKind
 from foreshock.gate._rules import bookings
 from foreshock.gate._rules.transitions import Booking, Change
 
@@ -58,6 +60,53 @@ def test_a_credit_yields_to_the_same_transfer_if_that_is_booked_or_rejected(twin
 
 def test_a_rejection_has_no_rival_since_it_is_final():
     assert bookings.rival(UNROUTED, [same(VOID, answer=Answer.REJECT)]) is None
+
+
+EARLIER, LATER = DUE.id - 1, DUE.id + 1
+
+
+def histories(**events):
+    """Give each ref one event, as a kind and a record, after an event that doesn't matter."""
+
+    def history(ref):
+        return [
+            EventRow(id=1, deposit_ref=ref, at=NOW, kind=kind, record=json.dumps(record))
+            for kind, record in (("decision", {}), events.get(ref, ("requeue", {})))
+        ]
+
+    return history
+
+
+@pytest.mark.parametrize(
+    ("twin", "events", "was_missed"),
+    [
+        (perhaps(DUE, id=EARLIER), {}, True),
+        (perhaps(VOID, id=EARLIER), {"b": ("duplicate", {})}, True),
+        (perhaps(CREDITED, id=EARLIER), {"a": ("rescreen", {})}, False),
+        (perhaps(CREDITED, id=EARLIER), {"a": ("rescreen", {"cause": "HTTP_500"})}, True),
+        (perhaps(DUE, id=LATER), {}, False),
+        (perhaps(VOID, id=LATER), {}, False),
+        (perhaps(VOID, id=LATER, answer=Answer.REJECT), {}, True),
+        (perhaps(UNROUTED, id=LATER), {}, True),
+        (perhaps(CREDITED, id=LATER), {}, True),
+        (perhaps(CREDITED, id=LATER), {"a": ("rescreen", {})}, False),
+        (perhaps(CREDITED, id=LATER), {"b": ("duplicate", {})}, False),
+    ],
+)
+def test_a_credit_yields_to_a_twin_that_nobody_compared_it_with(twin, events, was_missed):
+    twins = [perhaps(DUPLICATE, "c", id=LATER), twin]
+
+    found = bookings.missed_twin(DUE, twins, histories(**events))
+
+    assert found == (twin.row if was_missed else None)
+
+
+def test_a_rejection_yields_to_no_missed_twin():
+    assert bookings.missed_twin(UNROUTED, [perhaps(CREDITED, id=EARLIER)], histories()) is None
+
+
+def test_no_history_is_read_for_a_case_with_no_twin():
+    assert bookings.missed_twin(DUE, [], history=pytest.fail) is None
 
 
 def test_a_credit_that_yields_waits_as_a_duplicate():

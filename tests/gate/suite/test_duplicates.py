@@ -309,4 +309,4 @@ def test_a_late_reject_of_a_void_twin_stops_the_credit_of_its_correction(
 
     assert (standing(gate.get("b")), books.postings) == (DUPLICATE, [])
     assert kinds(gate, "b")[-2:] == ["unposted_decision", "duplicate"]
-    assert "'b' was not credited: the same transfer was booked or rejected as 'a'" in caplog.text
+    assert "'b' was not credited: it may be the same transfer as 'a'" in caplog.text

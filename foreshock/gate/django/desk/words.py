@@ -86,8 +86,8 @@ STOPPED_RELEASES: dict[str, str] = {
         "entry for this money. An engineer must check that entry."
     ),
     EventKind.DUPLICATE: (
-        "The release was approved, but nothing was credited, because the same transfer was booked "
-        "or rejected under another ref. This deposit now waits as a possible duplicate."
+        "The release was approved, but nothing was credited, because another ref may be the same "
+        "transfer. This deposit now waits as a possible duplicate."
     ),
 }
 BULK_OUTCOMES: dict[str, str] = {
