@@ -19,12 +19,19 @@ urlpatterns = [path("", receive)]
 
 
 @pytest.mark.urls(__name__)
-def test_the_view_credits_once_and_refuses_what_is_invalid(transactional_db):
-    def post(fields):
-        sender = Client(enforce_csrf_checks=True)
+def test_the_view_credits_once_and_refuses_what_is_invalid(transactional_db, monkeypatch):
+    def post(fields, token="secret"):
+        sender = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {token}"})
         return sender.post("/", fields, "application/json").status_code
 
     fields = {"deposit_ref": "view", "amount": "250", "customer_ref": "c", "from_address": "0xa1"}
+    fields["asset"] = "USDC"
+    monkeypatch.setenv("DEPOSIT_TOKEN", "")
+    assert post(fields, token="") == 401
+    monkeypatch.setenv("DEPOSIT_TOKEN", "secret")
+    assert post(fields, token="wrong") == 401
+    assert post(fields | {"deposit_ref": "nobody", "customer_ref": None}) == 202
+    assert not Entry.objects.exists()
     deliveries = fields, fields, fields | {"amount": "251"}, fields | {"amount": 2.5}, "{"
     assert [post(each) for each in deliveries] == [202, 202, 422, 422, 422]
     assert [entry.deposit_ref for entry in Entry.objects.all()] == ["view"]
