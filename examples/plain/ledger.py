@@ -63,10 +63,18 @@ class Ledger:
         """Ask again about each deposit that is due. Run this every few seconds."""
         with self.transaction() as db:
             due = db.execute(
-                "SELECT request FROM deposits WHERE due_at <= ? ORDER BY due_at", (time.time(),)
+                "SELECT ref, request FROM deposits WHERE due_at <= ? ORDER BY due_at",
+                (time.time(),),
             ).fetchall()
-        for (request,) in due:
-            self.handle(Deposit.from_json(request))
+        errors = []
+        for ref, request in due:
+            try:
+                self.handle(Deposit.from_json(request))
+            except Exception as error:  # noqa: BLE001 - One bad deposit must not stop the others.
+                error.add_note(f"The deposit was {ref!r}.")
+                errors.append(error)
+        if errors:
+            raise ExceptionGroup("the sweep could not handle every deposit", errors)
 
     def store(self, deposit: Deposit) -> None:
         """Save a new deposit as due. Raise ValueError if it is incomplete or has changed."""

@@ -233,15 +233,29 @@ def test_a_deposit_that_the_books_refuse_blocks_no_other_and_is_not_lost(ledger,
     sandbox.recover()
     refuse_entries(ledger, "credits", ref="a")
 
-    with pytest.raises(sqlite3.IntegrityError, match="frozen"):
+    with pytest.raises(ExceptionGroup) as raised:
         sweep_for(ledger, clock, minutes=1)
-    ledger.sweep()
+    assert raised.group_contains(sqlite3.IntegrityError, match="frozen")
+    assert raised.value.exceptions[0].__notes__ == ["The deposit was 'a'."]
     assert credited(ledger) == ["b"]
 
     with ledger.transaction() as db:
         db.execute("DROP TRIGGER frozen")
     sweep_for(ledger, clock, minutes=7)
     assert credited(ledger) == ["a", "b"]
+
+
+def test_a_stored_deposit_that_is_incomplete_blocks_no_other(ledger):
+    with ledger.transaction() as db:
+        request = deposit("a", from_address=None).to_json()
+        db.execute("INSERT INTO deposits VALUES ('a', ?, 0, 'ALERT', 0, 0)", (request,))
+    ledger.store(deposit("b"))
+
+    with pytest.raises(ExceptionGroup) as raised:
+        ledger.sweep()
+
+    assert raised.group_contains(ValueError, match="'a' has no from_address")
+    assert credited(ledger) == ["b"]
 
 
 def test_two_sweepers_behind_a_slow_service_ask_once_about_each_hold(tmp_path, clock):
