@@ -8,6 +8,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import attrs
 import pytest
 import time_machine
 
@@ -15,7 +16,7 @@ from examples.plain import Ledger
 from foreshock import Deposit, Verdict
 from foreshock.testing import fake_decision
 from tests.support.docs import blocks
-from tests.support.recipes import HASH, bitcoin, erc20, xrp
+from tests.support.recipes import HASH, bitcoin, erc20, recipes, xrp
 
 PAGE = "docs/upgrading.md"
 FIXTURE = Path(__file__).parent / "fixtures" / "plain-0.3.0.sql"
@@ -144,6 +145,24 @@ def test_a_hold_whose_late_answer_was_ignored_is_not_credited(database, sandbox,
     assert ref in refs(database, "deposits WHERE next_step = 'REVIEW' AND due_at IS NULL")
 
 
+@pytest.mark.parametrize("other_step", ["NONE", "ROUTE", "REVIEW", "ALERT"])
+@pytest.mark.parametrize(("step", "due_at"), [("ALERT", None), ("RETRY", 0)])
+def test_a_hold_whose_transfer_has_a_second_ref_is_not_credited(
+    database, sandbox, other_step, step, due_at
+):
+    held, other = f"ethereum:{HASH}:5", f"ethereum:0x{HASH}:5"
+    for ref, *state in [(held, step, due_at), (other, other_step, None)]:
+        request = attrs.evolve(erc20(log_index=5), deposit_ref=ref).to_json()
+        query(database, "INSERT INTO deposits VALUES (?, ?, 0, ?, ?)", ref, request, *state)
+
+    result = run("upgrade_plain.py", database)
+    with time_machine.travel(A_WEEK_LATER), sandbox.client() as client:
+        Ledger(client, database).sweep()
+
+    assert not {held, other} & refs(database, "credits")
+    assert f"{held} is also stored under another ref" in result.stdout
+
+
 def test_the_upgrade_gives_the_columns_of_a_new_database(database, sandbox, tmp_path):
     columns = "SELECT t.name, c.cid, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
     with sandbox.client() as client:
@@ -191,3 +210,11 @@ def test_a_transfer_is_known_under_the_ref_that_the_old_recipe_gave_it(database)
     assert not was_stored_before(erc20(log_index=8), is_stored)
     assert was_stored_before(bitcoin(), {f"bitcoin:0x{HASH}:1"}.__contains__)
     assert was_stored_before(xrp(), {f"xrpl:0X{HASH.upper()}"}.__contains__)
+
+
+def test_mined_coins_that_the_old_recipe_credited_are_known():
+    was_stored_before = function("changeover.py", "was_stored_before")
+    with pytest.raises(recipes.NeedsAPerson) as raised:
+        bitcoin(senders=[], is_coinbase=True, block_number=1)
+
+    assert was_stored_before(raised.value, {f"bitcoin:{HASH}:1"}.__contains__)

@@ -48,21 +48,32 @@ def sandbox():
         yield running
 
 
+class ForPeople:
+    def __init__(self):
+        self.reasons = {}
+
+    def add(self, ref, transfer, reason):
+        self.reasons.setdefault(ref, reason)
+
+    def has(self, ref):
+        return ref in self.reasons
+
+
 def deliver_by_two_workers(ledger):
-    for_people = set()
+    for_people = ForPeople()
 
     def work(_):
         for transfer in FEED:
-            recipes.take_transfer(transfer, OURS, FINAL_BLOCK, ledger, tell_a_person)
+            recipes.take_transfer(transfer, OURS, FINAL_BLOCK, ledger, for_people)
         ledger.handle(bitcoin(hash="b2" * 32))
         ledger.handle(xrp(result={"hash": "c3" * 32}))
 
-    def tell_a_person(transfer, reason):
-        for_people.add((transfer["log_index"], reason))
-
     with ThreadPoolExecutor(2) as workers:
         list(workers.map(work, range(2)))
-    assert for_people == {(5, "unlisted token"), (6, "no customer to credit")}
+    assert for_people.reasons == {
+        f"ethereum:0x{HASH}:5": "unlisted token",
+        f"ethereum:0x{HASH}:6": "no customer to credit",
+    }
 
 
 def exact(rows):
@@ -87,3 +98,15 @@ def test_the_gates_first_ledger_books_each_deposit_once(myledger):  # noqa: F811
         assert exact(credits) == CREDITS
         rejections = db.exec_driver_sql("SELECT pool, asset, amount FROM pooled")
         assert exact(rejections) == REJECTIONS
+
+
+def test_a_transfer_that_a_person_has_is_not_credited_when_it_comes_again(sandbox, tmp_path):
+    ledger = Ledger(sandbox.client(), tmp_path / "ledger.db")
+    for_people = ForPeople()
+
+    for spelling, customer in [(HASH, None), (f"0x{HASH}", None), (HASH, "cus_9")]:
+        transfer = token_transfer(to_address=ETH_HOT, transaction_hash=spelling)
+        recipes.take_transfer(transfer, {ETH_HOT: customer}, FINAL_BLOCK, ledger, for_people)
+
+    assert sandbox.requests == []
+    assert list(for_people.reasons) == [f"ethereum:0x{HASH}:110"]
