@@ -11,6 +11,8 @@ from .models import Entry
 
 
 def credit(db: str, deposit: Deposit) -> None:
+    if not (deposit.customer_ref or "").strip():
+        raise ValueError("the deposit names no customer")  # The gate keeps the deposit held.
     post(db, deposit, f"customer:{deposit.customer_ref}")
 
 

@@ -204,6 +204,7 @@ def test_celery_takes_live_deposits_through_a_backlog_and_a_database_outage(site
 def test_two_uvicorn_workers_credit_each_deposit_once(site, monkeypatch):
     monkeypatch.setenv("UVICORN_TIMEOUT_WORKER_HEALTHCHECK", str(LONG))  # It kills a slow worker.
     monkeypatch.setenv("UVICORN_TIMEOUT_KEEP_ALIVE", str(LONG))
+    monkeypatch.setenv("DEPOSIT_TOKEN", "shared")
     site.start(sys.executable, "-m", "uvicorn", "web:app", "--workers", "2", "--port", "0")
     url = site.logs(r"running on (http\S+) ")[1]
     site.logs("(?s)(startup complete.*){2}")
@@ -212,6 +213,9 @@ def test_two_uvicorn_workers_credit_each_deposit_once(site, monkeypatch):
     deposits.append(fields("float") | {"amount": 1.5})
 
     with httpx.Client(base_url=url, timeout=LONG, trust_env=False) as web:
+        for headers in ({}, {"Authorization": "Bearer guessed"}):
+            assert web.post("/deposits", json=fields("forged"), headers=headers).status_code == 401
+        web.headers["Authorization"] = "Bearer shared"
         with ThreadPoolExecutor(20) as senders:
             responses = list(senders.map(lambda one: web.post("/deposits", json=one), deposits))
 

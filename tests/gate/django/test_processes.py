@@ -121,3 +121,27 @@ def test_the_example_runs_with_neither_sqlalchemy_nor_the_testing_extra(tmp_path
     """
     printed = run_python(program, ROOT / "examples/django_ledger", tmp_path / "ledger.db")
     assert printed == "No changes detected\n[]"
+
+
+def test_the_example_credits_no_deposit_that_names_no_customer(tmp_path, sandbox):
+    program = """
+        import os, sys, django
+        sys.path.insert(0, sys.argv[1])
+        names = ["LEDGER_DATABASE", "FORESHOCK_BASE_URL", "FORESHOCK_API_KEY"]
+        os.environ.update(zip(names, sys.argv[2:]))
+        os.environ.update(DJANGO_SETTINGS_MODULE="ledger.settings", DJANGO_SECRET_KEY="secret")
+        django.setup()
+        from django.core.management import call_command
+        from foreshock import Deposit
+        from ledger.gate import Entry, gate
+        call_command("migrate", verbosity=0)
+        for ref, customer in [("a", None), ("b", " "), ("c", "cus_1")]:
+            fields = {"asset": "ETH", "amount": "1", "from_address": "0x71c7"}
+            print(gate.handle(Deposit(ref, customer_ref=customer, **fields)).cause)
+        print(*Entry.objects.values_list("account", flat=True))
+    """
+    example = ROOT / "examples/django_ledger"
+
+    printed = run_python(program, example, tmp_path / "ledger.db", sandbox.url, sandbox.api_key)
+
+    assert printed.split() == ["CALLBACK_FAILED", "CALLBACK_FAILED", "None", "customer:cus_1"]
