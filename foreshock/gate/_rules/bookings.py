@@ -63,7 +63,8 @@ def missed_twin(
         if other.id < row.id:
             return other
         # This case came first, so it gives way only if the later one got past it unnoticed.
-        if _is_decided(other) and not _was_a_duplicate(history(other.deposit_ref)):
+        got_past = _is_decided(other) or other.hold_kind is HoldKind.ALREADY_POSTED
+        if got_past and not _was_a_duplicate_of(row, history(other.deposit_ref)):
             return other
     return None
 
@@ -77,8 +78,10 @@ def _is_a_rescreen_by_ref(event: EventRow) -> bool:
     return event.kind == EventKind.RESCREEN and "cause" not in json.loads(event.record)
 
 
-def _was_a_duplicate(events: Sequence[EventRow]) -> bool:
-    return any(event.kind == EventKind.DUPLICATE for event in events)
+def _was_a_duplicate_of(row: Row, events: Sequence[EventRow]) -> bool:
+    # Those who judged a duplicate of some third case may never have been shown this one.
+    records = (json.loads(event.record) for event in events if event.kind == EventKind.DUPLICATE)
+    return any(record["duplicate_of"] == row.deposit_ref for record in records)
 
 
 def refs_to_check(row: Row, twins: Sequence[Twin]) -> list[Row]:

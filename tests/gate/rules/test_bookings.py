@@ -9,6 +9,7 @@ from foreshock.gate._rules import bookings
 from foreshock.gate._rules.transitions import Booking, Change
 
 from .rows import (
+    ALREADY_POSTED,
     AS_DUPLICATE,
     AS_REJECTED,
     CREDITED,
@@ -81,7 +82,7 @@ def histories(**events):
     ("twin", "events", "was_missed"),
     [
         (perhaps(DUE, id=EARLIER), {}, True),
-        (perhaps(VOID, id=EARLIER), {"b": ("duplicate", {})}, True),
+        (perhaps(VOID, id=EARLIER), {"b": ("duplicate", {"duplicate_of": "a"})}, True),
         (perhaps(CREDITED, id=EARLIER), {"a": ("rescreen", {})}, False),
         (perhaps(CREDITED, id=EARLIER), {"a": ("rescreen", {"cause": "HTTP_500"})}, True),
         (perhaps(DUE, id=LATER), {}, False),
@@ -90,7 +91,10 @@ def histories(**events):
         (perhaps(UNROUTED, id=LATER), {}, True),
         (perhaps(CREDITED, id=LATER), {}, True),
         (perhaps(CREDITED, id=LATER), {"a": ("rescreen", {})}, False),
-        (perhaps(CREDITED, id=LATER), {"b": ("duplicate", {})}, False),
+        (perhaps(CREDITED, id=LATER), {"b": ("duplicate", {"duplicate_of": "a"})}, False),
+        (perhaps(CREDITED, id=LATER), {"b": ("duplicate", {"duplicate_of": "c"})}, True),
+        (perhaps(ALREADY_POSTED, id=LATER), {}, True),
+        (perhaps(ALREADY_POSTED, id=LATER), {"b": ("duplicate", {"duplicate_of": "a"})}, False),
     ],
 )
 def test_a_credit_yields_to_a_twin_that_nobody_compared_it_with(twin, events, was_missed):
