@@ -59,6 +59,9 @@ def private_state_reached_in(path: Path):
             yield f"{path.name}: {ast.unparse(node)}"
 
 
-def test_no_subpackage_reaches_into_a_client_or_a_call():
+def test_only_fake_decision_reaches_into_a_client():
     paths = ROOT.glob("foreshock/[!_]*/**/*.py")
-    assert [use for path in paths for use in private_state_reached_in(path)] == []
+    uses = [use for path in paths for use in private_state_reached_in(path)]
+
+    # It runs a call of its own client on a script. A seam for that could script any client.
+    assert uses == ["fake.py: client._call"]

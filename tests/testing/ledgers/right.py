@@ -321,12 +321,13 @@ class HandWritten(Ledger):
         if answer.get("deposit_ref") != row.deposit.deposit_ref:
             return SimpleNamespace(**hold, retry_after=30)
         decision = SimpleNamespace(**hold, retry_after=None)
-        codes = set(answer.get("reason_codes", []))
+        parts = [answer, *(part for part in answer.values() if isinstance(part, dict))]
+        codes = {code for part in parts for code in part.get("reason_codes", [])}
         decision.coverage_degraded = (
             "Foreshock-Coverage-Health" in response.headers or "COVERAGE_BLIND_SPOT" in codes
         )
         if answer["verdict"] == "REJECT" or (answer["verdict"] == "CREDIT" and not codes):
             decision.verdict = Verdict(answer["verdict"])
-        elif codes and codes <= set(TRANSIENT_CODES):
+        elif answer.get("reason_codes") and codes <= set(TRANSIENT_CODES):
             decision.next_round, decision.retry_after = row.round + 1, 60
         return decision

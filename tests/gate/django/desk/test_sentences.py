@@ -263,6 +263,9 @@ CLAIMS = {
     # Why an action is not possible
     "because it waits for people, and not for the service": lambda f: f.case.next_step == "REVIEW",
     "because only a deposit that the service screened in full.*": lambda f: not f.is_released,
+    "because its release was withdrawn: it must be rescreened.*": lambda f: (
+        f.case.cause == "WITHDRAWN"
+    ),
     "because people have released it already": lambda f: f.is_released,
     "because a screening is on its way already": lambda f: f.is_due,
     "because the last request is being tried again automatically": lambda f: (
