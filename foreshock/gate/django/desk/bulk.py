@@ -13,11 +13,12 @@ from ... import EventKind, Gate
 from ..._db.queries import open_cases, reading
 from ..._db.sql import Selection
 from ..._db.twins import find_twins, hash_keys
-from ..._row import Row
+from ..._row import Answer, Row, State
 from ..._rules import actions
 from ..._rules.transitions import Twin, approvals_of
 from .. import models
 from ..conf import alias_of
+from . import text
 
 # Each hold takes a transaction, and the request must end before a server's timeout. Also, older
 # SQLite takes only 999 values in a statement.
@@ -58,7 +59,7 @@ def choose(
     bulk = BulkRescreen()
     for row, twins in _with_twins(gate, open_cases(gate.store, selection)):
         if actions.is_skipped_in_bulk(row, operator, twins):
-            bulk.skipped[row.id] = _why_skipped(row, operator)
+            bulk.skipped[row.id] = _why_skipped(row, operator, twins)
         elif only is not None and row.id not in only:
             bulk.skipped[row.id] = "it was not on the page where you filled in the form"
         elif len(bulk.taken) < MOST:
@@ -99,7 +100,7 @@ def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twi
             yield row, twins
 
 
-def _why_skipped(row: Row, operator: str) -> str:
+def _why_skipped(row: Row, operator: str, twins: list[Twin]) -> str:
     waiting = approvals_of(row)
     if row.is_flagged:
         return "it has a note or a withdrawal"
@@ -107,4 +108,6 @@ def _why_skipped(row: Row, operator: str) -> str:
         return "it has an approval of another action"
     if any(name == operator for _, name, _ in waiting):
         return "it has your approval already"
-    return _NOT_NOW
+    if any(twin.row.answer is Answer.REJECT or twin.row.state is State.REJECTED for twin in twins):
+        return "one of its twins was rejected"
+    return text.visible(actions.refusal(row, actions.Action.RESCREEN, twins) or _NOT_NOW)

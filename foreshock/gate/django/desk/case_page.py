@@ -12,9 +12,9 @@ from ... import Case, Event, EventKind, Gate, GateCause, Option, State
 from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._row import Answer, HoldKind, Row
-from ..._rules.transitions import Twin, approvals_of
-from . import advice, details, forms, history, words
-from .case_view import CaseView, statuses
+from ..._rules.transitions import approvals_of
+from . import advice, details, forms, history, twins, words
+from .case_view import CaseView
 from .drafts import Draft, Form
 
 _ALWAYS = Option(refusal=None, people=1)  # The gate has no option for a note.
@@ -66,6 +66,7 @@ class TwinView:
     view: CaseView
     is_same: bool
     differences: list[details.Difference]
+    cautions: list[Event]
 
 
 @attrs.frozen
@@ -79,26 +80,23 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     with reading(gate.store) as tx:
         now = tx.now()
         row = get_or_raise(tx, ref)
-        twins = find_twins(tx, row)
+        found = find_twins(tx, row)
+    shown = twins.shown(gate, row, found)
     events = gate.history(ref)
     view = CaseView(row, now, gate.risk_levels, events)
     case = view.case
 
-    offers = _offers(gate, request, view, twins, draft)
+    offers = _offers(gate, request, view, twins.seen(shown), draft)
     allowed = [offer for offer in offers if not offer.refusal]
     joined = next((offer.action for offer in allowed if offer.given), None)
     approved_pool = next((pool for _, _, pool in approvals_of(row)), None)
-    twin_views = [CaseView(twin.row, now, gate.risk_levels) for twin in twins]
     return {
         "view": view,
         "case": case,
-        "advice": advice.advice(view, twins, gate.options(ref)),
-        "warnings": advice.warnings(row, twins),
+        "advice": advice.advice(view, found, gate.options(ref)),
+        "warnings": advice.warnings(row, found),
         "conflicts": _conflicts(case, events),
-        "twins": [
-            TwinView(other, twin.is_same, details.differences(case.deposit, other.case.deposit))
-            for twin, other in zip(twins, twin_views, strict=True)
-        ],
+        "twins": [_twin_view(view, each) for each in shown],
         "history": history.describe_history(events, history.cancelled(events, case.approvals)),
         "approvals": gate.approvals,
         "remarks": _remarks(case, events),
@@ -114,8 +112,14 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
     }
 
 
+def _twin_view(view: CaseView, shown: twins.ShownTwin) -> TwinView:
+    other = CaseView(shown.twin.row, view.now, view.risk_levels)
+    differences = details.differences(view.case.deposit, other.case.deposit)
+    return TwinView(other, shown.twin.is_same, differences, shown.cautions)
+
+
 def _offers(
-    gate: Gate, request: HttpRequest, view: CaseView, twins: Sequence[Twin], draft: Draft
+    gate: Gate, request: HttpRequest, view: CaseView, seen: twins.Seen, draft: Draft
 ) -> list[Offer]:
     row = view.row
     operator = forms.operator_of(request)
@@ -129,7 +133,7 @@ def _offers(
                 operator=operator,
                 shown_at=view.now,
                 versions={row.id: row.version},
-                twins=statuses(twins) if action in _DECIDING else None,
+                twins=seen if action in _DECIDING else None,
             )
             offer = Offer(
                 action=action,
@@ -193,8 +197,7 @@ def _remarks(case: Case, events: Sequence[Event]) -> list[Event]:
     """List the approvals that wait, and every note and withdrawal, from the oldest on."""
     given = [event for event in events if event.kind == EventKind.APPROVAL]
     waiting = given[-len(case.approvals) :] if case.approvals else []
-    cautions = (EventKind.NOTE, EventKind.WITHDRAW)
-    return [event for event in events if event.kind in cautions or event in waiting]
+    return [event for event in events if event.kind in history.CAUTIONS or event in waiting]
 
 
 def _conflicts(case: Case, events: Sequence[Event]) -> list[Conflict]:

@@ -11,7 +11,6 @@ from ... import GateCause
 from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
-from ..._rules.transitions import Twin
 from . import details, history, text, words
 
 
@@ -20,11 +19,6 @@ def status_of(row: Row) -> words.Words:
     if row.release is not None and row.next_step != NextStep.ALERT:
         return words.CONFIRMING
     return words.STEPS[row.next_step] if row.next_step else words.STATES[row.state]
-
-
-def statuses(twins: Sequence[Twin]) -> dict[str, str]:
-    """Return the status that a page shows for each twin, by its ref."""
-    return {twin.row.deposit_ref: status_of(twin.row).title for twin in twins}
 
 
 @attrs.frozen

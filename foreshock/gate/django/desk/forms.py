@@ -17,15 +17,14 @@ from django.core import signing
 from django.http import HttpRequest, QueryDict
 
 from ..._arguments import MAX_TEXT
+from .twins import Seen
 
 ID = "[0-9]{1,18}"  # Fits a BIGINT.
 OUT_OF_DATE = "The form was out of date. Please check the page, and send it again."
+TOO_LONG = "Shorten the text to %(limit_value)d characters. It has %(show_value)d."
 
 _SALT = "foreshock.gate.desk.stamp"
-_TOO_LONG = (
-    "Shorten the text to %(limit_value)d characters. It has %(show_value)d, "
-    "as each line break counts as two."
-)
+_REASON_TOO_LONG = f"{TOO_LONG} Any line break counts as two."
 
 
 @attrs.frozen(kw_only=True)
@@ -43,9 +42,7 @@ class Stamp:
     shown_at: float  # On the database's clock, as events are.
     versions: dict[int, int]  # By the id of the case.
     cause: str | None = None  # What the holds of a bulk rescreen have in common.
-    # The status of each twin, by its ref, if the action depends on them. Some changes of a twin,
-    # such as its credit, don't raise the version of this case.
-    twins: dict[str, str] | None = None
+    twins: Seen | None = None  # None if the action doesn't depend on the case's twins.
 
     def signed(self) -> str:
         fields = attrs.asdict(self) | {"versions": list(self.versions.items())}
@@ -69,7 +66,8 @@ class Stamp:
 
 class ReasonForm(forms.Form):
     reason = forms.CharField(
-        max_length=MAX_TEXT, error_messages={"required": "Give a reason.", "max_length": _TOO_LONG}
+        max_length=MAX_TEXT,
+        error_messages={"required": "Give a reason.", "max_length": _REASON_TOO_LONG},
     )
 
 

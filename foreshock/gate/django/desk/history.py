@@ -11,6 +11,9 @@ from ... import Approval, Event, EventKind
 from ..._repeats import Run, fold
 from . import text, words
 
+# What a reviewer must read before deciding on a case or on its twin.
+CAUTIONS = (EventKind.NOTE, EventKind.WITHDRAW)
+
 _DONE: dict[str, str] = {
     EventKind.RELEASE: "Released by {approvers}, and credited",
     EventKind.RELEASE_APPROVED: "Release approved by {approvers}",

@@ -15,6 +15,7 @@ from ..conf import alias_of
 from ..models import IS_OPEN, Case
 from ..queries import found_by, matching, rows_of
 from . import words
+from .forms import TOO_LONG
 
 PAGE = 50
 MOST_COUNTED = 1000  # Counting further would read the whole table.
@@ -33,7 +34,12 @@ Cases = models.QuerySet[Case, Any]
 
 
 class Filters(forms.Form):
-    q = forms.CharField(label="Search", required=False, max_length=MAX_REF_BYTES)
+    q = forms.CharField(
+        label="Search",
+        required=False,
+        max_length=MAX_REF_BYTES,
+        error_messages={"max_length": TOO_LONG},
+    )
     state = forms.ChoiceField(choices=_STATES, required=False)
     next_step = forms.ChoiceField(choices=_STEPS, required=False)
     cause = forms.CharField(required=False, strip=False, widget=forms.Select)

@@ -15,9 +15,11 @@ from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._errors import may_have_committed
 from ..._rules.actions import ActionRequest
-from . import history, text
-from .case_view import statuses
+from . import history, text, twins
 from .forms import Stamp
+
+_TWIN_CHANGED = "a twin changed while your page was open"
+_MOST_TWIN_CHANGES = 6  # A message tells only so many.
 
 
 class Fate(Enum):
@@ -54,28 +56,24 @@ class Submission:
         """Apply the form to a case that its page showed. It raises only `Failed`."""
         shown = self.stamp.versions[id]
         try:
-            refusal = self._twins_changed(gate, ref) or self._send(gate, ref, shown)
+            twin_changes = self._twin_changes(gate, ref)
+            refusal = _TWIN_CHANGED if twin_changes else self._send(gate, ref, shown)
         except Exception as error:
             # A rejection is saved first, and its money is moved in a second transaction.
             may_be_saved = may_have_committed(error) or self.stamp.action == "reject"
             raise Failed(error, may_be_saved=may_be_saved) from error
         try:
-            return self._outcome(gate, ref, shown, refusal)
+            return self._outcome(gate, ref, shown, refusal, twin_changes)
         except Exception as error:
             raise Failed(error, may_be_saved=True) from error
 
-    def _twins_changed(self, gate: Gate, ref: str) -> str | None:
-        """Return a reason to refuse, if a twin no longer has the status that the page showed."""
-        shown = self.stamp.twins
-        if shown is None:
-            return None
+    def _twin_changes(self, gate: Gate, ref: str) -> list[str]:
+        if self.stamp.twins is None:
+            return []
         with reading(gate.store) as tx:
-            twins = find_twins(tx, get_or_raise(tx, ref))
-        for twin, status in statuses(twins).items():
-            if shown.get(twin) != status:
-                change = f"“{text.exact(twin)}” now has the status “{status}”"
-                return f"a twin changed while your page was open: {change}"
-        return None
+            row = get_or_raise(tx, ref)
+            found = find_twins(tx, row)
+        return twins.changes(self.stamp.twins, twins.shown(gate, row, found))
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
         """Return the gate's reason, if it refuses."""
@@ -101,7 +99,9 @@ class Submission:
         approvals = () if case is None else case.approvals
         return shown + sum(approval.action == "rescreen" for approval in approvals)
 
-    def _outcome(self, gate: Gate, ref: str, shown: int, refusal: str | None) -> Outcome:
+    def _outcome(
+        self, gate: Gate, ref: str, shown: int, refusal: str | None, twin_changes: list[str]
+    ) -> Outcome:
         events = gate.history(ref)
         for position, event in enumerate(events):
             if event.record.get("form_id") == self.stamp.form_id:
@@ -110,9 +110,15 @@ class Submission:
         case = gate.get(ref)
         news = [event for event in events if event.at >= utc(self.stamp.shown_at)]
         if news and case is not None and case.version != shown:
-            why = f"it changed while your page was open: {history.headlines(news)}"
-            return Outcome(Fate.REFUSED, why=why)
-        return Outcome(Fate.REFUSED, why=text.visible(refusal))
+            told = history.headlines(news)
+            untold = [change for change in twin_changes if change not in told]
+            changes = ". ".join([told, *untold[:_MOST_TWIN_CHANGES]])
+            why = f"it changed while your page was open: {changes}"
+        elif twin_changes:
+            why = f"{refusal}: {'. '.join(twin_changes[:_MOST_TWIN_CHANGES])}"
+        else:
+            why = text.visible(refusal)
+        return Outcome(Fate.REFUSED, why=why)
 
     def _applied(self, own: Event, after: list[Event], *, is_repeat: bool) -> Outcome:
         kind = own.kind

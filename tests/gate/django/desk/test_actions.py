@@ -195,7 +195,7 @@ def test_only_staff_with_a_permission_see_the_desk(deliver, everything, log_in):
         ({"csrfmiddlewaretoken": None}, 200, "your session had expired"),
         ({"csrfmiddlewaretoken": None, "reject-stamp": "made up"}, 403, "CSRF"),
         ({"reject-reason": " \n"}, 200, "Give a reason."),
-        ({"reject-reason": "x" * 10_001}, 200, "Shorten the text to 10000 characters"),
+        ({"reject-reason": "x" * 10_001}, 200, "to 10000 characters. It has 10001."),
         ({"reject-reason": "a\0b"}, 200, "Null characters"),
         ({"reject-stamp": None}, 200, "out of date"),
         ({"reject-stamp": "made up"}, 200, "out of date"),

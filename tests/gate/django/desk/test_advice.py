@@ -209,10 +209,12 @@ def test_a_refusal_and_the_history_say_which_twin_changed_and_how(
 
     page = ann.send(form)
 
-    assert page.messages == [
+    (message,) = page.messages
+    assert message.startswith(
         "Nothing was done, because it changed while your page was open: "
         f"Approvals cancelled. The twin “twin” {change}."
-    ]
+    )
+    assert message.count(change) == 1
     assert f"Approvals cancelled The twin “twin” {change}. That ended bob's approval" in page.text
     assert books.credited == []
 

@@ -4,7 +4,18 @@ import pytest
 from django.db import OperationalError, connections
 
 from foreshock.gate.django.desk import bulk
-from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, TRANSFER, by_two, kinds, refs
+from tests.gate.service import (
+    ANN,
+    BOB,
+    CREDIT,
+    REJECT,
+    REVIEW,
+    TRANSFER,
+    by_two,
+    deposit,
+    kinds,
+    refs,
+)
 
 NEW_RULE = REVIEW | {"reason_codes": ["NEW_RULE"]}
 
@@ -193,7 +204,13 @@ def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(deliver, gate, ser
 
     assert page.refs == ["a", "alone"]
     assert "Rescreen 1 deposit" in page.text
-    assert "Skipped: it can't be rescreened together with others now" in page.text
+    assert "Skipped: one of its twins was rejected" in page.text
+
+
+def test_a_bulk_rescreen_says_that_it_skips_a_hold_with_an_unread_answer(gate, ann):
+    gate.adopt(deposit(), "HELD")
+
+    assert "Skipped: the service may have stored a verdict" in ann.queue(cause="ADOPTED").text
 
 
 def test_a_second_click_approves_nothing_in_the_next_round(deliver, gate, service, ann):

@@ -205,7 +205,7 @@ def test_a_form_does_not_pass_the_credit_of_a_twin(
     assert (books.credited, page.typed) == (["twin"], [REASON])
     assert page.messages == [
         "Nothing was done, because a twin changed while your page was open: "
-        "“twin” now has the status “Credited”."
+        "The twin “twin” now has the status “Credited”."
     ]
     ann.send(page.form("release"))  # She has now seen it, and finds them to be two payments.
     assert sorted(books.credited) == ["a", "twin"]

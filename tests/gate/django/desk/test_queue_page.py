@@ -200,3 +200,7 @@ def test_a_page_gives_its_position_and_the_way_back(deliver, ann, monkeypatch):
             page = ann.visit(page.link("Previous"))
             assert page.text == earlier.text
         assert "Previous" not in page.text
+
+
+def test_a_search_that_is_too_long_is_refused_in_plain_words(ann):
+    assert "Search: Shorten the text to 2000 characters." in ann.queue(q="x" * 2001).text

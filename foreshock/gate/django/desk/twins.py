@@ -1,0 +1,82 @@
+"""What a case's page shows of its twins, and how that has changed when a form comes back.
+
+The gate raises a case's version for only some changes of a twin. A twin's credit, or a note on it,
+raises none. So a form also remembers what its page showed of each twin.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from ... import Event, Gate
+from ..._case import event_of
+from ..._db.twins import hash_keys
+from ..._row import EventRow, HoldKind, Row, State
+from ..._rules.transitions import Twin
+from .. import models
+from ..conf import alias_of
+from . import history, text, words
+from .case_view import status_of
+
+# By each twin's ref: its status, and how many notes and withdrawals it has.
+Seen = Mapping[str, tuple[str, int]]
+
+_ON_ARRIVAL = (words.STEPS["REVIEW"].title, 0)
+
+
+@attrs.frozen
+class ShownTwin:
+    twin: Twin
+    cautions: list[Event]  # Its notes and withdrawals.
+
+    @property
+    def status(self) -> str:
+        """The status to compare. Retries change a twin's badge often, which concerns no form."""
+        row = self.twin.row
+        if row.hold_kind in (HoldKind.DUE, HoldKind.STORED_FAULT):
+            return "being screened" if row.release is None else "being released"
+        return status_of(row).title
+
+
+def shown(gate: Gate, row: Row, twins: Sequence[Twin]) -> list[ShownTwin]:
+    """List the twins of `row`, starting with those that a reviewer must not miss."""
+    if not twins:
+        return []
+    using = alias_of(gate)
+    same_hash = models.Case.objects.using(using).filter(tx_key__in=hash_keys(row))
+    events = models.Event.objects.using(using).filter(
+        deposit_ref__in=same_hash.values("deposit_ref"), kind__in=history.CAUTIONS
+    )
+    cautions = defaultdict(list)
+    for values in sorted(events.values(), key=lambda values: values["id"]):
+        cautions[values["deposit_ref"]].append(event_of(EventRow(**values)))
+    return sorted((ShownTwin(twin, cautions[twin.row.deposit_ref]) for twin in twins), key=_rank)
+
+
+def seen(twins: Sequence[ShownTwin]) -> Seen:
+    """Return what a form must remember of these twins."""
+    return {each.twin.row.deposit_ref: (each.status, len(each.cautions)) for each in twins}
+
+
+def changes(before: Seen, twins: Sequence[ShownTwin]) -> list[str]:
+    """Tell each change since `before` in a sentence without a full stop, the gravest twin first."""
+    found = []
+    for each in twins:
+        row = each.twin.row
+        name = f"The twin “{text.exact(row.deposit_ref)}”"
+        if row.deposit_ref not in before:
+            found.append(f"{name} arrived")
+        status, cautions = before.get(row.deposit_ref, _ON_ARRIVAL)
+        if each.status != status:
+            found.append(f"{name} now has the status “{status_of(row).title}”")
+        if len(each.cautions) != cautions:
+            found.append(f"{name} has a new note or withdrawal")
+    return found
+
+
+def _rank(each: ShownTwin) -> tuple[bool, bool, bool]:
+    row = each.twin.row
+    is_settled = row.state in (State.CREDITED, State.REJECTED)
+    may_be_booked = is_settled or row.hold_kind is HoldKind.ALREADY_POSTED
+    return not each.cautions, not may_be_booked, not each.twin.is_same
