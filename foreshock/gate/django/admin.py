@@ -90,7 +90,7 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
         logged_in = drafts.admin_view(self.admin_site, permitted)
 
-        # Outside the check of the login, since sessions and users may be in the failing database.
+        # This wraps the login check too, since sessions and users may be in the failing database.
         @functools.wraps(logged_in)
         def guarded(request: HttpRequest, **arguments: str) -> HttpResponse:
             try:

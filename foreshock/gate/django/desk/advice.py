@@ -65,7 +65,7 @@ def advice(view: CaseView, twins: Sequence[Twin], options: dict[str, Option]) ->
     if unread and not options["rescreen"].refusal:
         found.append(_UNREADABLE.format(_names(unread)))
     elif unread and found:
-        # Nobody asks about a hold that has no due time, so waiting would not help.
+        # No sweep reads the answer of a hold that has no due time, so it needs a requeue.
         idle = [each for each in unread if each.row.due_at is None]
         how = f" To have it read, requeue {_names(idle)}." if idle else ""
         found.append(_UNREAD.format(_names(unread)) + how)

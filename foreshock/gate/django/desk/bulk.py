@@ -55,7 +55,10 @@ class BulkRescreen:
 def choose(
     gate: Gate, selection: Selection, operator: str, only: Collection[int] | None
 ) -> BulkRescreen:
-    """Go through the holds of a cause, oldest first. A form that was kept limits them to `only`."""
+    """Sort the holds of a cause into those to take and those to skip, from the oldest on.
+
+    For a form that is filled in again, `only` has the ids of the holds that its first page showed.
+    """
     bulk = BulkRescreen()
     for row, twins in _with_twins(gate, open_cases(gate.store, selection)):
         if actions.is_skipped_in_bulk(row, operator, twins):
@@ -86,7 +89,11 @@ def approvers(gate: Gate, bulk: BulkRescreen) -> list[Approver]:
 
 
 def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twin]]]:
-    """Most holds have their hash to themselves, and one query shows that for many of them."""
+    """Yield each row with its twins.
+
+    Few holds share their hash with another case. So one query counts the cases for many hashes,
+    and twins are looked up only where a hash is shared.
+    """
     cases = models.Case.objects.using(alias_of(gate))
     while some := list(itertools.islice(rows, _AT_ONCE)):
         keys = {row.id: hash_keys(row) for row in some}

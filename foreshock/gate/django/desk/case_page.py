@@ -17,7 +17,7 @@ from . import advice, details, forms, history, twins, words
 from .case_view import CaseView
 from .drafts import Draft, Form
 
-_ALWAYS = Option(refusal=None, people=1)  # The gate has no option for a note.
+_ALWAYS = Option(refusal=None, people=1)  # For a note, which `Gate.options` leaves out.
 # The actions that settle what becomes of the money. Notes and twins stand beside their buttons.
 _DECIDING = ("release", "rescreen", "reject", "void")
 
@@ -169,7 +169,7 @@ def _words_for(gate: Gate, action: str, option: Option, view: CaseView) -> words
 
 
 def _refusal(action: str, row: Row, gates_reason: str) -> str:
-    """Word a refusal by what the case is waiting for, where the gate's reason is more general."""
+    """Return the reason to show for a refusal. Where possible, it says what the case waits for."""
     if action == "release" and row.release is not None:
         return "people have released it already"
     if action == "requeue" and row.next_step == "REVIEW":

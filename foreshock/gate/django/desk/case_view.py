@@ -85,13 +85,13 @@ class CaseView:
 
     @property
     def risk(self) -> str:
-        """The level, or a word for its absence where the queue ranks by it."""
+        """The risk level. A review that has none is "unrated", since the queue sorts by it."""
         is_ranked = self.case.next_step is NextStep.REVIEW
         return self.case.risk_level or ("unrated" if is_ranked else "")
 
     @property
     def is_severe(self) -> bool:
-        """Whether its level is in the upper half of the gate's, or unknown."""
+        """Whether it is held with a risk level that is unknown, or in the upper half."""
         lower = self.risk_levels[: len(self.risk_levels) // 2]
         return self.case.state is State.HELD and self.case.risk_level not in lower
 
@@ -101,7 +101,7 @@ class CaseView:
 
     @property
     def screened(self) -> str:
-        """How long ago, where that is known or a release would rest on it."""
+        """When it was screened. An unknown time is mentioned only if the case can be released."""
         if self.case.screened_at is not None:
             return f"{text.duration(self.now - self.case.screened_at.timestamp())} ago"
         return "at an unknown time" if self.row.hold_kind is HoldKind.REVIEW else ""
@@ -109,7 +109,7 @@ class CaseView:
     @property
     def next_try(self) -> datetime | None:
         if self.row.due_at is None or self.row.next_step in (NextStep.REVIEW, None):
-            return None  # A sweep may still read its answer, but that tries nothing again.
+            return None  # A review may be due so that its answer is read. That is no retry.
         return utc(max(self.row.due_at, self.now))
 
     @property

@@ -1,8 +1,9 @@
 """Keeping what was typed and not carried out, as a `Draft` in the session.
 
 A form is answered with a redirect even when it is refused, since a browser can't go back to the
-answer to a POST. The next view of that page fills the draft in. The new address has a mark, so
-Back and Reload fill it in again, while a later visit to the page starts with empty forms.
+answer to a POST. The next view of that page fills the draft in. The redirect adds `?draft=1`
+to the address, so Back and Reload fill the draft in again. A later visit to the page has no such
+parameter, and starts with empty forms.
 """
 
 from collections.abc import Callable, Collection
@@ -42,7 +43,8 @@ class Draft:
     reasons: dict[str, str] = attrs.Factory(dict)  # By action.
     pool: str = ""
     ticked: list[int] = attrs.Factory(list)  # The ids of cases.
-    # By action. They are kept until the user has been told whether the cases have changed.
+    # The signed stamps, by action. While a stamp is kept, the form applies only to the cases as
+    # the user first saw them.
     stamps: dict[str, str] = attrs.Factory(dict)
 
     @classmethod
@@ -61,7 +63,7 @@ class Draft:
         )
 
     def refused(self) -> Self:
-        """Return the draft for a user who is told why it failed, and may then send it anew."""
+        """Drop the stamps once the user is told what changed, so that the form can succeed."""
         return attrs.evolve(self, stamps={})
 
     def done(self) -> Self:
@@ -147,7 +149,8 @@ def admin_view(site: AdminSite, view: View) -> View:
     """As `site.admin_view`, but a form that outlived its session is kept, and not just refused."""
     protected = site.admin_view(view)  # This checks the login and the CSRF token.
 
-    # The middleware would make the same two checks sooner, and lose the form.
+    # Django's middleware would check the login and the token first, and the form would be lost.
+    # These two decorators leave both checks to `protected`.
     @login_not_required
     @csrf_exempt
     def keeping(request: HttpRequest, **arguments: str) -> HttpResponse:

@@ -39,7 +39,7 @@ class Stamp:
     form_id: str = attrs.Factory(lambda: secrets.token_hex(12))
     action: str
     operator: str
-    shown_at: float  # On the database's clock, as events are.
+    shown_at: float  # By the database's clock, so that it can be compared with events.
     versions: dict[int, int]  # By the id of the case.
     cause: str | None = None  # What the holds of a bulk rescreen have in common.
     twins: Seen | None = None  # None if the action doesn't depend on the case's twins.
@@ -57,7 +57,11 @@ class Stamp:
         return cls(**fields | {"versions": dict(fields["versions"])})
 
     def continuing(self, kept: Self) -> Self:
-        """Make this form the one that `kept` stamped, so that it still notices what has changed."""
+        """Return this stamp with the id of `kept`, and with what the page of `kept` showed.
+
+        A form that is filled in again, as after a login, then still notices what has changed
+        since the user first saw it.
+        """
         versions = {id: kept.versions.get(id, version) for id, version in self.versions.items()}
         return attrs.evolve(
             self, form_id=kept.form_id, shown_at=kept.shown_at, versions=versions, twins=kept.twins

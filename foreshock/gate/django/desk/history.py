@@ -100,7 +100,8 @@ def action_of(event: Event) -> str | None:
 def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Event]:
     """Find the approvals that neither wait nor led to their action.
 
-    It works back from those that wait, since 0.2.0 cancelled approvals without an event.
+    It reads the history backwards, starting from the approvals that wait now. Looking for the
+    events that cancel approvals is not enough, because 0.2.0 stored none.
     """
     found = []
     counting = list(waiting)
@@ -138,7 +139,7 @@ def describe_history(
 
 
 def headlines(events: Sequence[Event]) -> str:
-    """Tell the latest of these events in a line, without a full stop at its end."""
+    """Join the titles of the last few of these events, without a full stop at the end."""
     titles = [entry.title for entry in describe_history(events)]
     return text.visible(". ".join(titles[-_MOST_HEADLINES:]))
 

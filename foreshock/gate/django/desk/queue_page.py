@@ -66,7 +66,8 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
         "approvers": bulk.approvers(gate, rescreen) if rescreen else [],
         "draft": draft,
         "unplaced": draft.reasons_outside(offered),
-        # After a refusal, its message has named these already.
+        # Ticked cases that the page no longer lists. After a refusal, which drops the draft's
+        # stamps, the message has named them already.
         "ticks_gone": len(set(draft.ticked) - set(tickable)) if draft.stamps else 0,
     }
 
@@ -81,7 +82,10 @@ def _filters(request: HttpRequest, backlog: list[Backlog]) -> search.Filters:
 
 
 def _events_that_explain(gate: Gate, rows: list[Row]) -> dict[str, list[Event]]:
-    """Read the service's reason codes for the rows whose stored cause doesn't tell them."""
+    """Read the events with reason codes, for the rows whose stored cause is unclear.
+
+    A cause is unclear if it was cut short, or if the service and the gate both use that word.
+    """
     refs = [
         row.deposit_ref
         for row in rows
@@ -117,7 +121,7 @@ def _position(query: search.Query, page: search.Page, backlog: list[Backlog]) ->
 def _bulk_rescreen(
     gate: Gate, request: HttpRequest, query: search.Query, views: list[CaseView], draft: Draft
 ) -> bulk.BulkRescreen | None:
-    # It reaches the holds of later pages too, so it isn't offered under a search's few results.
+    # The form applies to all holds of the cause. It isn't offered in a search, which lists fewer.
     if not query.cause or query.q or not query.only_open or not forms.may(request, "rescreen"):
         return None
     if not any(view.can_be_rescreened_in_bulk for view in views):
@@ -132,7 +136,7 @@ def _tiles(backlog: list[Backlog]) -> list[Tile]:
     tiles = []
     for step, said in words.STEPS.items():
         rows = [row for row in backlog if row.next_step == step]
-        if rows or step != "ROUTE":  # It is rare, and would only puzzle.
+        if rows or step != "ROUTE":  # ROUTE is rare, so its tile is hidden while empty.
             oldest = max((row.oldest for row in rows), default=0)
             tiles.append(Tile(step, said, sum(row.count for row in rows), oldest))
     return tiles

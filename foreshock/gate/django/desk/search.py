@@ -94,12 +94,13 @@ def find_page(gate: Gate, query: Query) -> Page:
         return _page(everything, cases, query)
     if not query.part:
         page = _page(everything, cases.filter(_exactly(query.q)), query)
-        # An exact match counts even if a filter hides it, or a longer ref would pass for it.
+        # Count the exact matches that a filter hides, too. Otherwise the search would go on to
+        # parts of refs, and show dep_771 to someone who looks for dep_77.
         matches = _count(everything.filter(_exactly(query.q))) if query.is_filtered else page.total
         if matches:
             hidden = max(matches - page.total, 0) if matches <= MOST_COUNTED else None
             return attrs.evolve(page, is_exact=True, hidden=hidden)
-    # No index helps here, which is why it comes second.
+    # This reads the whole table, so it is tried only after the exact search.
     return _page(everything, cases.filter(deposit_ref__icontains=query.q), query)
 
 
@@ -116,7 +117,7 @@ def _filtered(cases: Cases, query: Query) -> Cases:
     if query.only_open:
         cases = cases.filter(IS_OPEN)
     if query.state == "HELD":
-        cases = cases.exclude(next_step="ROUTE")  # The same, and the desk's index can answer it.
+        cases = cases.exclude(next_step="ROUTE")  # Equal to state=HELD here, and it is indexed.
     elif query.state in words.STATES:
         cases = cases.filter(state=query.state)
     if query.next_step:

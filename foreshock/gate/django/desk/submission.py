@@ -1,8 +1,9 @@
 """Applying a form to one case, and finding out what came of it.
 
-Every form goes through `Submission.apply`, once for each of its cases. The gate refuses a version
-that has passed, inside the action's own transaction, so of two requests with one form only one
-acts. Both then find the event that carries the form's id, and report from the history.
+Every form goes through `Submission.apply`, once for each of its cases. The form carries the case's
+version, and the gate refuses an old version inside the action's own transaction. So if a form is
+sent twice, only one request acts. Both requests then look in the history for the event with the
+form's id, and report what it says.
 """
 
 from enum import Enum, auto
@@ -47,7 +48,7 @@ class Failed(Exception):
 
 @attrs.frozen
 class Submission:
-    """A form that is valid."""
+    """A form that has been checked, and is ready to be applied to its cases."""
 
     stamp: Stamp
     request: ActionRequest
@@ -76,7 +77,7 @@ class Submission:
         return twins.changes(self.stamp.twins, twins.shown(gate, row, found))
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
-        """Return the gate's reason, if it refuses."""
+        """Ask the gate to carry out the action. Return its reason if it refuses, or else None."""
         version = self._version_to_send(gate, ref, shown)
         while True:
             try:
@@ -89,11 +90,12 @@ class Submission:
                 return None
 
     def _version_to_send(self, gate: Gate, ref: str, shown: int) -> int:
-        """Return the version that the page showed, plus the approvals that a bulk rescreen joins.
+        """Return the version that the case must have for the form to apply.
 
-        Colleagues approve such a list side by side, and its form says so. Its stamp has each
-        hold's version from before any approval, and each approval adds one. After any other
-        change, the sum is less than the hold's version, and the gate refuses.
+        That is the version in the stamp, except for "Approve for all", where a colleague's
+        approval must not stop the form. That stamp has each hold's version from before any
+        approval. An approval raises the version by one, so the approvals are added here. After
+        any other change the hold's version is higher than this sum, and the gate refuses.
         """
         case = None if self.stamp.cause is None else gate.get(ref)
         approvals = () if case is None else case.approvals
