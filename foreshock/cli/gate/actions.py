@@ -50,6 +50,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
     """Approve a fresh screening, in the next round.
 
     With --cause, it skips each hold that has a note, a withdrawal or another action's approval.
+    It also skips a hold whose twin was rejected, or has a note or a withdrawal.
     """
     _require_one_of(ref, cause)
     if ref is not None:

@@ -188,7 +188,7 @@ def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
     waiting = transitions.approvals_of(row)
     if row.is_flagged or any(action != Action.RESCREEN for action, _, _ in waiting):
         return True
-    if any(_was_rejected(twin.row) for twin in twins):
+    if any(twin.row.is_flagged or _was_rejected(twin.row) for twin in twins):
         return True
     names = [name for _, name, _ in waiting]
     return bool(refusal(row, Action.RESCREEN, twins) or _already_approved(operator, names))

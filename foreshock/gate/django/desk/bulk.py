@@ -117,4 +117,6 @@ def _why_skipped(row: Row, operator: str, twins: list[Twin]) -> str:
         return "it has your approval already"
     if any(twin.row.answer is Answer.REJECT or twin.row.state is State.REJECTED for twin in twins):
         return "one of its twins was rejected"
+    if any(twin.row.is_flagged for twin in twins):
+        return "one of its twins has a note or a withdrawal"
     return text.visible(actions.refusal(row, actions.Action.RESCREEN, twins) or _NOT_NOW)

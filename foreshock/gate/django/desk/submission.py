@@ -69,11 +69,14 @@ class Submission:
             raise Failed(error, may_be_saved=True) from error
 
     def _twin_changes(self, gate: Gate, ref: str) -> list[str]:
-        if self.stamp.twins is None:
+        if self.stamp.twins is None and self.stamp.cause is None:
             return []
         with reading(gate.store) as tx:
             row = get_or_raise(tx, ref)
             found = find_twins(tx, row)
+        if self.stamp.twins is None:
+            # "Approve for all" takes no hold whose twin has a note, so any such note is new.
+            return twins.flagged(found)
         return twins.changes(self.stamp.twins, twins.shown(gate, row, found))
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:

@@ -23,6 +23,7 @@ from .case_view import status_of
 Seen = Mapping[str, tuple[str, int]]
 
 _ON_ARRIVAL = (words.STEPS["REVIEW"].title, 0)
+_NEW_CAUTION = "has a new note or withdrawal"
 
 
 @attrs.frozen
@@ -64,15 +65,24 @@ def changes(before: Seen, twins: Sequence[ShownTwin]) -> list[str]:
     found = []
     for each in twins:
         row = each.twin.row
-        name = f"The twin “{text.exact(row.deposit_ref)}”"
+        name = _name(row)
         if row.deposit_ref not in before:
             found.append(f"{name} arrived")
         status, cautions = before.get(row.deposit_ref, _ON_ARRIVAL)
         if each.status != status:
             found.append(f"{name} now has the status “{status_of(row).title}”")
         if len(each.cautions) != cautions:
-            found.append(f"{name} has a new note or withdrawal")
+            found.append(f"{name} {_NEW_CAUTION}")
     return found
+
+
+def flagged(twins: Sequence[Twin]) -> list[str]:
+    """Tell of each twin that has a note or a withdrawal, in the words of `changes`."""
+    return [f"{_name(twin.row)} {_NEW_CAUTION}" for twin in twins if twin.row.is_flagged]
+
+
+def _name(row: Row) -> str:
+    return f"The twin “{text.exact(row.deposit_ref)}”"
 
 
 def _rank(each: ShownTwin) -> tuple[bool, bool, bool]:

@@ -207,6 +207,34 @@ def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(deliver, gate, ser
     assert "Skipped: one of its twins was rejected" in page.text
 
 
+def test_a_bulk_rescreen_skips_a_hold_whose_twin_has_a_note(deliver, gate, ann):
+    deliver(NEW_RULE, **TRANSFER)
+    deliver(NEW_RULE, "twin", **TRANSFER | {"transfer_index": 37})
+    gate.note("twin", operator="eve", reason="The sender is sanctioned. Credit neither.")
+
+    assert gate.rescreen(cause="NEW_RULE", operator="bob", reason="The rule was wrong.") == 0
+    page = ann.queue(cause="NEW_RULE")
+    assert "Skipped: one of its twins has a note or a withdrawal" in page.text
+
+
+def test_a_note_on_a_twin_stops_an_open_bulk_form(deliver, gate, books, ann):
+    deliver(NEW_RULE, **TRANSFER)
+    deliver(NEW_RULE, "twin", **TRANSFER | {"transfer_index": 37})
+    deliver(NEW_RULE, "alone", tx_hash="0xcd")
+    gate.rescreen(cause="NEW_RULE", operator="bob", reason="The rule was wrong.")
+    form = ann.queue(cause="NEW_RULE").form("rescreen")
+    gate.note("twin", operator="eve", reason="The sender is sanctioned. Credit neither.")
+
+    page = ann.send(form)
+    gate.sweep()
+
+    assert books.credited == ["alone"]
+    assert page.messages == [
+        "Sent 1 deposit for a new screening. “a” was left out, because a twin changed while your "
+        "page was open: The twin “twin” has a new note or withdrawal."
+    ]
+
+
 def test_a_bulk_rescreen_says_that_it_skips_a_hold_with_an_unread_answer(gate, ann):
     gate.adopt(deposit(), "HELD")
 
