@@ -33,8 +33,8 @@ AFTER = """
 def test_the_task_and_the_endpoint():
     fields = {"from_address": "0x71c7", "asset": "ETH", "amount": "1", "customer_ref": "c"}
     take_deposit.apply([fields | {"deposit_ref": "a"}]).get()
-    receive(fields | {"deposit_ref": "b"})
-    receive(fields | {"deposit_ref": "c", "customer_ref": ""})
+    receive(fields | {"deposit_ref": "b"}, "Bearer shared")
+    receive(fields | {"deposit_ref": "c", "customer_ref": ""}, "Bearer shared")
     assert [gate.get(ref).state for ref in "abc"] == ["CREDITED", "CREDITED", "HELD"]
 
 def test_only_a_wrong_message_is_final():
@@ -70,6 +70,7 @@ def write_files(folder):
     ids=["part of the drill", "the whole drill"],
 )
 def test_the_examples_run(run_python_blocks, pytester, monkeypatch, tests):
+    monkeypatch.setenv("DEPOSIT_TOKEN", "shared")
     monkeypatch.setenv("DATABASE_URL", "sqlite:///ledger.db")
     write_files(pytester.path)
     subprocess.run([sys.executable, "myledger.py"], check=True)
