@@ -365,6 +365,7 @@ def test_a_note_cancels_nothing_but_changes_the_version():
         (evolve(STOPPED, is_flagged=True), [], True),
         (evolve(STOPPED, answer=Answer.UNREAD), [], True),
         (STOPPED, [perhaps(DUE)], True),
+        (STOPPED, [perhaps(CREDITED, is_flagged=True)], True),
         (STOPPED, [perhaps(DUPLICATE, answer=Answer.REJECT)], True),
     ],
 )
