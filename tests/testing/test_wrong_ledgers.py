@@ -22,6 +22,7 @@ def _at_any_speed(monkeypatch):
     monkeypatch.setattr(runner, "PAUSE_BETWEEN_PROBES", 0)  # or waits on the real clock.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "play", "did"), WRONG, ids=[f"{kind.__name__}-{play}" for kind, play, _ in WRONG]
 )

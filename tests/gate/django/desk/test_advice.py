@@ -8,6 +8,8 @@ from foreshock.gate import ConflictingDeposit
 from tests.gate.service import ANN, BOB, CREDIT, REJECT, REVIEW, by_two, deposit
 from tests.support import wire
 
+pytestmark = pytest.mark.slow
+
 TRANSFER = {"tx_hash": "0xab", "transfer_index": 0, "network": "ethereum"}
 
 

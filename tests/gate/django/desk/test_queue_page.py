@@ -8,6 +8,8 @@ from django.test.utils import CaptureQueriesContext
 from foreshock.gate.django.desk import search
 from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def backlog(deliver, gate):

@@ -9,6 +9,8 @@ from foreshock.gate.django.models import Case
 from tests.gate import stored
 from tests.gate.django.books import books_at
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
