@@ -13,6 +13,8 @@ from tests.support import KEY, eventually
 from tests.support.provider import SUCCEEDED, TOKEN, gist, on_sqlite_only
 from tests.support.wire import always, relay, response, serve
 
+pytestmark = pytest.mark.slow
+
 HOST = "screening.invalid"  # Only the proxy can reach it.
 LINE = b'{"deposit_ref": "dep_1"}\n'
 

@@ -11,6 +11,8 @@ from foreshock import Client, Deposit
 from foreshock.testing import MATRIX
 from tests.support import FORESHOCK, require
 
+pytestmark = pytest.mark.slow
+
 ADDRESSES = ["0x" + "aB" * 20, "0x" + "cd" * 20]
 
 

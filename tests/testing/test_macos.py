@@ -12,6 +12,8 @@ from tests.support import DEPOSIT, ROOT, macos, reserved_port, row
 from tests.testing.ledgers import run
 from tests.testing.ledgers.base import Ledger
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def macos_sockets(monkeypatch):
