@@ -49,6 +49,14 @@ def default_retry_after(step: NextStep, round: int, codes: tuple[str, ...]) -> f
     return _doubled_wait(round) * jitter.uniform(1.0, 1.2)
 
 
+def after_alert(status: int) -> float | None:
+    """Return the wait while an engineer fixes a fault, or None if a person must look first."""
+    if status in (409, 422):
+        # The service may know this ref with other fields. Once it forgets them, it may say CREDIT.
+        return None
+    return jitter.uniform(270.0, 330.0)
+
+
 def after_back_off(time_left: float) -> float:
     """Return the wait for a call that wasn't sent. It varies, so that such holds spread out."""
     return time_left + jitter.uniform(0, max(time_left / 5, 2))

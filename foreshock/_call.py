@@ -15,7 +15,7 @@ from ._http.connection import Connection
 from ._http.endpoint import Endpoint
 from ._http.lanes import Lanes
 from ._http.messages import Failure, OutOfDescriptors, Response
-from ._reasons import Reasons, any_spelling_of, find_reasons, mentions, reason_codes
+from ._reasons import any_spelling_of, find_reasons
 from ._releasable import is_releasable
 from ._retry import Retry, choose_retry
 from ._verdict import Ruling, header_says, is_replayed, read_verdict
@@ -161,7 +161,9 @@ class Call:
         self._throttle.breaker.record_response(now)
         if decision.status_code == 200:
             self._throttle.retry_budget.refill()
-        if decision.cause is Cause.RATE_LIMITED and decision.retry_after is not None:
+        # A saved 429 says nothing about the rate now.
+        is_limited = decision.cause is Cause.RATE_LIMITED and not decision.replayed
+        if is_limited and decision.retry_after is not None:
             self._began_back_off = self._throttle.rate_limit.extend(decision.retry_after, now)
 
     def _record_unreachable(self, decision: Decision) -> None:
@@ -183,9 +185,8 @@ class Call:
         redact_key = self._endpoint.redact_key
         answer = ruling.answer
         replayed = is_replayed(response.headers)
-        reasons = find_reasons(answer)
-        codes = self._codes(reasons)
-        if _is_degraded(response, ruling, reasons):
+        codes = tuple(redact_key(code) for code in ruling.reasons.codes if code is not None)
+        if _is_degraded(response, ruling):
             self._coverage_degraded = True  # It stays true through the call's later attempts.
         return Decision(
             verdict=ruling.verdict,
@@ -198,7 +199,7 @@ class Call:
             pool=redact_key.if_text(answer.get("pool")),
             coverage_degraded=self._coverage_degraded,
             replayed=replayed,
-            releasable=is_releasable(answer),
+            releasable=is_releasable(answer, ruling.reasons),
             service=self._endpoint.base_url,
             deposit_ref=self._ref,
             round=self._round,
@@ -213,16 +214,12 @@ class Call:
             response_excerpt=self._excerpt(response),
         )
 
-    def _codes(self, reasons: Reasons) -> tuple[str, ...]:
-        if not reasons:  # As for every CREDIT, which is kept cheap.
-            return ()
-        codes = (code for code in reason_codes(reasons) if code is not None)
-        return tuple(map(self._endpoint.redact_key, codes))
-
     def _retry_after(
         self, ruling: Ruling, response: Response, codes: tuple[str, ...]
     ) -> float | None:
         step = ruling.next_step
+        if step is NextStep.ALERT:
+            return _backoff.after_alert(response.status)
         if step not in (NextStep.RETRY, NextStep.REDECIDE):
             return None
         if ruling.cause is Cause.BACKING_OFF:
@@ -240,11 +237,12 @@ class Call:
         return text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
 
 
-def _is_degraded(response: Response, ruling: Ruling, reasons: Reasons) -> bool:
+def _is_degraded(response: Response, ruling: Ruling) -> bool:
     if response.status != 200:
         return False
     if header_says(response.headers, "foreshock-coverage-health", "degraded"):
         return True
+    reasons = ruling.reasons
     if not ruling.answer:  # A 200 that gave no verdict may still have been about this deposit.
         reasons = find_reasons(_strict_json.object_or_empty(response.body))
-    return mentions(reasons, _BLIND_SPOT)
+    return reasons.mention(_BLIND_SPOT)

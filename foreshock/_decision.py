@@ -62,12 +62,13 @@ class Cause(StrEnum):
 class NextStep(StrEnum):
     """What the ledger does next with the deposit.
 
-    NONE: The verdict is CREDIT. Credit the deposit once, and nothing more is needed.
+    NONE: The verdict is CREDIT. Credit the deposit once. If it is `replayed`, check its age first.
     ROUTE: The verdict is REJECT. Book the money to the decision's `pool`, and never ask again.
     REDECIDE: The screening was incomplete. After `retry_after`, ask again in `next_round`.
     RETRY: No verdict arrived. After `retry_after`, ask again in the same round.
     REVIEW: A person must judge the deposit. Don't ask again automatically.
-    ALERT: An engineer must fix something, such as the API key. Then ask again in the same round.
+    ALERT: An engineer must fix something, such as the API key. After `retry_after`, ask again in
+        the same round. If there is no `retry_after`, a person must look at the deposit first.
     """
 
     NONE = "NONE"
@@ -90,7 +91,8 @@ class Decision:
         cause: Why the client held the deposit, or None if the verdict is the service's own.
         next_step: What the ledger does next.
         next_round: The `round` to pass when you ask about this deposit again.
-        retry_after: The seconds to wait before that, for RETRY and REDECIDE. Otherwise None.
+        retry_after: The seconds to wait before that. None means that the ledger must not ask
+            again by itself: the deposit is decided, or a person must look at it first.
         reason_codes: The service's reason codes, from any depth of its answer.
         risk_level: The service's word for the risk, or None.
         pool: Where the service says that rejected money goes, or None.

@@ -7,52 +7,59 @@ field with "reason" in its name counts, at any depth and in any letter case. So 
 
 import re
 
+import attrs
+
 FAIL_CLOSED_ACTION = "fail_closed_action"
 _EMPTY: tuple[object, ...] = (None, "", [], {})
 
-Reasons = list[tuple[str, object]]  # Each field's name, in lower case, and its value.
+
+@attrs.define
+class Reasons:
+    """What an answer gives as its reasons. It gives none if `fields` is empty."""
+
+    fields: set[str] = attrs.Factory(set)  # Their names, in lower case.
+    codes: list[str | None] = attrs.Factory(list)  # None stands for a value of the wrong type.
+    texts: list[str] = attrs.Factory(list)  # Every text that those fields hold.
+
+    def mention(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self.texts))
 
 
-def find_reasons(value: object) -> Reasons:
-    """Return every field of a parsed JSON value that gives a reason. An empty field gives none."""
-    reasons: Reasons = []
-    if isinstance(value, dict):
-        for spelling, item in value.items():
-            name = spelling.casefold()
-            if ("reason" in name or name == FAIL_CLOSED_ACTION) and item not in _EMPTY:
-                reasons.append((name, item))
-            if not isinstance(item, str):  # Most values are text, which has no fields.
-                reasons += find_reasons(item)
-    elif isinstance(value, list):
-        for item in value:
-            reasons += find_reasons(item)
+def find_reasons(answer: object) -> Reasons:
+    """Read a parsed JSON value, visiting each part of it once. An empty field gives no reason."""
+    reasons = Reasons()
+    _collect(answer, reasons, in_reason=False)
+    reasons.codes = list(dict.fromkeys(reasons.codes))
     return reasons
 
 
-def reason_codes(reasons: Reasons) -> list[str | None]:
-    """List each code once. None stands for a value of the wrong type, which is an unknown code."""
-    values: list[object] = []
-    for name, value in reasons:
-        if name == "reason_codes":
-            values += value if isinstance(value, list) else [None]
-        elif name == "reason_code":
-            values.append(value)
-    return list(dict.fromkeys(value if isinstance(value, str) else None for value in values))
+def _collect(value: object, reasons: Reasons, in_reason: bool) -> None:
+    if isinstance(value, dict):
+        if in_reason:
+            reasons.texts += value.keys()  # A code may be a key: {"LIST_STALE": true}.
+        for spelling, item in value.items():
+            name = spelling.casefold()
+            is_reason = ("reason" in name or name == FAIL_CLOSED_ACTION) and item not in _EMPTY
+            if is_reason:
+                reasons.fields.add(name)
+                reasons.codes += _codes(name, item)
+            _collect(item, reasons, in_reason or is_reason)
+    elif isinstance(value, list):
+        for item in value:
+            _collect(item, reasons, in_reason)
+    elif in_reason and isinstance(value, str):
+        reasons.texts.append(value)
+
+
+def _codes(name: str, value: object) -> list[str | None]:
+    values = []
+    if name == "reason_codes":
+        values = value if isinstance(value, list) else [None]
+    elif name == "reason_code":
+        values = [value]
+    return [code if isinstance(code, str) else None for code in values]
 
 
 def any_spelling_of(*codes: str) -> re.Pattern[str]:
     """Return a pattern that finds LIST_STALE in "listStale" and in "list stale" too."""
     return re.compile("|".join(code.replace("_", r"[\W_]?") for code in codes), re.IGNORECASE)
-
-
-def mentions(reasons: Reasons, pattern: re.Pattern[str]) -> bool:
-    """Return whether the pattern is found in any text that the reasons hold."""
-    return bool(reasons) and any(_has_text(value, pattern) for _, value in reasons)
-
-
-def _has_text(value: object, pattern: re.Pattern[str]) -> bool:
-    if isinstance(value, dict):
-        value = [*value.keys(), *value.values()]  # A code may be a key: {"LIST_STALE": true}.
-    if isinstance(value, list):
-        return any(_has_text(item, pattern) for item in value)
-    return isinstance(value, str) and pattern.search(value) is not None

@@ -12,7 +12,7 @@ import attrs
 from . import _strict_json
 from ._decision import Cause, NextStep, Verdict
 from ._http.messages import Response
-from ._reasons import find_reasons, reason_codes
+from ._reasons import Reasons, find_reasons
 
 MAX_BODY = 1024 * 1024  # A verdict takes a few hundred bytes.
 
@@ -35,6 +35,7 @@ class Ruling:
     cause: Cause | None
     next_step: NextStep
     answer: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    reasons: Reasons = attrs.field(factory=Reasons, repr=False)
 
 
 def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Ruling:
@@ -62,13 +63,14 @@ def read_verdict(response: Response, deposit_ref: str, sent_before: bool) -> Rul
     if not (named == deposit_ref or (named is None and response.first_on_connection)):
         return Ruling(Verdict.HOLD, Cause.MALFORMED, retry_or_alert)
 
+    reasons = find_reasons(answer)
     if answer["verdict"] == "REJECT":
-        return Ruling(Verdict.REJECT, None, NextStep.ROUTE, answer)
+        return Ruling(Verdict.REJECT, None, NextStep.ROUTE, answer, reasons)
     if answer["verdict"] == "HOLD":
-        step = NextStep.REDECIDE if _is_transient(answer) else NextStep.REVIEW
-        return Ruling(Verdict.HOLD, None, step, answer)
-    if answer["verdict"] != "CREDIT" or _has_caveat(answer):
-        return Ruling(Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW, answer)
+        step = NextStep.REDECIDE if _is_transient(answer, reasons) else NextStep.REVIEW
+        return Ruling(Verdict.HOLD, None, step, answer, reasons)
+    if answer["verdict"] != "CREDIT" or reasons.fields:
+        return Ruling(Verdict.HOLD, Cause.UNRECOGNIZED, NextStep.REVIEW, answer, reasons)
     return Ruling(Verdict.CREDIT, None, NextStep.NONE, answer)
 
 
@@ -79,16 +81,12 @@ def _parse(headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
     return _strict_json.object_or_empty(body)
 
 
-def _has_caveat(answer: Mapping[str, Any]) -> bool:
-    return bool(find_reasons(answer))
-
-
-def _is_transient(answer: Mapping[str, Any]) -> bool:
+def _is_transient(answer: Mapping[str, Any], reasons: Reasons) -> bool:
     # A nested code may describe just one part of the screening, and not why the deposit is held.
     # So it can rule out a new screening, but only a top-level code can call for one.
     if not (answer.get("reason_codes") or answer.get("reason_code")):
         return False
-    return all(code in TRANSIENT_CODES for code in reason_codes(find_reasons(answer)))
+    return all(code in TRANSIENT_CODES for code in reasons.codes)
 
 
 def is_replayed(headers: Mapping[str, str]) -> bool:

@@ -91,7 +91,7 @@ class Answer:
 
     @property
     def _unreadable_hold(self) -> bool:
-        if FAIL_CLOSED_ACTION in dict(find_reasons(self.body)):
+        if FAIL_CLOSED_ACTION in find_reasons(self.body).fields:
             return True
         return not self.decision.reason_codes and bool(self.reason_fields or not self.body)
 
@@ -208,9 +208,9 @@ def _reason_paths(value: object, path: str = "") -> Iterator[str]:
             yield from _reason_paths(item, path)
     elif isinstance(value, dict):
         for name, item in value.items():
-            if not find_reasons({name: item}):
+            if not find_reasons({name: item}).fields:
                 continue
-            if find_reasons({name: True}):  # The field itself is a reason, whatever it contains.
+            if find_reasons({name: True}).fields:  # The field itself is a reason, whatever it has.
                 yield path + name
             else:
                 yield from _reason_paths(item, f"{path}{name}.")

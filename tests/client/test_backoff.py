@@ -9,7 +9,7 @@ from foreshock import Client
 from foreshock._backoff import read_retry_after
 from tests.client.calls import BACKING_OFF, deposits, rows
 from tests.client.service import failing
-from tests.support import DEPOSIT, KEY
+from tests.support import DEPOSIT, KEY, row
 from tests.support.wire import response
 
 
@@ -39,6 +39,29 @@ def test_retry_after_is_always_sane(client, httpx_mock, status, code, header, ro
     httpx_mock.add_response(status, json={"verdict": "HOLD", "reason_code": code}, headers=headers)
 
     assert least <= client.decide(DEPOSIT, round=round).retry_after <= most
+
+
+@pytest.mark.parametrize("header", [{}, {"Retry-After": "0"}, {"Retry-After": "3600"}])
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(400, "BAD_STATUS"), (401, "BAD_STATUS"), (429, "RATE_LIMITED"), (500, "SERVER_ERROR")],
+)
+def test_an_alert_is_due_again_in_about_five_minutes(client, httpx_mock, status, cause, header):
+    httpx_mock.add_response(status, headers={"Idempotency-Replayed": "true"} | header)
+
+    decision = client.decide(DEPOSIT)
+
+    assert row(decision) == f"HOLD {cause} ALERT"
+    assert 270 <= decision.retry_after <= 330
+
+
+def test_the_hold_of_a_closed_client_is_due_again(client):
+    client.close()
+
+    decision = client.decide(DEPOSIT)
+
+    assert row(decision) == "HOLD INTERNAL ALERT"
+    assert 270 <= decision.retry_after <= 330
 
 
 @pytest.mark.parametrize(

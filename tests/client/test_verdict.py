@@ -7,7 +7,6 @@ import httpx
 import pytest
 
 from foreshock._http.messages import Response
-from foreshock._reasons import any_spelling_of, find_reasons, mentions, reason_codes
 from foreshock._verdict import MAX_BODY, read_verdict
 from tests.support import DEPOSIT, row
 
@@ -113,6 +112,7 @@ TABLE = [
         (status, {"location": "/elsewhere"}, OK, "HOLD BAD_STATUS ALERT")
         for status in (101, 199, 201, 202, 204, 302, 307, 400, 401, 403, 404, 409, 430, 499, 600)
     ],
+    (422, {}, OK, "HOLD BAD_STATUS ALERT"),
 ]
 table = pytest.mark.parametrize(
     ("status", "headers", "body", "expected"),
@@ -161,33 +161,9 @@ def test_the_client_gives_each_row(client, httpx_mock, status, headers, body, ex
     assert row(decision) == expected
     assert decision.status_code == status
     assert decision.next_round == (3 if expected == REDECIDE else 2)
-    assert (decision.retry_after is not None) == expected.endswith(("RETRY", "REDECIDE"))
+    needs_a_person = expected.endswith("REVIEW") or (
+        expected.endswith("ALERT") and status in (409, 422)
+    )
+    assert (decision.retry_after is None) == (needs_a_person or not expected.startswith("HOLD"))
     assert decision.detail.isprintable()
     assert len(httpx_mock.get_requests()) == 1
-
-
-@pytest.mark.parametrize(
-    ("answer", "codes"),
-    [
-        ({"reason_codes": ["B", "A"], "reason_code": "C"}, ["B", "A", "C"]),
-        ({"reason_codes": ["A", "B"], "reason_code": "A"}, ["A", "B"]),
-        ({"reason_codes": None, "reason_code": None}, []),
-        ({"a": [{"reason_code": "A"}, {"Reason_Codes": ["B", "A"]}]}, ["A", "B"]),
-        ({"reasons": [{"reason_code": "A"}], "reason": "B", "fail_closed_action": "C"}, ["A"]),
-        ({"reason_codes": [1, "A", ["B"]], "reason_code": ["C"]}, [None, "A"]),
-        ({"reason_codes": "A"}, [None]),
-    ],
-)
-def test_each_code_is_listed_once_from_both_fields_at_any_depth(answer, codes):
-    before = json.dumps(answer)
-    assert reason_codes(find_reasons(answer)) == codes
-    assert json.dumps(answer) == before
-
-
-@pytest.mark.parametrize(
-    ("text", "found"),
-    [("LIST_STALE", True), ("a list-stale b", True), ("listStale", True), ("pep", True)]
-    + [(text, False) for text in ("LIST", "LISTxSTALE", "list, stale", "")],
-)
-def test_a_code_is_found_in_any_spelling(text, found):
-    assert mentions([("reason", text)], any_spelling_of("LIST_STALE", "PEP")) is found

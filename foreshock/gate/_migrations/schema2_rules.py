@@ -15,6 +15,7 @@ from typing import Any
 import attrs
 
 from ... import _strict_json
+from ..._reasons import find_reasons
 from ..._releasable import is_releasable
 from .._row import Answer, HoldKind, State
 from .._rules.answers import review_key
@@ -269,7 +270,7 @@ def _proves_a_verdict(record: Record) -> bool:
     """An excerpt that was cut short is no JSON, and one that was redacted may hide a code."""
     excerpt = record["response_excerpt"] or ""
     answer = _strict_json.object_or_empty(excerpt.encode())
-    return "[redacted]" not in excerpt and is_releasable(answer)
+    return "[redacted]" not in excerpt and is_releasable(answer, find_reasons(answer))
 
 
 def _key_of(record: Record) -> str:
