@@ -21,4 +21,10 @@ def posted(db: sa.Connection, deposit: Deposit) -> sa.ScalarResult:
 
 
 store = SQLAlchemyStore(sa.create_engine(os.environ["LEDGER_DATABASE"], pool_pre_ping=True))
-gate = Gate(Client(os.environ["LEDGER_SERVICE"], "benchmark"), store, credit=credit, posted=posted)
+gate = Gate(
+    Client(os.environ["LEDGER_SERVICE"], "benchmark"),
+    store,
+    credit=credit,
+    posted=posted,
+    route=None,
+)

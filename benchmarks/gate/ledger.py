@@ -54,7 +54,9 @@ def posted(db: sa.Connection, deposit: Deposit) -> Any:
 
 def open_gate(url: str, database: str, *, pre_ping: bool = True, **options: Any) -> Gate:
     store = SQLAlchemyStore(sa.create_engine(database, pool_pre_ping=pre_ping))
-    return Gate(Client(url, KEY), store, **{"credit": credit, "posted": posted} | options)
+    return Gate(
+        Client(url, KEY), store, **{"credit": credit, "posted": posted, "route": None} | options
+    )
 
 
 @contextmanager

@@ -59,7 +59,7 @@ class Gate:
         *,
         credit: Credit,
         posted: Posted,
-        route: Route | None = None,
+        route: Route | None,
         on_change: OnChange | None = None,
         approvals: int = 2,
         lease: float = 60,
@@ -76,7 +76,8 @@ class Gate:
 
         - `credit(db, deposit)` posts a credit.
         - `posted(db, deposit)` returns the amount of each entry that your books have for the ref.
-        - `route(db, deposit, pool)` books a rejected deposit.
+        - `route(db, deposit, pool)` books a rejected deposit. Pass `None` only if your ledger books
+          rejections elsewhere, since the gate then books them nowhere.
         - `on_change(db, case)` writes a notice about a case.
         - `approvals` is how many people it takes to let money through.
         - `lease` is the seconds after which a sweep takes a case over from a dead worker.
@@ -460,7 +461,7 @@ class Gate:
         """
         return case_of(self._operators.note(ref, _request(operator, reason), version))
 
-    def _submit(self, action: str, ref: str, request: ActionRequest, version: int) -> None:
+    def _submit(self, action: str, ref: str, request: ActionRequest, version: int | None) -> None:
         """Carry out a form of the review desk. Its `request` also has the id of the form."""
         if action == "note":
             self._operators.note(ref, request, version)

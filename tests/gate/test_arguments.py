@@ -17,8 +17,8 @@ from tests.support import KEY, URL, run_python
 
 def make(**options):
     store = SQLAlchemyStore(sa.create_engine("sqlite://"))
-    required = {"client": Client(URL, KEY), "store": store, "credit": print, "posted": print}
-    return Gate(**required | options)
+    callbacks = {"credit": print, "posted": print, "route": None}
+    return Gate(**{"client": Client(URL, KEY), "store": store} | callbacks | options)
 
 
 async def coroutine(db, deposit, pool=None):
@@ -104,9 +104,10 @@ def test_a_bad_argument_is_named_before_the_database_is_touched(call, error, mes
         call(make())
 
 
-def test_posted_is_required():
-    with pytest.raises(TypeError, match="required keyword-only argument: 'posted'"):
-        Gate(Client(URL, KEY), make().store, credit=print)
+@pytest.mark.parametrize(("missing", "given"), [("posted", "route"), ("route", "posted")])
+def test_posted_and_route_are_required(missing, given):
+    with pytest.raises(TypeError, match=f"required keyword-only argument: '{missing}'"):
+        Gate(Client(URL, KEY), make().store, credit=print, **{given: print})
 
 
 def test_a_callback_whose_signature_cannot_be_read_is_accepted():

@@ -208,7 +208,10 @@ def _asked_afresh(row: Row, now: float) -> Row:
 def _usual_wait(row: Row, decision: Decision, policy: Policy) -> float:
     if row.answer is Answer.ONE_409:
         return policy.lease
-    return WAIT_AFTER_A_FAULT if decision.retry_after is None else decision.retry_after
+    # After an alert the client advises minutes. The gate starts lower, since its own wait grows.
+    if decision.retry_after is None or decision.next_step is NextStep.ALERT:
+        return WAIT_AFTER_A_FAULT
+    return decision.retry_after
 
 
 # A result that is kept or late. It can only make a hold stricter.

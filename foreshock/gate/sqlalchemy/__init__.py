@@ -22,7 +22,7 @@ _SCHEMA_LOCK = 0xF07E540C6A7E
 _UNSTAMPED = 0  # Empty tables that Alembic made from `metadata`.
 _HOW_TO_UPGRADE = (
     "call store.create_tables(), or upgrade_tables(op.get_bind()) in an Alembic revision. "
-    "See docs/gate/upgrading.md"
+    "See docs/gate/database.md"
 )
 _AUTOCOMMITS = (
     "the engine autocommits, so a credit could not commit together with its case: "

@@ -200,7 +200,9 @@ class TestAUsersOrdinaryTestCase(django.test.TestCase):
 
         for alias in connections:
             with Service() as service:
-                gate = Gate(service.client, DjangoStore(alias), credit=credit, posted=posted)
+                gate = Gate(
+                    service.client, DjangoStore(alias), credit=credit, posted=posted, route=None
+                )
                 service.answer = 503
                 assert standing(gate.handle(deposit())) == "HELD RETRY SERVER_ERROR"
                 service.answer = CREDIT

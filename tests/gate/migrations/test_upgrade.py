@@ -215,7 +215,7 @@ class Alembic:
         self.config = Config(home / "alembic.ini")
         self.config.set_main_option("sqlalchemy.url", url)
         self.revision, env = (
-            next(block for block in blocks("docs/gate/upgrading.md", "python") if word in block)
+            next(block for block in blocks("docs/gate/database.md", "python") if word in block)
             for word in ("op.get_bind()", "include_name")
         )
         path = home / "migrations/env.py"

@@ -123,6 +123,8 @@ HOLD = evolve(
 
 
 def fault(status, step=NextStep.ALERT, cause=Cause.BAD_STATUS, **fields):
+    if step is NextStep.ALERT and status not in (409, 422):
+        fields = {"retry_after": 300} | fields  # As the client gives it.
     return evolve(
         CREDIT,
         verdict=Verdict.HOLD,

@@ -112,7 +112,7 @@ def test_a_callback_cannot_raise_a_balance_on_another_connection(
     def posted(db, deposit):
         return db.scalars(sa.text("SELECT 1 WHERE false"))
 
-    gate = UnhurriedGate(service, store, credit=credit, posted=posted)
+    gate = UnhurriedGate(service, store, credit=credit, posted=posted, route=None)
 
     assert standing(gate.handle(deposit())) == "HELD ALERT CALLBACK_FAILED"
     gate.sweep(early=True)
@@ -130,7 +130,7 @@ def test_stores_on_copies_of_an_engine_guard_the_original(books, service, reques
 
     for ref in "ab":
         store = SQLAlchemyStore(engine.execution_options(logging_token=ref))
-        gate = UnhurriedGate(service, store, credit=credit, posted=books.posted)
+        gate = UnhurriedGate(service, store, credit=credit, posted=books.posted, route=None)
 
         assert standing(gate.handle(deposit(ref))) == "HELD ALERT CALLBACK_FAILED"
         assert gate.history(ref)[-1].record["error"] == "RuntimeError"
@@ -188,7 +188,7 @@ def test_threads_take_turns_on_the_one_connection_of_sqlite_in_memory(ledger, se
     _, books = ledger(
         "sqlite://", poolclass=sa.StaticPool, connect_args={"check_same_thread": False}
     )
-    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted, route=None)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(gate.handle, map(deposit, "abcdefgh")))
@@ -236,7 +236,7 @@ def test_twins_are_caught_and_callbacks_keep_the_engines_isolation(
         levels.append(db.scalar(sa.text("SHOW transaction_isolation")))
         books.credit(db, deposit)
 
-    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted, route=None)
     with ThreadPoolExecutor(8) as threads:
         for number in range(5):
             twins = [deposit(f"{number}:{n}", tx_hash=str(number)) for n in range(8)]

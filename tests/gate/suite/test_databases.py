@@ -49,7 +49,9 @@ def test_only_the_gates_own_commits_are_made_synchronous(
         seen.extend(books.execute(db, "SHOW synchronous_commit")[0])
         books.credit(db, deposit)
 
-    UnhurriedGate(service, books.store, credit=credit, posted=books.posted).handle(deposit())
+    UnhurriedGate(service, books.store, credit=credit, posted=books.posted, route=None).handle(
+        deposit()
+    )
 
     assert (seen, books.query("SHOW synchronous_commit")) == ([ours], [(theirs,)])
 

@@ -197,7 +197,7 @@ def test_a_credit_that_commits_elsewhere_and_raises_posts_once_at_most(
 ):
     books, second = open_books(postgres_url), open_books(postgres_url, create=False)
     credit = failing(lambda db, deposit: post_by_hand(second))
-    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted)
+    gate = UnhurriedGate(service, books.store, credit=credit, posted=books.posted, route=None)
 
     gate.handle(deposit())
     for _ in range(2):
