@@ -51,7 +51,7 @@ def test_the_orm_posts_in_the_gates_transaction():
 
     for ref, callback in (("orm_kept", credit_with_orm), ("orm_undone", then_fail)):
         one = Deposit(ref, from_address="0x71c7", asset="ETH", amount="1", customer_ref="c")
-        Gate(client, store, credit=callback, posted=posted).handle(one)
+        Gate(client, store, credit=callback, route=None, posted=posted).handle(one)
     with engine.connect() as db:
         assert [row.ref for row in db.execute(entries.select()) if "orm" in row.ref] == ["orm_kept"]
 """

@@ -73,7 +73,7 @@ def first_cells(heading):
 
 def test_the_tables_have_just_the_event_kinds_and_the_gates_causes():
     assert first_cells("Events") - {"kind"} == set(EventKind)
-    assert first_cells("Causes") - {"cause", "HTTP_401", "INTERNAL"} == set(GateCause)
+    assert first_cells("Causes") - {"cause"} == set(GateCause)
     assert all(each.name == each.upper() for each in (*EventKind, *GateCause))
 
 

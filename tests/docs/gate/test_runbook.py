@@ -15,7 +15,6 @@ from foreshock.cli.app import app
 from foreshock.gate import Gate, Refused
 from tests.gate.books import SQLAlchemyBooks
 from tests.gate.service import ANN, BOB
-from tests.support import run_python
 from tests.support.docs import PAGES, blocks
 
 PAGE = "docs/gate/runbook.md"
@@ -83,17 +82,6 @@ def deliver(gate, count=3):
         gate.handle(Deposit(f"dep_{number}", **USUAL))
 
 
-def test_the_logging_setup_names_the_level_and_the_logger(docs_environment):
-    program = f"""
-import os, sys
-from foreshock import Client, Deposit
-sys.stderr = sys.stdout
-{blocks(PAGE, "python")[-1]}
-Client(os.environ["FORESHOCK_BASE_URL"], "expired").decide(Deposit("dep_1"))
-"""
-    assert " ERROR foreshock HOLD for 'dep_1'" in run_python(program)
-
-
 def test_an_outage(ledger, sandbox, pass_time):
     sandbox.play("unavailable")
     deliver(ledger.gate)
@@ -110,11 +98,12 @@ def test_an_expired_key(ledger, sandbox, pass_time):
             sandbox.client(api_key="expired"),
             ledger.store,
             credit=ledger.credit,
+            route=ledger.route,
             posted=ledger.posted,
         )
     )
     with Procedure("An expired API key") as run:
-        run("status")
+        assert [(row.cause, row.count) for row in ledger.gate.summary()] == [("HTTP_401", 3)]
         sandbox.play("forbidden")
         ledger.gate.handle(Deposit("dep_403", **USUAL))
         sandbox.recover()
@@ -129,7 +118,7 @@ def test_a_spent_budget(ledger, sandbox):
     deliver(ledger.gate)
     sandbox.recover()
     with Procedure("A spent budget") as run:
-        run("status", "requeue")
+        run("requeue")
     assert (ledger.gate.sweep(seconds=300), ledger.gate.summary()) == (3, [])
 
 
@@ -143,7 +132,7 @@ def test_a_deposit_with_wrong_fields(ledger, sandbox):
     with Procedure("A deposit with wrong fields") as run:
         run("void")
         ledger.gate.handle(Deposit("eth:0x5c50:0:b", **fields, from_address="0x71c7"))
-        run("holds", "rescreen", "rescreen")
+        run("rescreen", "rescreen")
     ledger.gate.sweep()
     assert ledger.gate.get("eth:0x5c50:0:b").state == "CREDITED"
 
@@ -168,8 +157,7 @@ def test_an_entry_that_was_there_before(ledger):
     ledger.gate.adopt(right, "CREDITED")
     with ledger.engine.begin() as db:
         db.execute(ledger.entries.delete().filter_by(ref="dep_9"))
-    with Procedure("An entry that was there before") as run:
-        run("requeue")
+    ledger.gate.requeue("dep_9", **ANN)
     ledger.gate.sweep()
 
     with ledger.engine.connect() as db:
@@ -192,7 +180,7 @@ def test_an_entry_that_is_right_and_is_under_a_void_twin(ledger):
         return gate.get(ref).cause
 
     assert rescreen_and_sweep("second") == "ALREADY_POSTED"
-    gate.void("second", **ANN)
+    assert [gate.void("second", **person).state for person in (ANN, BOB)] == ["HELD", "VOID"]
     assert rescreen_and_sweep("first") == "ALREADY_POSTED"
     case = gate.adopt(gate.get("first").deposit, "CREDITED")
 
@@ -201,8 +189,38 @@ def test_an_entry_that_is_right_and_is_under_a_void_twin(ledger):
 
 def test_a_deposit_with_no_sender(ledger):
     assert ledger.gate.handle(Deposit("btc:9f2c:0", **MONEY)).cause == "NO_SENDER"
-    with Procedure("A deposit with no sender") as run:
-        run("release", "release")
+    states = [ledger.gate.release("btc:9f2c:0", **person).state for person in (ANN, BOB)]
+    assert states == ["HELD", "CREDITED"]
+
+
+def test_a_payment_whose_last_case_was_nearly_voided_is_booked_by_a_rescreen(ledger, sandbox):
+    gate = ledger.gate
+    sandbox.play("risk_hold")
+    for ref in ("first", "second"):
+        gate.handle(Deposit(ref, tx_hash="0x5c50", **USUAL))
+    sandbox.recover()
+
+    assert gate.void("second", **ANN).state == "VOID"
+    assert gate.void("first", **BOB).state == "HELD"
+    assert gate.withdraw("first", **BOB).cause == "DUPLICATE_TRANSFER"
+    for person in (ANN, BOB):
+        gate.rescreen("first", **person)
+    gate.sweep(seconds=300)
+
+    assert gate.get("first").state == "CREDITED"
+
+
+def test_a_deposit_stays_undated_for_as_long_as_every_first_answer_is_a_replay(ledger):
+    gate, deposit = ledger.gate, Deposit("dep_1", **USUAL)
+    for number in range(4):  # The tries that a proxy made, and whose answers it dropped.
+        ledger.client.decide(deposit, round=number)
+
+    cases = [gate.handle(deposit)]
+    for _ in range(3):
+        cases += gate.iter_sweep(early=True, seconds=300)
+
+    assert [(case.cause, case.round) for case in cases[:-1]] == [("UNDATED", n) for n in (2, 3, 4)]
+    assert cases[-1].state == "CREDITED"
 
 
 def test_a_deposit_that_always_gets_a_403_is_replaced_after_a_day(ledger, pass_time):
@@ -265,7 +283,7 @@ def test_an_auditor_asks_for_last_month(ledger, capsys):
 
     with Procedure("An auditor asks for last month", up_to_now) as run:
         run("export")
-    exec("\n".join(blocks(PAGE, "python")[:-1]), {})
+    exec("\n".join(blocks(PAGE, "python")), {})
 
     assert capsys.readouterr().out.splitlines() == [
         "degraded_credit:2 had a gap in coverage, and got CREDIT",
