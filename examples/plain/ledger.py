@@ -10,8 +10,10 @@ from pathlib import Path
 from foreshock import Client, Decision, Deposit, NextStep, Verdict
 
 CLAIM_SECONDS = 60  # If a worker dies, another takes over this long after its call's timeout.
-ALERT_SECONDS = 5 * 60  # The wait after a fault that an engineer must fix, such as a wrong key.
+REBOOK_SECONDS = 5 * 60  # The wait after the books have refused a credit.
 MAX_AGE_SECONDS = 24 * 60 * 60  # Sanctions lists change, so an older CREDIT isn't booked.
+# The books need the first three. Without the last, no sender would be screened.
+REQUIRED = ("amount", "asset", "customer_ref", "from_address")
 
 TABLES = """
 CREATE TABLE IF NOT EXISTS deposits (
@@ -19,7 +21,7 @@ CREATE TABLE IF NOT EXISTS deposits (
     request TEXT,         -- The exact text that every request for this deposit sends.
     round INTEGER,
     next_step TEXT,
-    due_at REAL,          -- When to ask. NULL once it is credited, rejected or held for review.
+    due_at REAL,          -- When to ask. NULL once it is credited, rejected or left to a person.
     asked_afresh_at REAL  -- When ask_afresh last gave it a new round, or 0.
 );
 CREATE INDEX IF NOT EXISTS due_deposits ON deposits (due_at);
@@ -54,10 +56,8 @@ class Ledger:
                 self.credit_once(deposit, decision)
         elif decision.verdict is Verdict.REJECT:
             self.reject(deposit, decision)
-        elif decision.next_step is NextStep.REVIEW or self.is_conflict(decision):
-            self.hold_for_review(decision)
         else:
-            self.retry_later(decision)
+            self.hold(decision, wait=decision.retry_after)
 
     def sweep(self) -> None:
         """Ask again about each deposit that is due. Run this every few seconds."""
@@ -78,20 +78,22 @@ class Ledger:
 
     def store(self, deposit: Deposit) -> None:
         """Save a new deposit as due. Raise ValueError if it is incomplete or has changed."""
-        ref = deposit.deposit_ref
-        # The books need the first three. Without the last, no sender would be screened.
-        for field in ("amount", "asset", "customer_ref", "from_address"):
-            value = getattr(deposit, field)
-            if value is None or not str(value).strip():
-                raise ValueError(f"the deposit {ref!r} has no {field}")
+        ref, request = deposit.deposit_ref, deposit.to_json()
+        missing = [field for field in REQUIRED if is_blank(getattr(deposit, field))]
         with self.transaction() as db:
-            db.execute(
-                "INSERT INTO deposits VALUES (?, ?, 0, 'RETRY', ?, 0) ON CONFLICT (ref) DO NOTHING",
-                (ref, deposit.to_json(), time.time()),
-            )
-            (stored,) = db.execute("SELECT request FROM deposits WHERE ref = ?", (ref,)).fetchone()
-        if stored != deposit.to_json():
+            if not missing:
+                db.execute(
+                    "INSERT INTO deposits VALUES (?, ?, 0, 'RETRY', ?, 0) ON CONFLICT DO NOTHING",
+                    (ref, request, time.time()),
+                )
+            # Either delivery may be the wrong one, so an open deposit is left to a person.
+            changed = db.execute(
+                "UPDATE deposits SET due_at = NULL WHERE ref = ? AND request != ?", (ref, request)
+            ).rowcount
+        if changed:
             raise ValueError(f"the deposit {ref!r} was delivered before with other fields")
+        if missing:
+            raise ValueError(f"the deposit {ref!r} has no {missing[0]}")
 
     def claim(self, deposit: Deposit) -> int | None:
         """Reserve a due deposit for this worker, and return its round. Otherwise return None."""
@@ -138,7 +140,7 @@ class Ledger:
                 if record(db, decision, due_at=None):
                     db.execute("INSERT INTO credits VALUES (?, ?, ?, ?)", entry(deposit))
         except Exception:
-            self.retry_later(decision)  # If this try left no trace, each retry would ask afresh.
+            self.hold(decision, wait=REBOOK_SECONDS)  # With no trace, each retry would ask afresh.
             raise
 
     def reject(self, deposit: Deposit, decision: Decision) -> None:
@@ -149,23 +151,13 @@ class Ledger:
                     row = (*entry(deposit), decision.pool)
                     db.execute("INSERT INTO rejections VALUES (?, ?, ?, ?, ?)", row)
         except Exception:
-            self.hold_for_review(decision)  # If we asked again, the answer might be CREDIT.
+            self.hold(decision, wait=None)  # If we asked again, the answer might be CREDIT.
             raise
 
-    def is_conflict(self, decision: Decision) -> bool:
-        """Return whether the service has seen this ref with other fields, which we never sent."""
-        return decision.next_step is NextStep.ALERT and decision.status_code == 409
-
-    def hold_for_review(self, decision: Decision) -> None:
-        """Leave the deposit to a person. The ledger never asks about it again."""
+    def hold(self, decision: Decision, wait: float | None) -> None:
+        """Make the deposit due again in `wait` seconds. With no wait, leave it to a person."""
         with self.transaction() as db:
-            record(db, decision, due_at=None)
-
-    def retry_later(self, decision: Decision) -> None:
-        """Make the deposit due again. After an ALERT too, so that fixing the fault is enough."""
-        wait = ALERT_SECONDS if decision.retry_after is None else decision.retry_after
-        with self.transaction() as db:
-            record(db, decision, due_at=time.time() + wait)
+            record(db, decision, due_at=None if wait is None else time.time() + wait)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -186,6 +178,10 @@ def record(db: sqlite3.Connection, decision: Decision, due_at: float | None) -> 
         (decision.next_round, decision.next_step, due_at, ref, decision.round, stops_money),
     )
     return update.rowcount == 1
+
+
+def is_blank(value: object) -> bool:
+    return value is None or not str(value).strip()
 
 
 def entry(deposit: Deposit) -> tuple[str | None, ...]:

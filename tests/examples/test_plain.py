@@ -1,4 +1,4 @@
-"""What must be true of the plain example's books. tests/docs/test_readme.py runs its drill."""
+"""What must be true of the plain example's books."""
 
 import sqlite3
 import time
@@ -31,6 +31,11 @@ def rows(ledger, table):
 
 def credited(ledger):
     return [ref for ref, *_ in rows(ledger, "credits")]
+
+
+def waiting_for_a_person(ledger):
+    with ledger.transaction() as db:
+        return [ref for (ref,) in db.execute(blocks("docs/guide.md", "sql")[0])]
 
 
 def screenings(sandbox):
@@ -77,7 +82,7 @@ def test_a_sweep_under_a_broken_setup_strands_no_hold(ledger, sandbox, clock, fa
         assert db.execute("SELECT DISTINCT next_step FROM deposits").fetchall() == [("ALERT",)]
 
     sandbox.recover()
-    sweep_for(Ledger(sandbox.client(), ledger.path), clock, minutes=5)
+    sweep_for(Ledger(sandbox.client(), ledger.path), clock, minutes=6)
 
     assert credited(ledger) == refs
 
@@ -189,6 +194,32 @@ def test_a_redelivery_with_other_fields_is_refused(ledger):
     assert rows(ledger, "credits") == [("d", "c1", "ETH", "1.5")]
 
 
+@pytest.mark.parametrize("change", [{"amount": "25"}, {"amount": "25", "from_address": None}])
+def test_a_held_deposit_that_comes_again_with_other_fields_waits_for_a_person(
+    ledger, sandbox, clock, change
+):
+    sandbox.play("unavailable")
+    ledger.handle(deposit(amount="250"))
+    with pytest.raises(ValueError, match="delivered before with other fields"):
+        ledger.handle(deposit(**change))
+    sandbox.recover()
+    sweep_for(ledger, clock, minutes=10)
+
+    assert (credited(ledger), waiting_for_a_person(ledger)) == ([], ["d"])
+
+
+def test_other_fields_that_come_during_the_screening_stop_its_credit(ledger):
+    def credit_after_another_delivery(asked, round):
+        with pytest.raises(ValueError, match="delivered before with other fields"):
+            ledger.handle(deposit(amount="25"))
+        return fake_decision(asked)
+
+    slow = SimpleNamespace(timeout=5, decide=credit_after_another_delivery)
+    Ledger(slow, ledger.path).handle(deposit(amount="250"))
+
+    assert (credited(ledger), waiting_for_a_person(ledger)) == ([], ["d"])
+
+
 @pytest.mark.parametrize("scenario", ["reject", "unpooled_reject"])
 def test_a_rejection_is_booked_once_with_its_pool(ledger, sandbox, scenario):
     sandbox.play(scenario)
@@ -296,10 +327,7 @@ def test_a_rejection_that_the_books_refuse_is_never_asked_about_again(ledger, sa
     sandbox.recover()
     sweep_for(ledger, clock, minutes=10)
 
-    assert credited(ledger) == []
-    with ledger.transaction() as db:
-        waiting_for_a_person = blocks("docs/guide.md", "sql")[0]
-        assert db.execute(waiting_for_a_person).fetchall() == [("d",)]
+    assert (credited(ledger), waiting_for_a_person(ledger)) == ([], ["d"])
 
 
 def test_a_claim_outlasts_a_long_timeout(sandbox, tmp_path, clock):
@@ -328,3 +356,31 @@ def test_a_late_answer_that_stops_the_deposit_counts_in_any_round(ledger, sandbo
 
     assert (credited(ledger), screenings(sandbox)) == ([], 1)
     assert len(rows(ledger, "rejections")) == (scenario == "reject")
+
+
+def test_it_passes_the_drill_with_every_hook(foreshock_drill, tmp_path):
+    def restart():
+        nonlocal ledger
+        client = foreshock_drill.client(on_coverage_degraded=lambda gap, _: gaps.append(gap))
+        ledger = Ledger(client, tmp_path / "ledger.db")
+
+    def amounts(table, deposit):
+        return [row[3] for row in rows(ledger, table) if row[0] == deposit.deposit_ref]
+
+    def redrive(deposit):
+        with ledger.transaction() as db:
+            db.execute("UPDATE deposits SET due_at = 0 WHERE due_at IS NOT NULL")
+        ledger.sweep()
+
+    ledger, gaps = None, []
+    restart()
+    foreshock_drill.run(
+        handle=lambda deposit: ledger.handle(deposit),
+        credits=lambda deposit: len(amounts("credits", deposit)),
+        redrive=redrive,
+        blind_spots=lambda deposit: deposit in gaps,
+        rejected=lambda deposit: amounts("rejections", deposit),
+        amount=lambda deposit: amounts("credits", deposit)[0],
+        sweep=lambda: ledger.sweep(),
+        restart=restart,
+    )
