@@ -40,11 +40,16 @@ demo: $(VENV)/.cli
 demo-django: $(VENV)/.django
 	@$(BIN)/python examples/django_ledger/demo.py
 
+# ARGS chooses some of the tests, and those can't cover every branch.
 test: $(VENV)/.test
+ifdef ARGS
+	FORESHOCK_TEST_QUICK=$(QUICK) $(BIN)/pytest $(ARGS)
+else
 	$(BIN)/coverage erase
-	FORESHOCK_TEST_QUICK=$(QUICK) $(BIN)/coverage run -m pytest -n 4 --dist worksteal $(ARGS)
+	FORESHOCK_TEST_QUICK=$(QUICK) $(BIN)/coverage run -m pytest -n 4 --dist worksteal
 	$(BIN)/coverage combine --quiet
 	COVERAGE_EXEMPT=$(if $(QUICK),PostgreSQL,none) $(BIN)/coverage report
+endif
 
 test-all: $(VENV)/.test $(VENV)/.servers $(VENV)/.browser
 	.ci/with-postgres --no-sync $(MAKE) test QUICK=

@@ -14,6 +14,7 @@ from tests.support.provider import Providers
 pytest_plugins = ["pytester", "tests.support.docs", "tests.support.postgres"]
 
 OPEN_FILES = 4096
+HEAVY = {"postgres", "postgres_url", "chromium"}  # Fixtures and parameters.
 
 settings.register_profile(
     "seeded",
@@ -36,18 +37,28 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "httpx_mock" in getattr(item, "fixturenames", ()):
             item.add_marker("mocked")
-        if item.get_closest_marker("slow") and os.environ.get("FORESHOCK_TEST_QUICK"):
-            item.add_marker(pytest.mark.skip(reason="slow: run `make test-all`"))
+    if os.environ.get("FORESHOCK_TEST_QUICK"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+
+
+def is_quick(item):
+    """Whether a test is fast, and needs neither a server nor a browser."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    needs = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+    return not item.get_closest_marker("slow") and needs.isdisjoint(HEAVY)
 
 
 def pytest_terminal_summary(terminalreporter):
     skipped = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
     for reason, count in skipped.most_common():
         terminalreporter.line(f"Skipped {count}: {reason.removeprefix('Skipped: ')}")
+    if os.environ.get("FORESHOCK_TEST_QUICK"):
+        terminalreporter.line("To run the slow tests and those on servers too: make test-all")
 
 
 @pytest.fixture(autouse=True)
