@@ -21,13 +21,13 @@ jobs:
       options: --init --shm-size 1g
     timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       # The runner's own builds of Python need a newer C library than this container has.
       # conda-forge's builds don't. The environment is never activated, so python3 stays 3.11.
       - id: newest
-        uses: mamba-org/setup-micromamba@v2
+        uses: mamba-org/setup-micromamba@v3
         with:
           environment-name: newest
           create-args: python=3.14
