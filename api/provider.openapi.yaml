@@ -1,12 +1,16 @@
 openapi: 3.1.0
 info:
   title: Foreshock provider
-  version: 0.4.0
+  version: 0.5.0
   description: |
     Runs a handler at most once for each key. Under `foreshock serve`, the payload is a deposit's
     fields with an optional `round`, and the result is the decision's audit record. Credit on
     `result.verdict`, never on `outcome`. One deposit that is sent under two keys can get two
-    CREDITs, so credit it once, under a unique constraint on its `deposit_ref`.
+    CREDITs, so credit it once, under a unique constraint on its `deposit_ref`. A stored
+    result never changes, so check its `replayed` and `decided_at` before you credit.
+
+    `foreshock serve` answers a new deposit whose `from_address` is missing or blank with
+    DEFINED_FAILURE, 422 and NO_SENDER, unless it runs with `--no-require-sender`.
 
     A request body is strict JSON of 64 KiB at most, nested 128 levels at most. It must arrive
     within 10 seconds, or the answer is UNKNOWN_OUTCOME with the status 408.
@@ -52,7 +56,7 @@ paths:
                   type: object
                   minProperties: 1
             example:
-              payload: { deposit_ref: dep_8f2c, asset: USDC, amount: "250.00" }
+              payload: { deposit_ref: dep_8f2c, asset: USDC, amount: "250.00", from_address: "0x71c7" }
       responses:
         "200": { $ref: "#/components/responses/Succeeded" }
         "202": { $ref: "#/components/responses/Unknown" }

@@ -25,7 +25,13 @@ class _LogFormatter(logging.Formatter):
 @click.option("--create", is_flag=True, help="Create the store. Use it for the first start only.")
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
-def serve(database: str, create: bool, host: str, port: int) -> None:
+@click.option(
+    "--no-require-sender",
+    is_flag=True,
+    help="Screen deposits that have no from_address, instead of refusing them. Use it only if "
+    "the service finds the sender on the chain by itself.",
+)
+def serve(database: str, create: bool, host: str, port: int, no_require_sender: bool) -> None:
     """Serve deposit decisions over HTTP, as a provider.
 
     Each Idempotency-Key executes at most once. Callers send FORESHOCK_PROVIDER_TOKEN as a bearer
@@ -47,7 +53,13 @@ def serve(database: str, create: bool, host: str, port: int) -> None:
     with client_from_environment() as client:
         try:
             with usage_errors(token="FORESHOCK_PROVIDER_TOKEN", database_url="--database"):
-                app = deposit_app(client, token=token, database_url=database, create=create)
+                app = deposit_app(
+                    client,
+                    token=token,
+                    database_url=database,
+                    create=create,
+                    require_sender=not no_require_sender,
+                )
         except StoreError as error:
             raise click.ClickException(str(error)) from None
         uvicorn.run(

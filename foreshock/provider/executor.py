@@ -44,20 +44,37 @@ class Unfinished(Exception):
         self.retry_after = retry_after
 
 
+class Refused(DefinedFailure):
+    """No work may start on this payload. `reason` is for the log."""
+
+    def __init__(self, error_code: str, reason: str) -> None:
+        super().__init__(error_code, 422)
+        self.reason = reason
+
+
 class Executor:
     """Runs a handler against a store.
 
     Give a `lease`, in seconds, only if the work is safe to repeat. A finisher may then claim an
     execution whose lease has ended, and run it again. A run must take less than half of the lease.
+
+    `check(payload)` may raise Refused, which becomes the outcome of a new key. It has no effect on
+    a key that was accepted earlier.
     """
 
     def __init__(
-        self, handler: Handler, store: Store, token: str, lease: float | None = None
+        self,
+        handler: Handler,
+        store: Store,
+        token: str,
+        lease: float | None = None,
+        check: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         self.store = store
         self.closed = threading.Event()
         self._handler = handler
         self._lease = lease
+        self._check = check
         self._redact = Redactor(token, *store.database.secrets)
         self._pending = PendingMarkers(store.database.file)
         # Two pools, so that slow handlers leave threads for reconciliations and health checks.
@@ -74,9 +91,13 @@ class Executor:
 
         Once `caller_gone` is set, the key is no longer accepted. Work that was accepted goes on.
         """
+        refusal = self._refusal_of(payload)
         try:
-            if accepted := await self._accept(key, payload, caller_gone):
-                return await self._run_when_thread_is_free(accepted)
+            if accepted := await self._accept(key, payload, caller_gone, refusal):
+                if refusal is None:
+                    return await self._run_when_thread_is_free(accepted)
+                emit(logger, logging.WARNING, "%r was refused: %s", key, refusal.reason)
+                return accepted.envelope
             earlier = await self._call_store(self.store.find, key)
         except StoreError:
             # Don't invite a retry: this request's marker, or an earlier one, may be committed.
@@ -129,13 +150,21 @@ class Executor:
             threading.Thread(target=self._record_outcome_later, args=args, daemon=True).start()
             return execution.envelope
 
+    def _refusal_of(self, payload: bytes) -> Refused | None:
+        if self._check is not None:
+            try:
+                self._check(_strict_json.loads(payload))
+            except Refused as refusal:
+                return refusal
+        return None
+
     async def _accept(
-        self, key: str, payload: bytes, caller_gone: threading.Event
+        self, key: str, payload: bytes, caller_gone: threading.Event, refusal: Refused | None
     ) -> Execution | None:
         with self._pending.including(key):
             try:
                 return await self._call_store(
-                    self.store.accept, key, payload, self._lease, caller_gone
+                    self.store.accept, key, payload, self._lease, caller_gone, refusal
                 )
             finally:
                 # If the wait timed out, its thread still runs, and must not commit the marker.

@@ -26,7 +26,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from . import outcomes
 from .database import Database, Now, StoreError
-from .outcomes import Envelope
+from .outcomes import DefinedFailure, Envelope
 from .pending import lock_number
 from .schema import CREATE_HINT, UNFINISHED, executions, open_schema
 
@@ -94,11 +94,17 @@ class Store:
         self._run(_WRITE_NOTHING)
 
     def accept(
-        self, key: str, payload: bytes, lease: float | None, caller_gone: threading.Event
+        self,
+        key: str,
+        payload: bytes,
+        lease: float | None,
+        caller_gone: threading.Event,
+        failure: DefinedFailure | None = None,
     ) -> Execution | None:
         """Commit the key's marker and return its execution, or return None if the key is known.
 
-        Only the one caller that gets the execution may do the work.
+        Only the one caller that gets the execution may do the work. A `failure` is committed with
+        the marker, as its outcome, so that no crash can leave the work for a finisher.
         """
         held_until = time.monotonic() + (lease or math.inf)
         marker: dict[str, Any] = {
@@ -107,13 +113,19 @@ class Store:
             "payload": payload,
             "correlation_id": str(uuid.uuid4()),
         }
+        insert, outcome = self._insert, None
+        if failure is not None:
+            outcome = outcomes.failed(failure, marker["correlation_id"])
+            insert = insert.values(
+                status=outcome.status, response=outcome.body, settled_at=Now(), settled_by="handler"
+            )
         with self.database.transaction(f"SELECT pg_advisory_xact_lock({lock_number(key)})") as db:
-            times = db.execute(self._insert, marker | {"seconds": lease}).one_or_none()
+            times = db.execute(insert, marker | {"seconds": lease}).one_or_none()
             if caller_gone.is_set():
                 raise StoreError("a marker was rolled back, as its caller no longer waits")
         if times is None:
             return None
-        return Execution(**marker, **times._mapping, held_until=held_until)
+        return Execution(**marker, **times._mapping, outcome=outcome, held_until=held_until)
 
     def find(self, key: str) -> Execution | None:
         """Read a key. None proves nothing: a standby may lag, or a marker be about to commit."""

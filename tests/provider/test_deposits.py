@@ -37,12 +37,15 @@ def test_only_an_answer_of_the_service_is_a_success(providers, sandbox):
 
 def test_a_payload_is_read_exactly_or_refused_by_its_field(providers, sandbox):
     provider = providers.serve(sandbox)
-    body = b'{"payload":{"deposit_ref":"d","amount":1.100000000000000001,"round":3}}'
+    sender = b'"from_address":"a"'
+    body = b'{"payload":{"deposit_ref":"d","amount":1.100000000000000001,"round":3,%s}}' % sender
     headers = AUTH | {"Idempotency-Key": "k", "Content-Type": "application/json"}
 
     result = provider.http.post("/v1/executions", content=body, headers=headers).json()["result"]
 
-    assert result["request_body"] == '{"amount":"1.100000000000000001","deposit_ref":"d"}'
+    assert result["request_body"] == (
+        '{"amount":"1.100000000000000001","deposit_ref":"d","from_address":"a"}'
+    )
     assert result["idempotency_key"] == idempotency_key("d", 3)
     for code, payload in {
         "INVALID_DEPOSIT_REF": {"amount": "1"},

@@ -10,6 +10,7 @@ import pytest
 
 from foreshock import Client, idempotency_key
 from foreshock.provider.deposits import LEASE
+from foreshock.provider.executor import SHORTEST_RERUN_DELAY
 from tests.provider.service import credit, screening, status
 from tests.support import eventually
 from tests.support.postgres import sql
@@ -20,6 +21,7 @@ from tests.support.provider import (
     UNKNOWN,
     gist,
     limit,
+    on_sqlite_only,
     store_unknown,
 )
 
@@ -187,6 +189,25 @@ def test_the_finisher_waits_for_as_long_as_the_service_asks(providers):
 
     (row,) = providers.rows()
     assert 3000 <= row.finish_at - row.accepted_at < 3300
+
+
+@on_sqlite_only
+def test_after_an_alert_the_finisher_keeps_its_own_short_wait(providers):
+    close = {"Connection": "close"}
+    alerts = {
+        "401": status(401, **close),
+        "409": status(409, **close),
+        "redirect": status(302, **close),
+        "saved 503": status(503, Idempotency_Replayed="true", **close),
+    }
+    # The first answer is lost, so that a refusal leaves the outcome unknown.
+    with screening(lambda ref: alerts[ref] if service.refs.count(ref) > 1 else None) as service:
+        provider = providers.serve(service, NO_FINISHER)
+        for ref in alerts:
+            assert gist(provider.execute(ref, deposit_ref=ref)) == UNKNOWN
+
+    waits = {row.key: row.finish_at - row.accepted_at for row in providers.rows()}
+    assert [ref for ref in alerts if not SHORTEST_RERUN_DELAY <= waits[ref] <= 60] == [], waits
 
 
 @pytest.mark.slow

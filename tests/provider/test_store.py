@@ -1,9 +1,7 @@
-import shutil
 import socket
 import threading
 import traceback
 from contextlib import ExitStack, closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,13 +10,11 @@ import sqlalchemy as sa
 from foreshock.provider import DefinedFailure, StoreError, outcomes
 from foreshock.provider.schema import executions
 from foreshock.provider.store import Store
+from tests.provider.old_stores import restore
 from tests.provider.service import credit, screening, status
 from tests.support.postgres import sql
 from tests.support.provider import SUCCEEDED, gist, limit
 from tests.support.wire import relay, serve
-
-# Written by `foreshock serve` 0.1.0. Never regenerate these: add one for each new schema.
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def accept(store, key, lease):
@@ -136,19 +132,13 @@ def test_a_store_shares_its_database_with_other_tables(database_url):
 
 
 def test_a_store_of_0_1_0_opens_whole_and_a_refusal_fails_none_of_its_unknowns(providers):
-    url = sa.make_url(providers.database_url)
-    if url.get_backend_name() == "sqlite":
-        shutil.copy(FIXTURES / "v1.sqlite3", url.database)
-    else:
-        sql(url, (FIXTURES / "v1.postgres.sql").read_text())
-    # It is due, even where the clock is set to before the fixture was written.
-    sql(url, "UPDATE foreshock_executions SET finish_at = finish_at - 1e9")
+    restore(providers.database_url, "v1")
 
     with screening(lambda ref: credit(ref) if service.refs[1:] else status(401)) as service:
         provider = providers.serve(service, limit("provider.executor.LONGEST_RERUN_DELAY", 0.1))
         assert provider.await_outcome("unfinished") == SUCCEEDED
 
-    replay = provider.execute("credited", deposit_ref="dep_1", amount="1.50")
+    replay = provider.send("credited", {"deposit_ref": "dep_1", "amount": "1.50"})
     assert replay.json()["result"]["request_body"] == '{"amount":"1.5","deposit_ref":"dep_1"}'
     assert provider.execute("credited", deposit_ref="dep_9").status_code == 409
     assert gist(provider.reconcile("invalid")) == "422 DEFINED_FAILURE INVALID_AMOUNT"

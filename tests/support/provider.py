@@ -20,6 +20,7 @@ from tests.support.wire import relay, serve
 
 TOKEN = "tok_7d1c5e"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
+SENDER = "0x71c7"
 SUCCEEDED, UNKNOWN, NEVER = "200 SUCCEEDED", "202 UNKNOWN_OUTCOME", "503 RETRYABLE_BEFORE_ACCEPT"
 
 # For a test in which the database plays no part.
@@ -63,11 +64,12 @@ class Provider:
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, limits=limits)
         return self
 
-    def execute(self, key, **payload):
+    def send(self, key, payload):
         headers = AUTH | {"Idempotency-Key": key}
-        return self.http.post(
-            "/v1/executions", json={"payload": payload or {"a": 1}}, headers=headers
-        )
+        return self.http.post("/v1/executions", json={"payload": payload}, headers=headers)
+
+    def execute(self, key, **payload):
+        return self.send(key, payload or {"a": 1})
 
     @contextmanager
     def calling(self, key, **payload):
@@ -100,6 +102,13 @@ class Provider:
         self.process.wait()
 
 
+class Serve(Provider):
+    """`foreshock serve`. Its `execute` gives each deposit a sender, and `send` adds nothing."""
+
+    def execute(self, key, **payload):
+        return self.send(key, {"from_address": SENDER} | payload)
+
+
 class Providers:
     """Starts providers on one database, and kills them at the end.
 
@@ -111,15 +120,15 @@ class Providers:
 
     def launch(self, *setup):
         script = ROOT / "tests/provider/specimen.py"
-        return self._launch([script, self.database_url, self.folder], setup)
+        return self._launch(Provider, [script, self.database_url, self.folder], setup)
 
     def start(self, *setup):
         return self.launch(*setup).connect()
 
-    def serve(self, service, *setup):
+    def serve(self, service, *setup, options=()):
         command = [FORESHOCK, "serve", "--database", self.database_url, "--create", "--port", "0"]
         env = {"FORESHOCK_BASE_URL": service.url, "FORESHOCK_API_KEY": service.api_key}
-        return self._launch(command, [*_PATIENT_SERVE, *setup], **env).connect()
+        return self._launch(Serve, [*command, *options], [*_PATIENT_SERVE, *setup], **env).connect()
 
     def runs(self):
         """The key of each run of the specimen's handler."""
@@ -157,14 +166,14 @@ class Providers:
             self.database_url = linked
             yield cut
 
-    def _launch(self, arguments, setup, **env):
+    def _launch(self, kind, arguments, setup, **env):
         command = [
             sys.executable,
             "-c",
             "\n".join([_PATIENT_STORE, *setup, _RUN_SCRIPT]),
             *arguments,
         ]
-        self._started.append(Provider(command, self.folder / f"{len(self._started)}.log", **env))
+        self._started.append(kind(command, self.folder / f"{len(self._started)}.log", **env))
         return self._started[-1]
 
 
