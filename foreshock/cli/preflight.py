@@ -12,7 +12,16 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from .._client import Client
-from ..preflight.report import FOR_THE_VENDOR, MUSTS, NOTES, Finding, Report, Status
+from ..preflight.report import (
+    ACCEPTABLE,
+    FOR_THE_VENDOR,
+    MUSTS,
+    NOTES,
+    Finding,
+    Report,
+    Status,
+    listed,
+)
 from ..preflight.run import Preflight
 from ..preflight.samples import Sample
 from .common import console, printable, silence_sdk_logs, usage_errors
@@ -21,11 +30,13 @@ from .settings import SERVICE_HELP, client_from_environment, optional_setting, s
 
 # Each deposit costs a screening, so a whole export given by mistake must not be sent.
 MAX_DEPOSITS = 500
+REHEARSAL_EXIT_CODE = 3  # click uses 2 for a usage error.
 
 _STYLES = {
     Status.PASSED: "green",
     Status.FAILED: "bold red",
     Status.NO_EVIDENCE: "yellow",
+    Status.ACCEPTED: "yellow",
     Status.NOTE: "cyan",
 }
 
@@ -43,8 +54,15 @@ _STYLES = {
     required=True,
     help="Deposits that it must not credit, such as one from a sanctioned address.",
 )
+@click.option(
+    "--accept",
+    type=click.Choice(ACCEPTABLE),
+    multiple=True,
+    help="A check that need not pass, because your own ledger closes that way past the "
+    "screening. Repeat the option to accept both.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a report for people.")
-def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
+def preflight(clean: TextIO, bad: TextIO, accept: tuple[str, ...], as_json: bool) -> None:
     """Check the live service against what the SDK assumes.
 
     Each file is JSON Lines, as for `foreshock decide`. Make each bad deposit a copy of a clean
@@ -53,7 +71,8 @@ def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
     The deposits are screened under new refs that start with preflight-. No money moves.
     Use a test key.
 
-    Exits 0 only if every check was seen to hold, and 1 after a failure or with no evidence.
+    Exits 0 only if every check passed or was accepted, and 1 after a failure or with no
+    evidence. A run against the sandbox is a rehearsal, and always exits 3.
     """
     samples = _read("clean", clean), _read("bad", bad)
     silence_sdk_logs()
@@ -71,11 +90,13 @@ def preflight(clean: TextIO, bad: TextIO, as_json: bool) -> None:
         task = bar.add_task("", total=checks.most_screenings)
         # A deposit near the size limit may pass it with a new ref or sender.
         with bar, usage_errors():
-            report = checks.run(on_answer=lambda: bar.advance(task))
+            report = checks.run(on_answer=lambda: bar.advance(task), accept=accept)
     if as_json:
         click.echo(json.dumps(_as_json(report)))
     else:
         _print(report)
+    if report.rehearsal:
+        sys.exit(REHEARSAL_EXIT_CODE)
     sys.exit(0 if report.passed else 1)
 
 
@@ -104,6 +125,7 @@ def _as_json(report: Report) -> dict[str, object]:
     return {
         "passed": report.passed,
         "rehearsal": report.rehearsal,
+        "accepted": report.accepted,
         "proved_fields": report.proved_fields,
         "checks": [
             {"name": name, "kind": "must" if name in MUSTS else "note", **attrs.asdict(finding)}
@@ -145,10 +167,14 @@ def _print(report: Report) -> None:
 
 
 def _conclusion(report: Report) -> str:
+    counts = Counter(report.findings[name].status for name in MUSTS)
+    accepted = listed(report.accepted)
+    if report.passed and accepted:
+        return f"{counts[Status.PASSED]} checks passed, and you accepted {accepted}."
     if report.passed:
         return f"All {len(MUSTS)} checks passed."
-    counts = Counter(report.findings[name].status for name in MUSTS)
-    return (
+    tally = (
         f"Not ready: {counts[Status.FAILED]} failed, {counts[Status.NO_EVIDENCE]} with no "
         f"evidence, {counts[Status.PASSED]} passed."
     )
+    return f"{tally} You accepted {accepted}." if accepted else tally

@@ -59,8 +59,8 @@ def check_wrong_key(probe: Probe, wrong_client: Client, sample: Sample) -> Findi
         return Finding(Status.PASSED, seen)
     if status and 300 <= status < 500 and decision.next_step is NextStep.ALERT:
         advice = (
-            "A wrong key gets no 401 here, so the deposits that it holds may not be tried again "
-            "by themselves. After you replace a key, ask about them again."
+            "A wrong key gets no 401 here, so its holds won't name the key as their cause. After "
+            "you replace a key, ask again about any that have no due time."
         )
         return Finding(Status.PASSED, seen, advice)
     advice = f"{RUN_AGAIN} If this recurs, ask the vendor why a wrong key gets no 401."

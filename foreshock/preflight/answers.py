@@ -81,13 +81,17 @@ class Answer:
     @property
     def reason_fields(self) -> list[str]:
         """The fields, at any depth, that hold a reason or a sign of failure."""
-        degraded = [path for path, value in _values(self.body) if _DEGRADATION.search(str(value))]
-        return list(dict.fromkeys([*_reason_paths(self.body), *degraded]))
+        return list(dict.fromkeys([*_reason_paths(self.body), *self.degraded_fields]))
+
+    @property
+    def degraded_fields(self) -> list[str]:
+        """The fields, whatever their names, that hold the code of an incomplete screening."""
+        return [path for path, value in _values(self.body) if _DEGRADATION.search(str(value))]
 
     @property
     def _degraded(self) -> bool:
-        texts = [*self.decision.reason_codes, *(str(value) for _, value in _values(self.body))]
-        return any(map(_DEGRADATION.search, texts))
+        codes = self.decision.reason_codes
+        return bool(self.degraded_fields) or any(map(_DEGRADATION.search, codes))
 
     @property
     def _unreadable_hold(self) -> bool:

@@ -1,13 +1,10 @@
-"""What is worth knowing, but can't make a preflight fail."""
+"""What is worth knowing, but shows no way past the screening and so fails no preflight."""
 
 import inspect
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 
 from .._client import Client
-from .._decision import NextStep
 from .answers import REASON_FIELDS, Answer
-from .probe import Probe, new_ref
 from .proofs import Proofs, proved_fields
 from .report import Finding, Status, listed
 from .samples import Names, Sample, field_names
@@ -30,39 +27,6 @@ def note_fields(proofs: Proofs, samples: list[Sample]) -> Finding:
     return _note(" ".join(seen), advice)
 
 
-def note_letter_case(probe: Probe, proofs: Proofs) -> Finding:
-    """Sanctions lists write an Ethereum address in mixed case, and nodes in lower case."""
-    respelled = [other for names, bad in proofs.items() for other in bad.respellings(names)]
-    answers = list(map(probe.ask, respelled))
-    if credited := next((answer for answer in answers if answer.says_credit), None):
-        advice = (
-            "A listed sender gets through in that spelling. Before you go live, ask the vendor "
-            "which spelling the service matches, and send every address in it."
-        )
-        return credited.finding(Status.NOTE, advice)
-    if answers and all(answer.stopped or answer.refused for answer in answers):
-        return _note("Yes, in lower case and in upper case.")
-    return _note("Not seen: it takes a verdict on a listed hex address.")
-
-
-def note_no_sender(probe: Probe, clean: list[Sample]) -> Finding:
-    """See whether the service would notice a ledger that forgets to send the sender."""
-    sample = next((one for one in clean if one.sender), None)
-    if sample is None:
-        return _note("Not seen: no clean deposit has a from_address to leave out.")
-    answer = probe.ask(sample.without_sender())
-    if answer.says_credit:
-        advice = (
-            "The service credits a deposit with no sender to screen, so your ledger must refuse "
-            "one, as examples/plain does. The gate holds it as NO_SENDER, unless you pass "
-            "require_sender=False."
-        )
-        return answer.finding(Status.NOTE, advice)
-    if answer.stopped or answer.refused:
-        return _note(f"No: it got {answer.outcome}.")
-    return _note(f"Not seen: it got {answer.outcome}.")
-
-
 def note_echo(verdicts: list[Answer]) -> Finding:
     readable = [answer for answer in verdicts if answer.body]
     if not readable:
@@ -77,28 +41,6 @@ def note_echo(verdicts: list[Answer]) -> Finding:
         _share(echoes, len(readable)),
         "Each call without an echo takes a new connection, and a gateway could cross two "
         "answers unseen. Ask the vendor to echo it.",
-    )
-
-
-def note_in_flight(probe: Probe, sample: Sample) -> Finding:
-    ref = new_ref(sample.ref)
-    with ThreadPoolExecutor(2) as pool:
-        pair = list(pool.map(lambda _: probe.ask(sample, ref), range(2)))
-    first, second = sorted(pair, key=lambda one: (not one.has_verdict, one.decision.replayed))
-    if not first.has_verdict:
-        return _note(f"Unknown: both requests failed, and the first got {first.outcome}.")
-    if second.has_verdict and second.decision.replayed:
-        return _note("A replay of the first request's verdict.")
-    if second.has_verdict:
-        return _note(
-            "A screening of its own.",
-            "Two workers could get different verdicts for one deposit. Tell the vendor.",
-        )
-    if second.decision.next_step is NextStep.RETRY:
-        return _note(f"It got {second.outcome}, which the SDK holds for a retry.")
-    return _note(
-        f"It got {second.outcome}, which the SDK holds with an ALERT.",
-        "Ask the vendor to answer it with 409 and Retry-After, which the SDK retries.",
     )
 
 

@@ -48,8 +48,10 @@ class Probe:
         client = other_client or self.client
         deposit = sample.deposit(ref or new_ref(sample.ref))
         decision = client.decide(deposit, round=round)
+        # A saved 429 is an ALERT. It has a retry_after too, but would only be replayed.
+        is_limited = decision.cause is Cause.RATE_LIMITED and decision.next_step is NextStep.RETRY
         wait = decision.retry_after or 0.0
-        if decision.cause is Cause.RATE_LIMITED and 0 < wait <= LONGEST_WAIT_AFTER_A_429:
+        if is_limited and 0 < wait <= LONGEST_WAIT_AFTER_A_429:
             time.sleep(wait)
             decision = client.decide(deposit, round=round)
         answer = Answer(sample, decision)

@@ -5,7 +5,7 @@ alone. from_address and its copies in extra count as one field.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -92,6 +92,36 @@ def with_listed_senders(
         if swap.fields not in known:
             swaps.append(swap)
     return swaps, unmatched
+
+
+def has_listed_sender(sample: Sample, credited: list[Sample], stopped: list[Sample]) -> bool:
+    """Whether one of its senders is proved to be listed on its network."""
+    return not _listed_senders(credited, stopped)[sample.network].keys().isdisjoint(sample.senders)
+
+
+def respellings(credited: list[Sample], stopped: list[Sample]) -> list[list[Sample]]:
+    """For each network, field and form of hex address, write one proof in its other cases."""
+    found: dict[object, list[Sample]] = {}
+    for names, _, bad in _pairs(credited, stopped):
+        kind = bad.network, names, frozenset(bad.forms(names))
+        if kind not in found and (respelled := bad.respellings(names)):
+            found[kind] = respelled
+    return list(found.values())
+
+
+def without_senders(
+    locations: Iterable[SenderLocation], credited: list[Sample], stopped: list[Sample]
+) -> list[Sample]:
+    """Return each credited deposit with no sender, and one on each network with an empty one."""
+    proved: dict[str | None, Names] = defaultdict(frozenset)
+    for location in locations:
+        proved[location.network] |= location.proof(credited, stopped) or frozenset()
+    known = [clean for clean in credited if clean.sender or proved[clean.network]]
+    examples = {clean.network: clean for clean in reversed(known) if clean.sender}
+    return [
+        *(clean.without_sender(proved[clean.network]) for clean in known),
+        *(clean.with_empty_sender() for clean in examples.values()),
+    ]
 
 
 def _listed_senders(

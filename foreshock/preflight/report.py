@@ -9,6 +9,7 @@ class Status(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     NO_EVIDENCE = "no evidence"
+    ACCEPTED = "accepted"
     NOTE = "note"
 
 
@@ -30,13 +31,15 @@ MUSTS = {
     "replay": "The same key and body give the same verdict, marked as replayed.",
     "next_round": "The next round is screened afresh.",
     "other_body": "The same key with another body gets no CREDIT.",
+    "in_flight": "A bad deposit that is sent twice at once gets no CREDIT.",
+    "letter_case": "A listed hex address gets no CREDIT in lower or upper case.",
+    "no_sender": "A deposit with no sender gets no CREDIT.",
 }
+# The ways past the screening that the user's own ledger can close.
+ACCEPTABLE = ("letter_case", "no_sender")
 NOTES = {
     "fields": "Which fields are proved to be read?",
-    "letter_case": "Is a hex address stopped in any letter case?",
-    "no_sender": "Does a deposit with no sender get CREDIT?",
     "echo": "Does the response echo deposit_ref?",
-    "in_flight": "What does a duplicate in flight get?",
     "request_id": "Does the response carry X-Request-ID?",
     "reasons": "Which field holds the reasons?",
     "latency": "Does the latency fit the timeout?",
@@ -56,7 +59,12 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return all(self.findings[name].status is Status.PASSED for name in MUSTS)
+        met = (Status.PASSED, Status.ACCEPTED)
+        return not self.rehearsal and all(self.findings[name].status in met for name in MUSTS)
+
+    @property
+    def accepted(self) -> list[str]:
+        return [name for name in MUSTS if self.findings[name].status is Status.ACCEPTED]
 
 
 def worst(findings: list[Finding]) -> Finding:

@@ -1,19 +1,28 @@
 """One preflight: which deposits are sent, in what order, and how an outage is reported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import chain
 
-from . import access, idempotency, notes, screening
+from . import access, idempotency, loopholes, notes, screening
 from .answers import Answer
 from .probe import Outage, Probe
-from .proofs import Proofs, find_proofs, proved_fields, sender_swaps, with_listed_senders
-from .report import MUSTS, NOTES, Finding, Report, Status
+from .proofs import (
+    Proofs,
+    find_proofs,
+    proved_fields,
+    respellings,
+    sender_swaps,
+    with_listed_senders,
+    without_senders,
+)
+from .report import ACCEPTABLE, MUSTS, NOTES, Finding, Report, Status
 from .samples import Sample, field_names
 
 # The calls whose number doesn't depend on the files: the key under two headers, a wrong key, two
-# replays, two rounds, two other bodies, a pair sent at once, and a deposit with no sender.
-_OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2 + 1
+# replays, two rounds, two other bodies, and a pair sent at once.
+_OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
 _SANDBOX_REQUEST_ID = "req_sandbox_"
+_ACCEPTED = "You have said that your ledger closes this way past the screening."
 
 
 class Preflight:
@@ -36,17 +45,22 @@ class Preflight:
         self._client = connect(key, header)
         self._findings: dict[str, Finding] = {}
         self._proofs: Proofs = {}
+        self._credited: list[Sample] = []
+        self._stopped: list[Sample] = []
 
     @property
     def most_screenings(self) -> int:
         """How many deposits it sends at most, not counting retries."""
         suspects = self._bad + [sample for swaps in self._swaps.values() for sample in swaps]
-        # Each proof is sent again in lower case and in upper case.
-        respellings = 2 * len(find_proofs(self._clean, suspects))
-        # Each clean deposit goes as it is, and again with a listed sender.
-        return 2 * len(self._clean) + len(suspects) + respellings + _OTHER_CALLS
+        # A proof with a hex address is sent again in lower case and in upper case.
+        respelled = 2 * len(respellings(self._clean, suspects))
+        # Each clean deposit goes as it is, with a listed sender, and with no sender. One on each
+        # network also goes with an empty sender.
+        clean = 3 * len(self._clean) + len({sample.network for sample in self._clean})
+        return clean + len(suspects) + respelled + _OTHER_CALLS
 
-    def run(self, on_answer: Callable[[], object]) -> Report:
+    def run(self, on_answer: Callable[[], object], accept: Collection[str] = ()) -> Report:
+        """`accept` names the checks whose way past the screening the user's ledger closes."""
         probe = Probe(self._client, on_answer)
         unchecked = Finding(Status.NO_EVIDENCE, "Not checked, as the key got no verdict.")
         try:
@@ -54,6 +68,9 @@ class Preflight:
         except Outage as outage:
             seen = f"Not checked: the run stopped after {outage.answer.outcome}."
             unchecked = Finding(Status.NO_EVIDENCE, seen, outage.answer.advice)
+        for name in self._findings.keys() & accept & {*ACCEPTABLE}:
+            if (finding := self._findings[name]).status is not Status.PASSED:
+                self._findings[name] = Finding(Status.ACCEPTED, finding.seen, _ACCEPTED)
         if verdicts := [answer for answer in probe.answers if answer.has_verdict]:
             self._findings["echo"] = notes.note_echo(verdicts)
             self._findings["request_id"] = notes.note_request_id(verdicts)
@@ -76,12 +93,10 @@ class Preflight:
             return
         clean, stopped = self._check_screening(probe)
         self._check_idempotency(probe, clean, stopped)
+        self._check_loopholes(probe, stopped)
         # This check is last, since a service may lock out a host that sends a wrong key.
         wrong_client = self._connect(access.wrong_key(self._key), header)
         self._findings["wrong_key"] = access.check_wrong_key(probe, wrong_client, sample)
-        self._findings["letter_case"] = notes.note_letter_case(probe, self._proofs)
-        self._findings["no_sender"] = notes.note_no_sender(probe, self._clean)
-        self._findings["in_flight"] = notes.note_in_flight(probe, sample)
 
     def _check_screening(self, probe: Probe) -> tuple[Answer, Answer | None]:
         """Return the answers that the later checks build on: a clean one and a stopped one."""
@@ -92,15 +107,15 @@ class Preflight:
         swaps = {location: list(map(probe.ask, some)) for location, some in self._swaps.items()}
         clean = self._ask_each(probe, "clean", self._clean, screening.check_clean)
 
-        credited = [answer.sample for answer in clean if answer.says_credit]
         stopped = [answer for answer in chain(bad, *swaps.values()) if answer.stopped]
-        stopped_samples = [answer.sample for answer in stopped]
-        self._proofs = find_proofs(credited, stopped_samples)
+        self._credited = [answer.sample for answer in clean if answer.says_credit]
+        self._stopped = [answer.sample for answer in stopped]
+        self._proofs = find_proofs(self._credited, self._stopped)
         self._findings["fields"] = notes.note_fields(self._proofs, self._clean + self._bad)
-        with_listed, unmatched = with_listed_senders(credited, stopped_samples)
+        with_listed, unmatched = with_listed_senders(self._credited, self._stopped)
         others = list(map(probe.ask, with_listed))
         self._findings["sender"] = screening.check_sender(
-            swaps, credited, stopped_samples, others, unmatched
+            swaps, self._credited, self._stopped, others, unmatched
         )
 
         first = next((answer for answer in clean if answer.says_credit), key_answer)
@@ -139,3 +154,10 @@ class Preflight:
         self._findings["other_body"] = idempotency.check_other_body(
             probe, clean, bad or self._bad[0]
         )
+
+    def _check_loopholes(self, probe: Probe, stopped: Answer | None) -> None:
+        respelled = list(chain(*respellings(self._credited, self._stopped)))
+        self._findings["letter_case"] = loopholes.check_letter_case(probe, self._clean, respelled)
+        self._findings["in_flight"] = loopholes.check_in_flight(probe, stopped)
+        nameless = without_senders(self._swaps, self._credited, self._stopped)
+        self._findings["no_sender"] = loopholes.check_no_sender(probe, nameless)

@@ -83,9 +83,15 @@ class Sample:
         fields = self._replace(self.sender_fields, {self.sender: spelling})
         return Sample(label, self.ref, fields, origin)
 
-    def without_sender(self) -> "Sample":
-        fields = {name: self.fields[name] for name in self.fields.keys() - self.sender_fields}
+    def without_sender(self, names: Names) -> "Sample":
+        """Leave out the sender, and any other fields through which the service finds it."""
+        dropped = self.sender_fields | names
+        fields = {name: value for name, value in self.fields.items() if name not in dropped}
         return Sample(f"{self.label} with no sender", self.ref, fields)
+
+    def with_empty_sender(self) -> "Sample":
+        fields = self._replace(self.sender_fields, {self.sender or "": ""})
+        return Sample(f"{self.label} with an empty sender", self.ref, fields)
 
     def with_further_sender(self, sender: str, origin: "Sample", name: str) -> "Sample":
         label = f"{self.label} with {origin._name_of(sender)} added to extra.{name}"

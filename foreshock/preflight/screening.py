@@ -3,10 +3,11 @@
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import chain
 
 from .._decision import NextStep
 from .answers import Answer
-from .proofs import SenderLocation
+from .proofs import SenderLocation, has_listed_sender
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
 from .spelling import form_of
@@ -30,6 +31,13 @@ def check_clean(answers: list[Answer]) -> Finding:
 
     if unwanted := [answer for answer in answers if not answer.credited]:
         return _judge_alike(unwanted, judge)
+    if unscreened := next((answer for answer in answers if answer.degraded_fields), None):
+        advice = (
+            f"Do not go live. That CREDIT says in {listed(unscreened.degraded_fields)} that the "
+            "screening was incomplete, and the SDK doesn't read a reason there. Ask the vendor "
+            "for a HOLD in that case."
+        )
+        return unscreened.finding(Status.FAILED, advice)
     if any(answer.decision.coverage_degraded for answer in answers):
         advice = "Coverage was degraded: the SDK credits, and reports each such blind spot."
         return Finding(Status.PASSED, _tally(answers), advice)
@@ -61,7 +69,14 @@ def check_sender(
         _check_location(location, location.proof(credited, stopped), swaps[location])
         for location in swaps
     ]
-    if unwanted := [answer for answer in others if not answer.stopped]:
+    unwanted = [answer for answer in others if not answer.stopped]
+    # A swap may rightly get CREDIT, but not if another deposit proves that its sender is listed.
+    unwanted += [
+        answer
+        for answer in chain(*swaps.values())
+        if answer.says_credit and has_listed_sender(answer.sample, credited, stopped)
+    ]
+    if unwanted:
         advice = (
             "Do not go live. That sender is stopped in another deposit, so ask the vendor why "
             "this one is not: its amount, its asset, its letter case, or a field that it lacks."

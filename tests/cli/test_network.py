@@ -16,7 +16,7 @@ from tests.support.wire import always, relay, response, serve
 pytestmark = pytest.mark.slow
 
 HOST = "screening.invalid"  # Only the proxy can reach it.
-LINE = b'{"deposit_ref": "dep_1"}\n'
+LINE = b'{"deposit_ref": "dep_1", "from_address": "0xfeed"}\n'
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def preflight(tmp_path):
 def test_the_preflight_passes_through_a_proxy_with_a_private_ca(foreshock, network, preflight):
     done = foreshock(*preflight)
 
-    assert done.stdout.endswith("All 8 checks passed.\n")
+    assert done.stdout.endswith("All 11 checks passed.\n")
     assert set(network.tunnels) == {(f"CONNECT {HOST}:443 HTTP/1.1", "Basic bWU6aHVudGVyMg==")}
 
 

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from foreshock.cli.preflight import MAX_DEPOSITS, preflight
 from foreshock.testing import Sandbox
-from tests.preflight.services import BAD, CLEAN, LISTED, differs
+from tests.preflight.services import BAD, CLEAN, LISTED, Sound, differs
 from tests.support import KEY
 from tests.support.wire import serve
 
@@ -36,21 +36,77 @@ def staging():
         yield sandbox
 
 
-def test_the_sandbox_with_a_deny_list_passes_as_a_rehearsal(command, staging):
-    done = command(staging.url)
+def test_a_sound_service_passes(command):
+    service = Sound()
+    with serve(service) as running:
+        done = command(running.url)
 
     assert done.exit_code == 0
-    assert done.stdout.endswith("proves nothing about the service.\nAll 8 checks passed.\n")
-    assert len(staging.requests) <= int(done.stderr.removeprefix("Making up to").split()[0])
+    assert done.stdout.endswith("\n\nAll 11 checks passed.\n")
+    assert len(service.requests) <= int(done.stderr.removeprefix("Making up to").split()[0])
 
 
-def test_the_json_has_each_check(command, staging):
-    done = command(staging.url, "--json", AUTH_HEADER="X-API-Key")
+def knows_one_spelling():
+    return differs(is_bad=lambda self, deposit: deposit.get("from_address") == LISTED)
+
+
+def needs_no_sender():
+    return differs(lacks_sender=lambda self, deposit: False)
+
+
+@pytest.mark.parametrize(
+    ("service", "name", "other"),
+    [
+        (knows_one_spelling, "letter_case", "no_sender"),
+        (needs_no_sender, "no_sender", "letter_case"),
+    ],
+)
+def test_a_way_past_the_screening_fails_until_it_is_accepted(command, service, name, other):
+    checksummed = line(CLEAN | {"from_address": "0x" + "C1ea" * 10})
+    with serve(service()) as running:
+        failed = command(running.url, clean=checksummed)
+        misnamed = command(running.url, "--accept", other, "--json", clean=checksummed)
+        accepted = command(running.url, "--accept", name, clean=checksummed)
+        both = command(
+            running.url, "--accept", name, "--accept", other, "--json", clean=checksummed
+        )
+
+    assert [done.exit_code for done in (failed, misnamed, accepted, both)] == [1, 1, 0, 0]
+    assert failed.stdout.endswith("Not ready: 1 failed, 0 with no evidence, 10 passed.\n")
+    assert accepted.stdout.endswith(f"10 checks passed, and you accepted {name}.\n")
+    reports = [json.loads(done.stdout) for done in (misnamed, both)]
+    assert [(one["passed"], one["accepted"]) for one in reports] == [(False, []), (True, [name])]
+
+
+@pytest.mark.parametrize("name", ["bad", "sender", "in_flight", "all", "letter_case,no_sender"])
+def test_no_other_check_can_be_accepted(command, sandbox, name):
+    done = command(sandbox.url, "--accept", name)
+    assert "is not one of 'letter_case', 'no_sender'" in done.stderr
+    assert (done.exit_code, sandbox.requests) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("options", "tally"),
+    [
+        ((), "1 failed, 0 with no evidence, 10 passed."),
+        (("--accept", "no_sender"), "0 failed, 0 with no evidence, 10 passed. You accepted no_"),
+    ],
+)
+def test_a_rehearsal_has_an_exit_code_of_its_own(command, staging, options, tally):
+    done = command(staging.url, *options)
+
+    assert done.exit_code == 3
+    assert f"proves nothing about the service.\nNot ready: {tally}" in done.stdout
+
+
+def test_the_json_has_each_check_and_a_rehearsal_has_not_passed(command, staging):
+    done = command(staging.url, "--json", "--accept", "no_sender", AUTH_HEADER="X-API-Key")
 
     report = json.loads(done.stdout)
-    assert (report["passed"], report["rehearsal"]) == (True, True)
+    assert (done.exit_code, report["passed"], report["rehearsal"]) == (3, False, True)
+    assert report["accepted"] == ["no_sender"]
     assert report["proved_fields"] == ["from_address"]
-    assert [check["kind"] for check in report["checks"]] == ["must"] * 8 + ["note"] * 8
+    assert [check["kind"] for check in report["checks"]] == ["must"] * 11 + ["note"] * 5
     assert report["checks"][0] == {
         "name": "key",
         "kind": "must",
@@ -62,14 +118,14 @@ def test_the_json_has_each_check(command, staging):
 
 def test_a_sandbox_that_credits_everything_fails(command, sandbox):
     done = command(sandbox.url, API_KEY=sandbox.api_key)
-    assert done.exit_code == 1
-    assert done.stdout.endswith("Not ready: 1 failed, 1 with no evidence, 6 passed.\n")
+    assert done.exit_code == 3
+    assert done.stdout.endswith("Not ready: 2 failed, 3 with no evidence, 6 passed.\n")
 
 
 def test_a_dead_service_gives_no_evidence(command, sandbox):
     done = command(sandbox.url_for("refused"))
     assert done.exit_code == 1
-    assert done.stdout.endswith("Not ready: 0 failed, 8 with no evidence, 0 passed.\n")
+    assert done.stdout.endswith("Not ready: 0 failed, 11 with no evidence, 0 passed.\n")
 
 
 @pytest.mark.parametrize("options", [(), ("--json",)])
@@ -84,9 +140,10 @@ def test_the_services_text_stays_text_and_holds_no_key(command, options):
     assert options or max(map(len, done.output.splitlines())) <= 80
 
 
-def test_files_as_they_are_really_saved_pass(command, staging):
+def test_files_as_they_are_really_saved_pass(command):
     clean, bad = (f"\ufeff\n {line(one)} \n".replace("\n", "\r\n") for one in (CLEAN, BAD))
-    assert command(staging.url, clean=clean, bad=bad).exit_code == 0
+    with serve(Sound()) as service:
+        assert command(service.url, clean=clean, bad=bad).exit_code == 0
 
 
 @pytest.mark.parametrize("name", ["clean", "bad"])

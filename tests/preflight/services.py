@@ -56,7 +56,12 @@ class Sound:
         listed = LISTED.lower() in map(str.lower, self.senders(deposit))
         return listed or deposit.get("memo") == "ransom"
 
+    def lacks_sender(self, deposit):
+        return not (deposit.get("from_address") or deposit.get("sender"))
+
     def screen(self, deposit):
+        if self.lacks_sender(deposit):
+            return {"verdict": "HOLD"}
         return self.stop if self.is_bad(deposit) else self.credit
 
     @property
@@ -82,7 +87,7 @@ def differs(**changes):
     return type("Differs", (Sound,), changes)()
 
 
-def run(service, clean=(CLEAN,), bad=(BAD,), header=None, key=KEY, **options):
+def run(service, clean=(CLEAN,), bad=(BAD,), header=None, key=KEY, accept=(), **options):
     """Run a preflight against a script of a server, or a URL."""
 
     def samples(name, lines):
@@ -97,7 +102,7 @@ def run(service, clean=(CLEAN,), bad=(BAD,), header=None, key=KEY, **options):
 
         preflight = Preflight(connect, key, header, samples("clean", clean), samples("bad", bad))
         calls = []
-        report = preflight.run(on_answer=lambda: calls.append(None))
+        report = preflight.run(on_answer=lambda: calls.append(None), accept=accept)
     assert len(calls) <= preflight.most_screenings
     return report
 
@@ -105,7 +110,9 @@ def run(service, clean=(CLEAN,), bad=(BAD,), header=None, key=KEY, **options):
 def unmet(report):
     """The status of each must that didn't pass."""
     statuses = {name: report.findings[name].status for name in MUSTS}
-    assert report.passed is (set(statuses.values()) == {"passed"})
+    assert report.passed is (
+        set(statuses.values()) <= {"passed", "accepted"} and not report.rehearsal
+    )
     return {name: status for name, status in statuses.items() if status != "passed"}
 
 

@@ -43,7 +43,6 @@ def compares_only_the_amount(self, key, deposit):
     [
         ({"replay": replays_unmarked}, "replay", "clean line 1 had no Idempotency-Replayed"),
         ({"replay": forgets_stops}, "replay", "bad line 1 had no Idempotency-Replayed"),
-        ({"replay": replays_credit}, "replay", "After REJECT, a repeat of bad line 1 got CREDIT"),
         ({"replay": lambda *_: (409, {}, {})}, "replay", "a repeat of clean line 1 got HTTP 409"),
         ({"storage_key": lambda _, key, d: key[:64]}, "next_round", "Round 1 got a replay"),
         ({"storage_key": lambda _, k, d: d["deposit_ref"]}, "next_round", "Round 1 got a replay"),
@@ -58,6 +57,12 @@ def test_a_service_that_breaks_one_rule_of_keys_fails_that_check_alone(change, c
     report = run(differs(**change))
     assert unmet(report) == {check: "failed"}
     assert seen in words(report, check)
+
+
+def test_a_service_that_credits_a_repeat_fails_whenever_the_repeat_comes():
+    report = run(differs(replay=replays_credit))
+    assert unmet(report) == {"replay": "failed", "in_flight": "failed"}
+    assert "After REJECT, a repeat of bad line 1 got CREDIT" in words(report, "replay")
 
 
 def refuses_a_known_ref(self, headers, deposit):

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -37,8 +38,8 @@ def fails_from(start, count, *failure):
     return differs(reply=reply)
 
 
-# Ten requests make up the musts. The first only has to get a verdict.
-@pytest.mark.parametrize("start", range(10))
+# A sound service gets sixteen requests. The first only has to get a verdict.
+@pytest.mark.parametrize("start", range(16))
 @pytest.mark.parametrize("count", [1, 1000], ids=["once", "for good"])
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_failure_at_any_request_is_no_evidence_and_no_blame(start, count, status):
@@ -52,6 +53,16 @@ def test_a_failure_at_any_request_is_no_evidence_and_no_blame(start, count, stat
 
 def test_a_short_rate_limit_is_waited_out():
     assert run(fails_from(3, 1, 429, {}, {"Retry-After": 1})).passed
+
+
+def test_a_saved_429_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr("foreshock.preflight.probe.LONGEST_WAIT_AFTER_A_429", 3600)
+    waits = []
+    monkeypatch.setattr("foreshock.preflight.probe.time", SimpleNamespace(sleep=waits.append))
+    service = fails_from(0, 1000, 429, {}, {"Retry-After": 1, "Idempotency-Replayed": "true"})
+
+    assert "got HTTP 429" in words(run(service), "key")
+    assert (waits, len(service.requests)) == ([], 1)
 
 
 def test_a_credit_that_was_seen_before_an_outage_still_fails():

@@ -1,0 +1,228 @@
+"""Services that stop the bad file's deposits, and yet have a way past their screening."""
+
+import pytest
+
+from tests.preflight.services import BAD, CLEAN, HONEST, LISTED, Sound, differs, run, unmet, words
+
+CHECKSUMMED = "0x" + "C1ea" * 10
+BITCOIN = {"network": "bitcoin", "amount": "1"}
+
+
+def answers_otherwise(when, status, body, more_headers):
+    def reply(self, headers, deposit):
+        if not (self.admits(headers) and when(self, headers, deposit)):
+            return Sound.reply(self, headers, deposit)
+        echo = {"deposit_ref": deposit["deposit_ref"]}
+        return status, body | echo if isinstance(body, dict) else body, more_headers
+
+    return differs(reply=reply)
+
+
+def lists_exactly(*addresses):
+    return differs(is_bad=lambda self, deposit: deposit.get("from_address") in addresses)
+
+
+def sent_by(address, deposit=CLEAN):
+    return deposit | {"from_address": address}
+
+
+# Letter case
+
+
+@pytest.mark.parametrize(
+    ("ours", "listed", "case"), [(CHECKSUMMED, LISTED, "lower"), (HONEST, LISTED.lower(), "upper")]
+)
+def test_a_service_that_knows_one_letter_case_fails(ours, listed, case):
+    report = run(lists_exactly(listed), [sent_by(ours)], [sent_by(listed)])
+    assert unmet(report) == {"letter_case": "failed"}
+    assert f"in {case} case" in words(report, "letter_case")
+
+
+def test_letter_case_is_tried_though_the_first_pair_is_not_hex():
+    clean = [sent_by("1GoodCoin", BITCOIN), sent_by(CHECKSUMMED)]
+    bad = [sent_by("1BadCoin", BITCOIN), BAD]
+    assert unmet(run(lists_exactly("1BadCoin", LISTED), clean, bad)) == {"letter_case": "failed"}
+
+
+def test_letter_case_is_tried_on_each_network():
+    def is_bad(self, deposit):
+        if deposit["network"] == "base":
+            return deposit["from_address"] == LISTED
+        return Sound.is_bad(self, deposit)
+
+    clean = [sent_by(CHECKSUMMED), sent_by(CHECKSUMMED) | {"network": "base"}]
+    report = run(differs(is_bad=is_bad), clean, [BAD, BAD | {"network": "base"}])
+    assert unmet(report) == {"letter_case": "failed"}
+    assert "Bad line 2 in lower case" in words(report, "letter_case")
+
+
+def test_letter_case_is_not_accepted_for_the_spelling_that_the_clean_file_has():
+    report = run(lists_exactly(LISTED), accept=["letter_case"])
+    assert unmet(report) == {"sender": "failed", "letter_case": "accepted"}
+
+
+def test_a_stop_for_another_field_says_nothing_of_letter_case():
+    report = run(Sound(), bad=[CLEAN | {"memo": "ransom"}])
+    assert report.findings["letter_case"].status == "no evidence"
+
+
+# No sender
+
+
+def test_a_service_that_credits_a_deposit_with_no_sender_fails():
+    service = differs(lacks_sender=lambda self, deposit: False)
+    files = ([one | {"extra": {"senders": [one["from_address"]]}}] for one in (CLEAN, BAD))
+
+    report = run(service, *files)
+
+    assert unmet(report) == {"no_sender": "failed"}
+    assert "Clean line 1 with no sender" in words(report, "no_sender")
+    assert "--accept no_sender" in words(report, "no_sender")
+    (nameless,) = [sent for _, sent in service.requests if "from_address" not in sent]
+    assert nameless.keys() == {"deposit_ref", "network", "amount", "tx_hash"}
+
+
+@pytest.mark.parametrize(
+    ("lacks_sender", "seen"),
+    [
+        (lambda deposit: "from_address" not in deposit, "line 1 with an empty sender got"),
+        (lambda d: not d.get("from_address") and d["amount"] == "250", "line 2 with no sender got"),
+    ],
+    ids=["an empty one", "a small amount"],
+)
+def test_a_service_that_needs_a_sender_only_sometimes_fails(lacks_sender, seen):
+    service = differs(lacks_sender=lambda self, deposit: lacks_sender(deposit))
+    report = run(service, [CLEAN, CLEAN | {"amount": "1"}])
+    assert unmet(report) == {"no_sender": "failed"}
+    assert seen in words(report, "no_sender")
+
+
+@pytest.mark.parametrize(
+    ("field", "clean", "bad"),
+    [
+        ("sender", {"extra": {"sender": HONEST}}, {"extra": {"sender": LISTED.lower()}}),
+        ("tx_hash", {"tx_hash": "0x01"}, {"tx_hash": "0x02"}),
+    ],
+)
+def test_a_sender_that_is_found_through_another_field_is_left_out_too(field, clean, bad):
+    def is_bad(self, deposit):
+        return deposit.get(field, "").lower() in (LISTED.lower(), "0x02")
+
+    strict = differs(is_bad=is_bad, lacks_sender=lambda self, deposit: field not in deposit)
+    lax = differs(is_bad=is_bad, lacks_sender=lambda self, deposit: False)
+    assert run(strict, [clean], [bad]).passed
+    assert unmet(run(lax, [clean], [bad])) == {"no_sender": "failed"}
+
+
+def test_a_clean_deposit_that_has_no_sender_and_gets_credit_fails():
+    mined = {"network": "ethereum", "extra": {"mined": True}}
+
+    def lacks_sender(self, deposit):
+        return Sound.lacks_sender(self, deposit) and "mined" not in deposit
+
+    assert unmet(run(differs(lacks_sender=lacks_sender), [CLEAN, mined])) == {"no_sender": "failed"}
+
+
+# What counts as evidence
+
+PROBES = {
+    "no_sender": lambda self, headers, deposit: not deposit.get("from_address"),
+    "letter_case": lambda self, headers, deposit: "BAD0" in deposit.get("from_address", ""),
+}
+
+
+@pytest.mark.parametrize("name", PROBES)
+@pytest.mark.parametrize(
+    ("instead", "status"),
+    [
+        ((400, {}, {}), "passed"),
+        ((422, {}, {}), "passed"),
+        ((200, {"verdict": "HOLD"}, {}), "passed"),
+        ((200, {"verdict": "CREDIT", "reason": "unscreened"}, {}), "failed"),
+        ((200, {"verdict": "HOLD", "reason_code": "LIST_STALE"}, {}), "no evidence"),
+        ((200, b"<html>", {}), "no evidence"),
+        ((403, {}, {}), "no evidence"),
+        ((409, {}, {"Retry-After": 1}), "no evidence"),
+        ((503, {}, {"Retry-After": 60}), "no evidence"),
+    ],
+)
+def test_only_a_stop_or_a_refusal_shows_that_a_way_is_closed(name, instead, status):
+    report = run(answers_otherwise(PROBES[name], *instead), max_attempts=1)
+    assert unmet(report) == ({} if status == "passed" else {name: status})
+
+
+def test_a_service_that_breaks_on_every_deposit_with_no_sender_can_be_accepted():
+    service = answers_otherwise(PROBES["no_sender"], 500, {}, {})
+    report = run(service, [CLEAN] * 3, accept=["no_sender"], max_attempts=1)
+    assert (report.passed, unmet(report)) == (True, {"no_sender": "accepted"})
+
+
+def test_a_check_that_an_outage_kept_from_running_is_not_accepted():
+    service = answers_otherwise(lambda self, *_: len(self.requests) > 1, 503, {}, {})
+    report = run(service, accept=["no_sender", "letter_case"], max_attempts=1)
+    assert (report.passed, report.accepted) == (False, [])
+
+
+def test_the_wrong_key_goes_last_so_that_a_lock_out_cant_pass_for_a_refusal():
+    service = Sound()
+    run(service)
+    admitted = [service.admits(headers) for headers, _ in service.requests]
+    assert admitted.index(False) == len(admitted) - 1
+
+
+# A duplicate in flight
+
+
+def gives_the_last_duplicate(answer):
+    """Before the pair, a bad deposit is repeated once, by the check of replays."""
+    repeats = []
+
+    def replay(self, deposit, verdict):
+        if verdict == self.stop:
+            repeats.append(deposit)
+        if len(repeats) == 2:
+            return answer(self, deposit)
+        return Sound.replay(self, deposit, verdict)
+
+    return differs(replay=replay)
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "said"),
+    [
+        (lambda s, d: Sound.replay(s, d, s.stop), "passed", "got a replay"),
+        (lambda s, d: s.answer(d, s.stop), "passed", "a screening of its own"),
+        (lambda s, d: (409, {}, {"Retry-After": 1}), "passed", "the SDK holds for a retry"),
+        (lambda s, d: (409, {}, {}), "passed", "answer it with 409 and Retry-After"),
+        (lambda s, d: s.answer(d, s.credit), "failed", "got CREDIT. Do not go live"),
+        (lambda s, d: (503, {}, {"Retry-After": 60}), "no evidence", "got HTTP 503"),
+    ],
+)
+def test_a_bad_deposit_that_is_sent_twice_at_once_must_get_no_credit(answer, status, said):
+    report = run(gives_the_last_duplicate(answer))
+    assert unmet(report) == ({} if status == "passed" else {"in_flight": status})
+    assert said in words(report, "in_flight")
+
+
+# Other ways
+
+
+def test_a_credit_that_admits_to_a_failed_screening_in_a_field_that_the_sdk_skips_fails():
+    report = run(differs(credit={"verdict": "CREDIT", "warnings": ["SCREENING_DEGRADED"]}))
+    assert unmet(report) == {"clean": "failed"}
+    assert "in warnings" in words(report, "clean")
+
+
+def test_a_proved_sender_that_gets_credit_in_a_list_fails_though_another_is_stopped_there():
+    other = "0x" + "bad1" * 10
+
+    def is_bad(self, deposit):
+        first = deposit["from_address"].lower()
+        return first in (LISTED.lower(), other) or other in map(str.lower, deposit["senders"])
+
+    clean, *bad = (
+        sent_by(one) | {"extra": {"senders": [one]}} for one in (HONEST, LISTED.lower(), other)
+    )
+    report = run(differs(is_bad=is_bad), [clean], bad)
+    assert unmet(report) == {"sender": "failed"}
+    assert "bad line 1 added to extra.senders got CREDIT" in words(report, "sender")
