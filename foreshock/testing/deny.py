@@ -19,30 +19,48 @@ _CASELESS = re.compile(
 )
 # A line of CSV or JSON is refused. It would match nothing, so its address would be credited.
 _NOT_IN_AN_ADDRESS = re.compile(r"""[\s,;"']""")
+# Text of this length is in no deposit by chance. Hex, Base58 and bech32 addresses are all longer.
+_FULL_LENGTH = 25
+# Such a line may be the file's header, though a few networks do allow it as an account's name.
+_WORD_OR_NUMBER = re.compile(r"[A-Za-z_-]+|[0-9]+")
 
 
 class DenyList:
-    """Finds listed addresses in a request, in a time that doesn't grow with the list."""
+    """Finds listed addresses in a request, in a time that doesn't grow with the list.
+
+    The less a line looks like an address, the fewer places it is looked for. That makes a header
+    harmless, with no need to guess whether the file has one.
+    """
 
     def __init__(self, entries: Iterable[str]) -> None:
         if isinstance(entries, str | bytes):
             raise BadType("deny", "must be a list of addresses, not one string")
         any_case = set()
         exact = set()
+        self._short = set()
         for address in read_addresses(entries):
-            if match := _CASELESS.fullmatch(address):
-                any_case.add("".join(match.groups("")).lower())
+            if len(address) < _FULL_LENGTH:
+                self._short.add(_usual_spelling(address))
+            elif _CASELESS.fullmatch(address):
+                any_case.add(_usual_spelling(address))
             else:
                 exact.add(address)
         self._any_case = _Substrings(any_case)
         self._exact = _Substrings(exact)
 
     def matches(self, request: dict[str, object]) -> bool:
-        """Return whether any string in the request contains a listed address."""
+        """Return whether the request names a listed address."""
         return any(
-            self._exact.found_in(text) or self._any_case.found_in(text.lower())
-            for text in _strings(request)
+            self._exact.found_in(text)
+            or self._any_case.found_in(text.lower())
+            or (may_be_address and _usual_spelling(text) in self._short)
+            for text, may_be_address in _strings(request)
         )
+
+
+def _usual_spelling(address: str) -> str:
+    match = _CASELESS.fullmatch(address)
+    return "".join(match.groups("")).lower() if match else address
 
 
 class _Substrings:
@@ -77,14 +95,18 @@ def read_addresses(entries: Iterable[str]) -> Iterator[str]:
         yield address
 
 
-def _strings(request: dict[str, object]) -> Iterator[str]:
-    """Yield each string value, and each field name that the user chose, at any depth."""
+def _strings(request: dict[str, object]) -> Iterator[tuple[str, bool]]:
+    """Yield the request's text, at any depth, each with whether it may be a short address."""
+    for name in ("from_address", "to_address"):
+        if isinstance(address := request.get(name), str):
+            yield address, True
     todo: list[object] = [request]
     while todo:
         match todo.pop():
             case str(text):
-                yield text
+                yield text, not _WORD_OR_NUMBER.fullmatch(text)
             case list(items):
                 todo += items
             case dict(fields):
-                todo += [*fields.keys() - FIELDS, *fields.values()]
+                todo += fields.values()
+                yield from ((name, False) for name in fields.keys() - FIELDS)

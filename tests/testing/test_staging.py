@@ -72,6 +72,44 @@ def test_a_short_hex_address_keeps_its_0x_and_matches_no_hash():
 
 
 @pytest.mark.parametrize(
+    ("line", "fields"),
+    [
+        ("address", {"extra": {"contract_address": "0x" + "a0" * 20}}),
+        ("address", {"memo": "address", "extra": {"address": "1", "kind": "address"}}),
+        ("token_contract_address", {"extra": {"token_contract_address": "0x" + "a0" * 20}}),
+        ("address1", {"extra": {"address1": "1 High Street"}}),
+        ("ETH", {"asset": "ETH"}),
+        ("ethereum", {"network": "ethereum"}),
+        ("0", {"memo": "0", "tx_hash": "0x01"}),
+        ("0xBAD", {"tx_hash": "0xbad" + "1" * 61}),
+        ("0.0.12", {"from_address": "0.0.123"}),
+        ("mallory.near", {"from_address": "not-mallory.near"}),
+    ],
+)
+def test_a_header_or_a_short_address_stops_no_other_deposit(line, fields):
+    with Sandbox(deny=[line, HEX]) as sandbox:
+        client = sandbox.client()
+        assert client.decide(Deposit("1", **fields)).verdict == "CREDIT"
+        assert client.decide(Deposit("2", **fields | {"from_address": HEX})).verdict == "REJECT"
+
+
+@pytest.mark.parametrize(
+    ("line", "fields"),
+    [
+        ("mallory", {"from_address": "mallory"}),
+        ("mallory", {"to_address": "mallory"}),
+        ("0.0.12", {"from_address": "0.0.12"}),
+        ("mallory.near", {"extra": {"sender": "mallory.near"}}),
+        ("0xBAD", {"extra": {"senders": ["0xfeed", "0xbad"]}}),
+        ("1" + "BadCoin" * 4, {"memo": "from 1" + "BadCoin" * 4}),
+    ],
+)
+def test_an_address_that_is_short_or_looks_like_a_word_is_still_rejected(line, fields):
+    with Sandbox(deny=[line]) as sandbox:
+        assert sandbox.client().decide(Deposit("1", **fields)).verdict == "REJECT"
+
+
+@pytest.mark.parametrize(
     ("scenario", "expected"),
     [
         ("credit", ("REJECT", None, False)),
