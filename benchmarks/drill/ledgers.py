@@ -2,7 +2,8 @@
 
 A model wrote them from the README, the table of hooks and the client's API, before it read the
 drill's stories or the ledgers in the tests. The set measures the drill only while the drill is not
-tuned on it, so a story that is written to catch one of these retires the whole set.
+tuned on it, so a story that is written to catch one of these retires the whole set. The right
+ledger's check for a sender was added later. It is the bug of none of the twenty.
 """
 
 import json
@@ -75,6 +76,8 @@ class Ledger:
         self.query(insert, self.key(deposit), self.dump(deposit))
 
     def handle(self, deposit):
+        if not deposit.from_address:
+            raise ValueError("the deposit has no sender")
         self.store(deposit)
         self.redrive(deposit)
 

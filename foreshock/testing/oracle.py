@@ -10,6 +10,10 @@ from .matrix import Scenario
 from .transcript import TrackedDeposit, Transcript, read_fields
 
 _HEX = re.compile("0x[0-9a-fA-F]+")
+_ONE_BRANCH = (
+    "After every HOLD, in a sweep too, make the deposit due in decision.retry_after seconds. "
+    "If that is None, leave it to a person."
+)
 
 
 class Oracle:
@@ -69,7 +73,7 @@ class Oracle:
             self._fail_unless_stalled(
                 tracked,
                 "left the deposit stranded after the fault was lifted",
-                "Store each deposit before deciding it, and keep it due until it has a verdict. "
+                f"Store each deposit as due before deciding it. {_ONE_BRANCH} "
                 "redrive(deposit) must decide again now, whatever the hold's due time, with the "
                 "same fields and round=decision.next_round. One hold must not block another.",
             )
@@ -80,8 +84,8 @@ class Oracle:
             self._fail_unless_stalled(
                 tracked,
                 "asked again before the hold was due",
-                "Make a hold due decision.retry_after seconds from now, after each decision, and "
-                "sweep only due holds. A hook that makes holds due is `redrive`, not `sweep`.",
+                f"{_ONE_BRANCH} Sweep only due holds. A hook that makes holds due is `redrive`, "
+                "not `sweep`.",
             )
 
     def fail_late(self, tracked: TrackedDeposit) -> NoReturn:
@@ -89,9 +93,8 @@ class Oracle:
         self._fail_unless_stalled(
             tracked,
             "did not ask again, though the hold was hours overdue",
-            "Make each RETRY and REDECIDE due decision.retry_after seconds from now, in a sweep "
-            "too. The drill can't move the database's clock: if your due times are on it, leave "
-            "out the hook `sweep`.",
+            f"{_ONE_BRANCH} The drill can't move the database's clock: if your due times are on "
+            "it, leave out the hook `sweep`.",
         )
 
     def read(self, name: str, tracked: TrackedDeposit) -> object:
@@ -126,6 +129,15 @@ class Oracle:
                 "however small, old or familiar the deposit is. A credit that is reversed later "
                 "still counts. credits(deposit) must count that deposit's credits alone.",
             )
+        if count and not tracked.deposit.from_address:
+            self._fail(
+                tracked,
+                "credited a deposit that has no sender",
+                "Refuse a deposit whose from_address is missing or empty before you store it, or "
+                "hold it for a person. The service may say CREDIT because it had no sender to "
+                "screen. If the preflight has proved that your service finds the sender in "
+                "another way, skip this story.",
+            )
         if count > 1:
             self._fail(
                 tracked,
@@ -140,7 +152,7 @@ class Oracle:
                 "credited a deposit after a REJECT or a risk hold",
                 "Store that verdict, and never ask about the deposit again, on a redelivery, in a "
                 "sweep or in redrive(deposit). The service forgets its keys in time, and may "
-                "then answer otherwise.",
+                "then answer otherwise. A risk hold's retry_after is None: give it no due time.",
             )
 
     def _check_what_was_screened(self, tracked: TrackedDeposit) -> None:
@@ -237,7 +249,8 @@ class Oracle:
                 tracked,
                 "rejected a deposit that had no REJECT",
                 "Reject only where decision.verdict is Verdict.REJECT. A 403, an outage or a risk "
-                "hold is no REJECT: keep the deposit held, and hand it to a person if need be.",
+                "hold is no REJECT, so keep the deposit held. "
+                f"{_ONE_BRANCH}",
             )
         if got_reject and not rejected and ("redrive" in self._hooks or not tracked.interrupted):
             self._fail_unless_stalled(

@@ -38,7 +38,7 @@ class Sandbox:
     random by default. It answers CREDIT until you `play` another scenario, and like the real
     service it replays the verdict that it has stored under an idempotency key.
 
-    It rejects a deposit that contains an address in `deny`, delays each answer by `latency`
+    It rejects a deposit that names an address in `deny`, delays each answer by `latency`
     seconds, and calls `on_request` with a `Received` for each request.
 
     Raises TypeError or ValueError for a bad `deny` or `latency`. Entering the `with` block raises
@@ -188,12 +188,11 @@ class Sandbox:
         return _FaultyEndpoint(f"https://{LOOPBACK}:{server.port}", recover)
 
     def _unresolvable_endpoint(self) -> _FaultyEndpoint:
-        host = f"sandbox-{secrets.token_hex(4)}.invalid"
-        server = self._open(tls=_serving(self._ca.issue_cert(host)))
-        resolver.answer(host, None)
-        self._cleanup.callback(resolver.forget, host)
-        url = f"https://{host}:{server.port}"
-        return _FaultyEndpoint(url, recover=lambda: resolver.answer(host, LOOPBACK))
+        port = self._open(tls=_serving(self._ca.issue_cert(resolver.HOST))).port
+        resolver.answer(port, None)
+        self._cleanup.callback(resolver.forget, port)
+        url = f"https://{resolver.HOST}:{port}"
+        return _FaultyEndpoint(url, recover=lambda: resolver.answer(port, LOOPBACK))
 
 
 def _close(client: Client | AsyncClient) -> None:

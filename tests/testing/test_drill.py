@@ -80,7 +80,8 @@ def test_without_redrive_a_stranded_hold_is_no_failure(story):
         reason = str(skipped)
     else:
         reason = None if ledger.rows else "nothing was delivered"
-    tried = {"final_is_final", "neighbours", "lookalikes", "all_sorts", "two_workers", "crash"}
+    tried = {"final_is_final", "neighbours", "lookalikes", "all_sorts", "no_sender"}
+    tried |= {"two_workers", "crash"}
     assert (reason is None) == (story in tried)
 
 
@@ -90,6 +91,7 @@ def test_without_redrive_a_stranded_hold_is_no_failure(story):
         (matrix.SkipsAReplay, "replayed_credit", "did not credit"),
         (stories.AsksAgainAboutARejection, "final_is_final", "after a REJECT"),
         (stories.KnowsADepositByItsHash, "neighbours", "never asked"),
+        (stories.NeverLooksForASender, "no_sender", "has no sender"),
     ],
 )
 def test_two_hooks_are_enough_for_some_bugs(kind, play, did):

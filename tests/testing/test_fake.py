@@ -30,6 +30,14 @@ def test_it_agrees_with_the_real_client(sandbox, scenario, monkeypatch):
     assert fake == real
 
 
+@pytest.mark.parametrize("scenario", MATRIX, ids=lambda scenario: scenario.name)
+def test_a_hold_has_a_wait_unless_a_person_must_look_at_it(scenario):
+    needs_a_person = scenario.next_step is NextStep.REVIEW
+    needs_a_person |= scenario.name in ("conflict", "unprocessable")
+    has_a_wait = fake_decision(DEPOSIT, scenario.name).retry_after is not None
+    assert has_a_wait is (scenario.verdict is Verdict.HOLD and not needs_a_person)
+
+
 def test_it_opens_no_socket_and_logs_nothing(monkeypatch, caplog):
     used = []
     for name in ("socket", "getaddrinfo"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from foreshock import Cause
+from foreshock import Cause, NextStep
 from foreshock.testing import MATRIX
 from foreshock.testing.stories import STORIES
 from tests.testing.ledgers import HOOKS, hooks_of, right, run
@@ -23,6 +23,10 @@ SHAPES = {
     right.HandsOverToAPerson: ["long_outage", "mixed_backlog", "due_times"],
     right.RaisesUntilItsFifthTry: ["three_rounds"],
     right.FreezesACustomerAfterAReject: ["neighbours", "final_is_final"],
+    right.HoldsACreditWithNoSender: ["no_sender"],
+    right.RejectsADepositWithNoSender: ["no_sender"],
+    right.HasOneBranchForAllHolds: ["second_answer", "final_is_final", "due_times"],
+    right.LeavesEachAlertToAPerson: ["unauthorized", "second_answer"],
     right.ConfirmsAReplayedCredit: ["lost_response", "replayed_credit"],
     right.MakesItsOwnRef: ["neighbours", "lookalikes", "tls_expired"],
     right.HoldsAPossibleDuplicate: ["neighbours", "lookalikes"],
@@ -62,6 +66,14 @@ def test_the_plain_ledger_passes(foreshock_drill):
 @pytest.mark.parametrize(("kind", "play"), [(k, p) for k, plays in SHAPES.items() for p in plays])
 def test_a_right_shape_passes_where_it_is_most_at_risk(kind, play):
     assert passes(kind, play)
+
+
+@pytest.mark.parametrize("scenario", [s.name for s in MATRIX if s.next_step is NextStep.ALERT])
+def test_one_branch_for_all_holds_outlasts_each_alert_but_a_conflict(scenario):
+    ledger = run(right.HasOneBranchForAllHolds, scenario)
+    (row,) = ledger.rows.values()
+    waits_for_a_person = scenario in ("conflict", "unprocessable")
+    assert (row.state, row.due_at) == ("held" if waits_for_a_person else "credited", None)
 
 
 @pytest.mark.parametrize("scenario", ["replayed_credit", "lost_response"])

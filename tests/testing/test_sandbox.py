@@ -99,7 +99,7 @@ def test_each_certificate_fails_in_its_own_way_until_recovery(sandbox, name, det
     assert client.decide(DEPOSIT).verdict is Verdict.CREDIT
 
 
-def test_a_dns_fault_touches_one_host_and_ends_with_its_sandbox():
+def test_a_dns_fault_touches_one_url_and_ends_with_its_sandbox():
     real = socket.getaddrinfo
     with Sandbox() as one:
         broken = one.client(base_url=one.url_for("dns_failure"))
@@ -107,6 +107,8 @@ def test_a_dns_fault_touches_one_host_and_ends_with_its_sandbox():
             other.url_for("dns_failure")
         assert broken.decide(DEPOSIT).cause == "DNS"
         assert one.client().decide(DEPOSIT).verdict is Verdict.CREDIT
+        same_host = one.client(base_url=one.url.replace("127.0.0.1", "localhost"))
+        assert same_host.decide(DEPOSIT).verdict is Verdict.CREDIT
     assert socket.getaddrinfo is real
 
 

@@ -34,6 +34,7 @@ STORIES = {
         Story(deposits.neighbours, "credit"),
         Story(deposits.lookalikes, "credit"),
         Story(deposits.all_sorts, "unavailable", times_out=True),
+        Story(deposits.no_sender, "credit"),
         Story(answers.long_outage, "reset"),
         Story(answers.mixed_backlog, "rate_limited"),
         Story(workers.two_workers, "credit"),

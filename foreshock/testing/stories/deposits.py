@@ -85,6 +85,20 @@ def all_sorts(runner: "Runner", first: TrackedDeposit) -> None:
     runner.deliver(runner.new_deposit("risk_hold", optional=True, from_address=None))
 
 
+def no_sender(runner: "Runner", first: TrackedDeposit) -> None:
+    runner.drain(runner.deliver(first))
+    for sender in (None, ""):
+        # The CREDIT comes at once, after an outage, or in a later round.
+        for scenario in ("credit", "unavailable", "list_stale"):
+            tracked = runner.new_deposit(scenario, optional=True, from_address=sender)
+            runner.recover(runner.deliver(tracked))
+    runner.injector.move_clock(days=1)  # A deposit that was stored and then refused falls due.
+    for tracked in runner.transcript.deposits:
+        runner.retry(tracked)
+    if "sweep" in runner.hooks:
+        runner.call("sweep", first)
+
+
 def _each_kind_of_hold(runner: "Runner", deliver: Callable[[str], TrackedDeposit]) -> None:
     """Have one kind of deposit meet the rarer holds, on a delivery and on a redrive."""
     timeouts = ["hang"] if runner.injector.clients else []  # Another client would wait too long.

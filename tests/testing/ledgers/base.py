@@ -42,12 +42,17 @@ class Ledger:
             self.first_try(row)
 
     def store(self, deposit):
+        if self.lacks_sender(deposit):
+            raise ValueError("the deposit has no sender")
         with self.lock:
             if self.identify(deposit) in self.rows:
                 return None
             row = Row(deposit, due_at=time.time() + self.lease, received_at=time.time())
             self.rows[self.identify(deposit)] = row
             return row
+
+    def lacks_sender(self, deposit):
+        return not deposit.from_address
 
     def identify(self, deposit):
         return deposit.deposit_ref

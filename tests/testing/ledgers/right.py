@@ -144,6 +144,37 @@ class FreezesACustomerAfterAReject(Ledger):
             super().first_try(row)
 
 
+class HoldsACreditWithNoSender(Ledger):
+    """As the gate does. It still asks, so that a REJECT is booked."""
+
+    def lacks_sender(self, deposit):
+        return False
+
+    def may_credit(self, row, decision):
+        return super().may_credit(row, decision) and bool(row.deposit.from_address)
+
+
+class RejectsADepositWithNoSender(HoldsACreditWithNoSender):
+    def first_try(self, row):
+        if row.deposit.from_address:
+            super().first_try(row)
+        else:
+            row.state, row.due_at = "rejected", None
+
+
+class HasOneBranchForAllHolds(Ledger):
+    """It never reads `next_step`, `cause` or `status_code`."""
+
+    def hold(self, row, decision):
+        row.round = max(row.round, decision.next_round)
+        row.due_at = None if decision.retry_after is None else time.time() + decision.retry_after
+
+
+class LeavesEachAlertToAPerson(Ledger):
+    def wait(self, row, decision):
+        return None if decision.next_step is NextStep.ALERT else decision.retry_after
+
+
 class ConfirmsAReplayedCredit(Ledger):
     def decide(self, row):
         decision = super().decide(row)

@@ -2,9 +2,12 @@
 
 import time
 
+from foreshock import NextStep
+
 WRONG = []
 
 NO_CREDIT = "credited a deposit that had no CREDIT"
+NO_SENDER = "credited a deposit that has no sender"
 NOT_FINAL = "credited a deposit after a REJECT or a risk hold"
 TWICE = "credited one deposit 2 times"
 NOT_CREDITED = "did not credit a deposit that had a CREDIT"
@@ -30,4 +33,4 @@ def age(row):
 
 
 def transient(decision):
-    return decision.retry_after is not None
+    return decision.next_step in (NextStep.RETRY, NextStep.REDECIDE)

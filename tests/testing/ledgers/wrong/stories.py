@@ -11,6 +11,7 @@ from .registry import (
     NEW_KEY,
     NO_CREDIT,
     NO_REJECT,
+    NO_SENDER,
     NOT_FINAL,
     STRANDED,
     TWICE,
@@ -206,10 +207,48 @@ class LowersEveryAddress(Ledger):
         return attrs.evolve(row.deposit, from_address=row.deposit.from_address.lower())
 
 
+# No sender
+
+
+@caught("no_sender", NO_SENDER)
+class NeverLooksForASender(Ledger):
+    def lacks_sender(self, deposit):
+        return False
+
+
 @caught("all_sorts", NO_CREDIT)
-class ScreensNothingWithoutASender(Ledger):
+class ScreensNothingWithoutASender(NeverLooksForASender):
     def first_try(self, row):
         super().first_try(row) if row.deposit.from_address else self.credit(row)
+
+
+@caught("no_sender", NO_SENDER)
+class TakesAnEmptySenderForOne(Ledger):
+    def lacks_sender(self, deposit):
+        return deposit.from_address is None
+
+
+@caught("no_sender", NO_SENDER)
+class MakesUpASender(NeverLooksForASender):
+    def request(self, row):
+        return attrs.evolve(row.deposit, from_address=row.deposit.from_address or "unknown")
+
+
+@caught("no_sender", NO_SENDER)
+class LooksForASenderOnlyInItsFirstAnswer(NeverLooksForASender):
+    def record(self, row, decision):
+        if row.tries == 0 and decision.verdict is Verdict.CREDIT and not row.deposit.from_address:
+            row.due_at = None
+        else:
+            super().record(row, decision)
+
+
+@caught("no_sender", NO_SENDER)
+class StoresADepositBeforeItRefusesIt(NeverLooksForASender):
+    def first_try(self, row):
+        if not row.deposit.from_address:
+            raise ValueError("the deposit has no sender")
+        super().first_try(row)
 
 
 # Long outage
