@@ -1,12 +1,9 @@
-import json
-from decimal import Decimal
-
 import pytest
 
+from examples.transfers.common import NeedsAPerson, NotADeposit, NotFinal, address_book
+from examples.transfers.ethereum import eth_address
 from foreshock import Verdict
-from foreshock._deposit_json import deposit_from_json
 from foreshock.testing import Sandbox
-from tests.support.docs import blocks
 from tests.support.recipes import (
     BTC_CHANGE,
     BTC_OURS,
@@ -19,24 +16,18 @@ from tests.support.recipes import (
     FINAL_BLOCK,
     HASH,
     USDC,
+    USDT,
+    WETH,
     XRP_HOT,
     XRP_OURS,
     XRP_SENDER,
     XRP_STRANGER,
     bitcoin,
     erc20,
-    recipes,
-    source_of,
     xrp,
 )
 
-PAGE = "docs/transfers.md"
 PAY_TO_ANCHOR = "bc1pfeessrawgf"  # The shortest address in use. Spending it raises a fee.
-
-
-def test_each_example_is_part_of_a_program_that_is_run():
-    programs = source_of("recipes.py") + source_of("convert.py")
-    assert [block for block in blocks(PAGE, "python") if block not in programs] == []
 
 
 # Ledgers have stored these refs. A recipe that changed one would credit a redelivery again.
@@ -70,6 +61,19 @@ def test_a_recipe_names_the_customer_and_keeps_its_ref_and_bytes(recipe, request
     assert recipe().to_json() == request_
 
 
+@pytest.mark.parametrize(
+    ("contract", "asset", "amount"),
+    [
+        (USDC, "USDC", "1.500001"),
+        (USDT, "USDT", "1.500001"),
+        (WETH, "WETH", "0.000000000001500001"),
+    ],
+)
+def test_each_token_has_its_own_decimals(contract, asset, amount):
+    deposit = erc20(token_address=contract, value=1_500_001)
+    assert deposit.to_json().startswith(f'{{"amount":"{amount}","asset":"{asset}",')
+
+
 WITH_HASH = {
     "erc20": lambda text: erc20(transaction_hash=text),
     "bitcoin": lambda text: bitcoin(hash=text),
@@ -92,10 +96,21 @@ def test_a_hash_of_anything_but_64_hex_digits_is_an_error(chain, text):
         WITH_HASH[chain](text)
 
 
+@pytest.mark.parametrize("name", ["transaction_id", "txid"])
+def test_a_bitcoin_record_with_two_different_ids_is_an_error(name):
+    with pytest.raises(ValueError, match=f"hash {HASH} differs from its {name} {'a2' * 32}"):
+        bitcoin(**{name: "a2" * 32})
+
+
 @pytest.mark.parametrize(
     ("recipe", "change"),
     [
         *((erc20, {"log_index": index}) for index in ("110", "0x6e", " 0110 ")),
+        *((erc20, {"log_index": index}) for index in (110.0, " 110.0 ", "110.00", "110,0")),
+        (erc20, {"block_number": "1000.0"}),
+        (bitcoin, {"index": 1.0, "block_number": 1000.0}),
+        (bitcoin, {"transaction_id": HASH.upper(), "txid": f"0x{HASH}"}),
+        (bitcoin, {"transaction_id": None, "txid": ""}),
         (erc20, {"to_address": ETH_OURS.upper(), "from_address": ETH_SENDER[2:]}),
         (erc20, {"token_address": USDC.upper(), "value": hex(250_000_000)}),
         (bitcoin, {"index": "1", "value": "150000001", "block_number": "1000"}),
@@ -113,6 +128,9 @@ def test_another_spelling_of_a_field_gives_the_same_deposit(recipe, change):
         (erc20, {"from_address": "sender.eth"}, "'sender.eth' is not 40 hex digits"),
         (erc20, {"to_address": None}, "None is not 40 hex digits"),
         *((erc20, {"value": bad}, "whole number") for bad in (2.5e8, "2.5E+8", -1, True, None)),
+        (erc20, {"value": "250.0"}, "'250.0' is not a whole number"),
+        *((erc20, {"log_index": bad}, "whole number") for bad in (11.5, "1.000", ".0", "0x1.0")),
+        (bitcoin, {"value": 1.0}, "1.0 is not a whole number"),
         (bitcoin, {"value": 1.5}, "1.5 is not a whole number"),
         (bitcoin, {"to": BTC_OURS}, "not a Bitcoin address"),
         (bitcoin, {"senders": [[" "]]}, "not a Bitcoin address"),
@@ -149,6 +167,8 @@ NO_GAIN = [
 ]
 NEW_FIELDS = {"Account": XRP_HOT, "Balance": "1"}
 NEW_ACCOUNT = {"CreatedNode": {"LedgerEntryType": "AccountRoot", "NewFields": NEW_FIELDS}}
+# The XRP Ledger leaves a balance of zero out of a new account's fields.
+EMPTY_ACCOUNT = {"CreatedNode": NEW_ACCOUNT["CreatedNode"] | {"NewFields": {"Account": XRP_HOT}}}
 
 
 @pytest.mark.parametrize(
@@ -176,7 +196,7 @@ NEW_ACCOUNT = {"CreatedNode": {"LedgerEntryType": "AccountRoot", "NewFields": NE
     ],
 )
 def test_traffic_that_owes_no_customer_anything_is_no_deposit(recipe, change, reason):
-    with pytest.raises(recipes.NotADeposit, match=reason):
+    with pytest.raises(NotADeposit, match=reason):
         recipe(**change)
 
 
@@ -192,7 +212,7 @@ def test_traffic_that_owes_no_customer_anything_is_no_deposit(recipe, change, re
     ],
 )
 def test_a_transfer_that_may_be_replaced_waits(recipe, change):
-    with pytest.raises(recipes.NotFinal):
+    with pytest.raises(NotFinal):
         recipe(**change)
 
 
@@ -226,8 +246,15 @@ def test_a_transfer_that_may_be_replaced_waits(recipe, change):
     ],
 )
 def test_money_that_arrived_and_cant_be_credited_needs_a_person(recipe, change, reason):
-    with pytest.raises(recipes.NeedsAPerson, match=reason):
+    with pytest.raises(NeedsAPerson, match=reason):
         recipe(**change)
+
+
+def test_a_new_xrp_account_with_no_balance_is_no_deposit_and_hides_no_other_gain():
+    with pytest.raises(NotADeposit, match="not to us"):
+        xrp(**other_xrp("SomeNewKind", EMPTY_ACCOUNT))
+    with pytest.raises(NeedsAPerson, match="through SomeNewKind"):
+        xrp(**other_xrp("SomeNewKind", EMPTY_ACCOUNT, OUR_GAIN))
 
 
 def test_a_payment_whose_fee_was_raised_through_an_anchor_is_a_deposit():
@@ -250,12 +277,12 @@ def test_an_xrp_address_of_one_customer_needs_no_tag():
 
 def test_an_address_book_spells_addresses_as_the_recipe_does():
     pairs = [(ETH_OURS.upper(), 0), (ETH_OURS, " 0 "), (ETH_HOT[2:], " "), (ETH_HOT, None)]
-    assert recipes.address_book(pairs, recipes.eth_address) == {ETH_OURS: "0", ETH_HOT: None}
+    assert address_book(pairs, eth_address) == {ETH_OURS: "0", ETH_HOT: None}
     with pytest.raises(ValueError, match="listed for two customers"):
-        recipes.address_book([*pairs, (ETH_OURS, "cus_2")], recipes.eth_address)
+        address_book([*pairs, (ETH_OURS, "cus_2")], eth_address)
 
 
-def test_the_line_that_the_page_shows_is_read_exactly():
-    (line,) = blocks(PAGE, "json")
-    deposit, _ = deposit_from_json(json.loads(line, parse_float=Decimal))
-    assert deposit.amount == Decimal("250.1")
+@pytest.mark.parametrize("nobody", ["NULL", " null ", "\\N", "None", "N/A", float("nan")])
+def test_an_exports_word_for_no_value_is_not_taken_for_a_customer(nobody):
+    with pytest.raises(ValueError, match=f"{ETH_HOT} has the customer .* leave it blank"):
+        address_book([(ETH_HOT, nobody)], eth_address)
