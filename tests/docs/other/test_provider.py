@@ -1,6 +1,5 @@
 import re
-import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 import sqlalchemy as sa
@@ -12,10 +11,10 @@ from foreshock.cli.conformance import conformance
 from foreshock.cli.executions import executions
 from foreshock.cli.serve import serve
 from foreshock.gate.sqlalchemy import SQLAlchemyStore
-from foreshock.provider import DefinedFailure, outcomes
 from foreshock.provider.store import Store
 from tests.support import reserved_port
 from tests.support.docs import PAGES, blocks
+from tests.support.provider import on_sqlite_only
 
 BEFORE = ""
 AFTER = """
@@ -64,7 +63,7 @@ def test_the_shell_session_prints_what_it_shows(run_console_blocks):
 
 
 def test_a_ledger_that_follows_the_page_credits_a_deposit_once_under_two_keys(providers, sandbox):
-    create, insert = blocks("docs/other/provider.md", "sql")[:2]
+    create, insert = blocks("docs/other/provider.md", "sql")
     served = providers.serve(sandbox)
     results = [served.execute(key, deposit_ref="twice").json()["result"] for key in ("a", "b")]
     assert [result["verdict"] for result in results] == ["CREDIT", "CREDIT"]
@@ -77,25 +76,34 @@ def test_a_ledger_that_follows_the_page_credits_a_deposit_once_under_two_keys(pr
     assert is_booked == [True, False, True, False]
 
 
-def test_the_upgrades_queries_list_what_must_be_checked(database_url):
-    stored = {
-        "screened": (outcomes.succeeded({}, "id"), "handler"),
-        "invalid": (outcomes.failed(DefinedFailure("INVALID_AMOUNT", 422)), "handler"),
-        "refused": (outcomes.failed(DefinedFailure("SCREENING_REFUSED", 502)), "finisher"),
+A_MONTH_AGO = """
+import datetime, foreshock._call
+class Earlier(datetime.datetime):
+    @classmethod
+    def now(cls, tz):
+        return datetime.datetime.now(tz) - datetime.timedelta(days=30)
+foreshock._call.datetime = Earlier
+"""
+
+
+@on_sqlite_only
+def test_the_pages_check_books_only_a_credit_that_is_recent(providers, sandbox):
+    page = {}
+    exec(blocks("docs/other/provider.md", "python")[0], page)
+    stored = providers.serve(sandbox, A_MONTH_AGO).execute("old", deposit_ref="d")
+    served = providers.serve(sandbox)
+
+    answers = {
+        "stored a month ago": served.execute("old", deposit_ref="d"),
+        "saved by the service": served.execute("again", deposit_ref="d"),
+        "in the next round": served.execute("afresh", deposit_ref="d", round=1),
     }
-    with closing(Store(database_url, create=True)) as store:
-        for key in [*stored, "unknown", "by hand"]:
-            store.accept(key, b"{}", None, caller_gone=threading.Event())
-        for key, (outcome, by) in stored.items():
-            store.record_outcome(key, outcome, by)
-    settle = ["--database", database_url, "--settle", "by hand", "--result", "{}"]
-    executions.main(settle, standalone_mode=False)
 
-    with sa.create_engine(database_url, poolclass=sa.NullPool).connect() as db:
-        queries = blocks("docs/other/provider.md", "sql")[2:]
-        listed = [db.exec_driver_sql(query).scalars().all() for query in queries]
-
-    assert listed == [["by hand"], ["refused"]]
+    assert answers["stored a month ago"].content == stored.content
+    results = {name: answer.json()["result"] for name, answer in answers.items()}
+    assert {result["verdict"] for result in results.values()} == {"CREDIT"}
+    booked = [name for name, result in results.items() if not page["may_be_old"](result)]
+    assert booked == ["in the next round"]
 
 
 def test_the_page_has_every_public_name_command_and_option():
