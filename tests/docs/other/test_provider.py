@@ -86,6 +86,7 @@ foreshock._call.datetime = Earlier
 """
 
 
+@pytest.mark.slow
 @on_sqlite_only
 def test_the_pages_check_books_only_a_credit_that_is_recent(providers, sandbox):
     page = {}
