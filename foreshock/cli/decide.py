@@ -34,7 +34,7 @@ def decide(file: TextIO, concurrency: int) -> None:
     and an optional round:
 
     \b
-      {"deposit_ref": "dep_1", "asset": "USDC", "amount": "250.00"}
+      {"deposit_ref": "dep_1", "amount": "250.00", "from_address": "0x..."}
 
     Writes one audit record for each deposit to standard output, in order. A bad line is
     reported on standard error, is not sent, and doesn't stop the others.

@@ -113,6 +113,9 @@ def _read(name: str, file: TextIO) -> list[Sample]:
                 refuse(str(line))
             if len(samples) == MAX_DEPOSITS:
                 refuse(f"The file has over {MAX_DEPOSITS} deposits, and a few are enough.")
+            sender = line.deposit.from_address or ""
+            if sender != sender.strip():  # The report would blame the service for not knowing it.
+                refuse(f"line {line.number}: from_address has a space around it: remove it")
             samples.append(Sample.of(f"{name} line {line.number}", line.deposit))
     except NotJsonLines as error:
         refuse(error.message)

@@ -17,8 +17,9 @@ _CASELESS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-# A line of CSV or JSON is refused. It would match nothing, so its address would be credited.
-_NOT_IN_AN_ADDRESS = re.compile(r"""[\s,;"']""")
+# An address, perhaps as the only cell of a spreadsheet's row. Any other line is refused: it would
+# match nothing, so its address would be credited.
+_LINE = re.compile(r"""(?P<quote>"?)(?P<address>[\w:.+/=@$-]*)(?P=quote)[,;]*""", re.ASCII)
 # Text of this length is in no deposit by chance. Hex, Base58 and bech32 addresses are all longer.
 _FULL_LENGTH = 25
 # Such a line may be the file's header, though a few networks do allow it as an account's name.
@@ -86,13 +87,15 @@ def read_addresses(entries: Iterable[str]) -> Iterator[str]:
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, str):
             raise BadType("deny", f"must hold strings, not {type(entry).__name__}")
-        address = entry.strip()
-        if not address or address.startswith("#"):
+        line = entry.strip()
+        if line.startswith("#"):
             continue
-        if _NOT_IN_AN_ADDRESS.search(address) or not (address.isascii() and address.isprintable()):
-            problem = f"must have one address a line, but line {number} is {address[:100]!a}"
-            raise BadValue("deny", problem)
-        yield address
+        match = _LINE.fullmatch(line)
+        if match is None:
+            problem = f"must have one address a line, but line {number} is {line[:100]!a}"
+            raise BadValue("deny", f"{problem}. Start a title with #, and remove other columns")
+        if match["address"]:
+            yield match["address"]
 
 
 def _strings(request: dict[str, object]) -> Iterator[tuple[str, bool]]:

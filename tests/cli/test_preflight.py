@@ -154,9 +154,10 @@ def test_files_as_they_are_really_saved_pass(command):
         ("deposit_ref,amount\n", "The file looks like CSV"),
         (line(BAD) + line({"sender": LISTED}), "line 2: unknown field 'sender'"),
         (line({"from_address": [LISTED]}), "line 1: from_address must be one str"),
+        (line({"from_address": f"{LISTED} "}), "line 1: from_address has a space around it"),
         (line(BAD) * (MAX_DEPOSITS + 1), "The file has over 500 deposits"),
     ],
-    ids=["empty", "csv", "a misspelt field", "two senders", "too many"],
+    ids=["empty", "csv", "a misspelt field", "two senders", "a pasted space", "too many"],
 )
 def test_a_file_that_cant_be_used_is_refused_before_any_request(
     command, sandbox, name, text, cause

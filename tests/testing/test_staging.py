@@ -130,6 +130,10 @@ def test_the_list_beats_any_verdict_but_not_an_outage(denying, scenario, expecte
         ({"deny": [HEX, 7]}, TypeError, "deny must hold strings, not int"),
         ({"deny": [HEX, f"{HEX},Tornado"]}, ValueError, "line 2 is '0x85"),
         ({"deny": [f"\u200b{HEX}"]}, ValueError, r"line 1 is '\\u200b"),
+        ({"deny": [f"**{HEX}**"]}, ValueError, r"line 1 is '\*\*0x85"),
+        ({"deny": [f"{HEX}|Tornado"]}, ValueError, "line 1 is '0x85"),
+        ({"deny": [f"{HEX}\n{BASE58}"]}, ValueError, "line 1 is '0x85"),
+        ({"deny": ["Wallet address", HEX]}, ValueError, "Start a title with #"),
         ({"latency": "0.4"}, TypeError, "latency must be a number"),
         ({"latency": -1}, ValueError, "latency must be from 0"),
         ({"latency": float("nan")}, ValueError, "latency must be from 0"),
@@ -138,6 +142,14 @@ def test_the_list_beats_any_verdict_but_not_an_outage(denying, scenario, expecte
 def test_a_bad_option_is_named(options, error, message):
     with pytest.raises(error, match=message):
         Sandbox(**options)
+
+
+@pytest.mark.parametrize("shape", ['"{}"', "{},", '"{}",,\r\n', "{};"])
+def test_a_list_may_be_one_column_of_a_spreadsheet(shape):
+    with Sandbox(deny=[shape.format(cell) for cell in ("address", "", HEX)]) as sandbox:
+        client = sandbox.client()
+        verdicts = [client.decide(Deposit(one, from_address=one)).verdict for one in (HEX, BASE58)]
+    assert verdicts == ["REJECT", "CREDIT"]
 
 
 def test_latency_delays_each_answer():
