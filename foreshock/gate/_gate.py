@@ -391,8 +391,8 @@ class Gate:
         `LookupError` if the ref is unknown.
 
         With a cause, it approves each such hold and returns how many. It skips a hold that someone
-        must look at, such as one with a note. It raises `Refused` for a cause whose holds all need
-        that, such as RISK.
+        must look at, such as one with a note or a credited twin. It raises `Refused` for a cause
+        whose holds all need that, such as RISK.
         """
         _arguments.ref_or_cause("rescreen", ref, cause, version)
         request = _request(operator, reason, cause=cause)
@@ -441,6 +441,10 @@ class Gate:
 
     def void(self, ref: str, *, operator: str, reason: str, version: int | None = None) -> Case:
         """Close a hold that has no money behind it, and return its case. Nothing is booked.
+
+        One person can do this, unless the case's twins are void already, so that no case would be
+        left to book the transfer. Then it takes `approvals` people. The first approval returns a
+        case that is still held, but in doubt: nothing credits it, and a release that waits ends.
 
         Raises `Refused` if the case doesn't allow it, and `LookupError` if the ref is unknown.
         """

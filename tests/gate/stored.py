@@ -10,6 +10,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 EVERY_STATE = FIXTURES / "v1.every-state.sql"
 # 0.3.0 wrote these, which later rules read in a new way. They replace the cases of schema 2.
 MORE_STATES = FIXTURES / "v2.more-states.sql"
+# 0.4.0 wrote these: twins that one operator voided, releases that wait, and each kind of hold.
+VOIDS = FIXTURES / "v2.voids.sql"
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def rescreen(gate: Gate, ref: str | None, cause: str | None, as_json: bool, **wh
     """Approve a fresh screening, in the next round.
 
     With --cause, it skips each hold that has a note, a withdrawal or another action's approval.
-    It also skips a hold whose twin was rejected, or has a note or a withdrawal.
+    It also skips a hold whose twin was credited or rejected, or has a note or a withdrawal.
     """
     _require_one_of(ref, cause)
     if ref is not None:
@@ -92,8 +92,24 @@ def reject(gate: Gate, ref: str, pool: str, as_json: bool, **who: Any) -> None:
 @_ref
 @_operator_options
 def void(gate: Gate, ref: str, as_json: bool, **who: Any) -> None:
-    """Close a hold that has no money behind it."""
-    _report(gate, gate.void(ref, **who), "VOID.", as_json)
+    """Close a hold that has no money behind it.
+
+    If its twins are void already, this takes as many people as a release.
+    """
+    case = gate.void(ref, **who)
+    if case.state is State.VOID:
+        _report(gate, case, "VOID.", as_json)
+        return
+    outcome = (
+        f"{len(case.approvals)} of {gate.approvals} approvals to void. "
+        "A twin is void already, so this transfer may never be booked."
+    )
+    advice = (
+        "The case is in doubt: nothing credits it, and any release has ended.\n"
+        "To void it, someone else runs the same command. "
+        f"To book it, {gate.approvals} people rescreen it."
+    )
+    _report(gate, case, outcome, as_json, advice)
 
 
 @click.command()
@@ -125,11 +141,13 @@ def _waits_for(case: Case, action: str) -> bool:
     return any(approval.action == action for approval in case.approvals)
 
 
-def _report(gate: Gate, case: Case, outcome: str, as_json: bool) -> None:
+def _report(gate: Gate, case: Case, outcome: str, as_json: bool, advice: str = "") -> None:
     if as_json:
         output.as_json(case)
     else:
         click.echo(printable(f"{case.deposit.deposit_ref}: {outcome}"))
+        if advice:
+            click.echo(advice)
         show.twins_of(case, gate.twins(case.deposit.deposit_ref))
 
 

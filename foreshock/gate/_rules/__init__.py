@@ -49,6 +49,7 @@ twin
 in doubt
     The case may have no money of its own: it has a twin, or its ref came again with other fields or
     after a void. No answer of the service ends a doubt. It takes two operators to book such a case.
+    Voiding the last of some twins takes two operators too, and the first of them puts it in doubt.
 active
     The case is neither void nor in doubt, so the gate assumes that it has real money of its own.
 
@@ -63,7 +64,8 @@ What must be true of the books
    the gate read or could have read.
 3. One operator alone never turns a stop into a credit, gets a new screening, or books money that
    is in doubt.
-4. No delivery is dropped silently.
+4. No delivery is dropped silently. A transfer that came under several refs is in the books or has
+   an open case, unless two operators have voided the last one.
 5. Once faults end, sweeps and operators can book every real transfer. They can also do so if a
    fault never ends for one of the transfer's refs. No loop pays for screenings without end.
 

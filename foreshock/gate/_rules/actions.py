@@ -13,7 +13,7 @@ from .._case import Option
 from .._errors import Refused
 from .._row import Answer, EventKind, GateCause, HoldKind, Row, State
 from . import bookings, transitions
-from .transitions import Change, Policy, Twin
+from .transitions import Change, NewEvent, Policy, Twin
 
 
 class Action(StrEnum):
@@ -35,7 +35,8 @@ class People(Enum):
 ONE = People.ONE
 ALL = People.ALL
 
-# What each kind of hold allows, and how many people that takes.
+# What each kind of hold allows, and how many people that takes. A void takes ALL instead if the
+# case `is_the_last_to_void`.
 ALLOWED: dict[HoldKind | None, dict[Action, People]] = {
     HoldKind.DUE: {Action.REQUEUE: ONE, Action.REJECT: ONE, Action.VOID: ONE},
     HoldKind.STORED_FAULT: {
@@ -105,15 +106,28 @@ def acted(
     cancelled = [] if names else transitions.cancellation(waiting)
     names.append(request.operator)
 
-    if len(names) < _people(row, action, policy):
-        approvals = json.dumps([[action, name, request.pool] for name in names])
+    unapproved = attrs.evolve(row, approvals="[]")
+    if len(names) < _people(row, action, twins, policy):
         event = EventKind.APPROVAL, request.record() | {"action": action.value}
-        change = Change(row, attrs.evolve(row, approvals=approvals), (event,))
+        change = _begun(unapproved, action, event, twins, now)
+        approvals = json.dumps([[action, name, request.pool] for name in names])
     else:
-        record = request.record() | {"approvers": names}
-        change = _carried_out(attrs.evolve(row, approvals="[]"), action, record, now, policy)
-    new = attrs.evolve(change.new, version=row.version + 1)
+        change = _carried_out(
+            unapproved, action, request.record() | {"approvers": names}, now, policy
+        )
+        approvals = "[]"
+    new = attrs.evolve(change.new, approvals=approvals, version=row.version + 1)
     return attrs.evolve(change, old=row, new=new, events=(*cancelled, *change.events))
+
+
+def _begun(row: Row, action: Action, event: NewEvent, twins: Sequence[Twin], now: float) -> Change:
+    """Record an approval that isn't the last. Only that of a void has an effect of its own."""
+    if action is not Action.VOID or not transitions.is_active(row):
+        return Change(row, row, (event,))
+    # One operator must be able to stop money, and a doubt does that without closing the case.
+    new, duplicate = transitions.as_duplicate(row, _closest(twins)[0].row, now)
+    new = attrs.evolve(new, is_taken_over=True)
+    return transitions.change_ending_claim(row, new, event, duplicate)
 
 
 def _carried_out(
@@ -188,7 +202,7 @@ def is_skipped_in_bulk(row: Row, operator: str, twins: Sequence[Twin]) -> bool:
     waiting = transitions.approvals_of(row)
     if row.is_flagged or any(action != Action.RESCREEN for action, _, _ in waiting):
         return True
-    if any(twin.row.is_flagged or _was_rejected(twin.row) for twin in twins):
+    if any(twin.row.is_flagged or bookings.is_decided(twin.row) for twin in twins):
         return True
     names = [name for _, name, _ in waiting]
     return bool(refusal(row, Action.RESCREEN, twins) or _already_approved(operator, names))
@@ -207,7 +221,7 @@ def options(
         names = [name for was, name, _ in waiting if was == action]
         found[action.value] = Option(
             refusal=refusal(row, action, twins, unreadable) or _already_approved(operator, names),
-            people=_people(row, action, policy),
+            people=_people(row, action, twins, policy),
             confirms=action is Action.RELEASE and not transitions.is_recent(row, now, policy),
         )
     can_withdraw = bool(waiting) or row.release is not None
@@ -290,7 +304,22 @@ def _why_not_in_the_table(row: Row, action: Action) -> str:
     return "it needs no new round: a sweep asks again in this one when it is due, or requeued"
 
 
-def _people(row: Row, action: Action, policy: Policy) -> int:
+def is_the_last_to_void(twins: Sequence[Twin]) -> bool:
+    """Say whether voiding a case with these twins would leave no case to book their transfer.
+
+    Each twin may have been voided as a duplicate of this case, so one operator must not close it.
+    """
+    return bool(twins) and all(twin.row.state is State.VOID for twin in _closest(twins))
+
+
+def _closest(twins: Sequence[Twin]) -> Sequence[Twin]:
+    """Return the twins that are the same transfer, or all of them if none is."""
+    return [twin for twin in twins if twin.is_same] or twins
+
+
+def _people(row: Row, action: Action, twins: Sequence[Twin], policy: Policy) -> int:
+    if action is Action.VOID and is_the_last_to_void(twins):
+        return policy.approvals
     usual = ALL if action in (Action.RESCREEN, Action.RELEASE) else ONE
     people = ALLOWED[row.hold_kind].get(action, usual)
     if people is People.ALL_IF_THE_SERVICE_NAMED_THE_POOL:

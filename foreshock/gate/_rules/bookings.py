@@ -42,7 +42,7 @@ def rival(row: Row, twins: Sequence[Twin]) -> Row | None:
     if row.state is not State.HELD:
         return None
     for twin in twins:
-        if twin.is_same and _is_decided(twin.row):
+        if twin.is_same and is_decided(twin.row):
             return twin.row
     return None
 
@@ -63,13 +63,14 @@ def missed_twin(
         if other.id < row.id:
             return other
         # This case came first, so it gives way only if the later one got past it unnoticed.
-        got_past = _is_decided(other) or other.hold_kind is HoldKind.ALREADY_POSTED
+        got_past = is_decided(other) or other.hold_kind is HoldKind.ALREADY_POSTED
         if got_past and not _was_a_duplicate_of(row, history(other.deposit_ref)):
             return other
     return None
 
 
-def _is_decided(row: Row) -> bool:
+def is_decided(row: Row) -> bool:
+    """Say whether a case is credited or rejected, or has had a REJECT."""
     return row.state in (State.CREDITED, State.REJECTED) or row.answer is Answer.REJECT
 
 

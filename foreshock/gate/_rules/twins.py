@@ -1,7 +1,8 @@
 """What a change to one case does to its twins.
 
 People judge a case together with its twins. If a twin changes after they have looked, they must
-look again, or two pairs of people could each let the same transfer through.
+look again, or two pairs of people could each let the same transfer through. A void lets nothing
+through, so it cancels nothing that they have approved.
 """
 
 from collections.abc import Sequence
@@ -53,10 +54,13 @@ def to_tell(change: Change, twins: Sequence[Twin]) -> list[str]:
 
 
 def told(row: Row, change: Change, now: float) -> Change:
-    """Write a twin's `change` to a case. That cancels its approvals, and raises its version."""
+    """Write a twin's `change` to a case. That raises its version, and may cancel its approvals."""
     if not _is_open_or_void(row):  # It was finished while we waited for its lock.
         return Change(row, row)
-    event = EventKind.TWIN_CHANGED, {"twin": change.new.deposit_ref, "change": news_of(change)}
+    news = news_of(change)
+    event = EventKind.TWIN_CHANGED, {"twin": change.new.deposit_ref, "change": news}
+    if news is News.VOIDED:
+        return Change(row, attrs.evolve(row, version=row.version + 1), (event,))
     if row.release is not None:
         # If we only cancelled the release, the case would stay due, and a CREDIT would book it.
         new, duplicate = transitions.as_duplicate(row, change.new, now)

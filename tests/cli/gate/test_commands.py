@@ -61,6 +61,22 @@ def test_each_command_that_acts_on_a_case_prints_its_twins(ledger, command):
     assert printed.endswith("corrected HELD DUPLICATE_TRANSFER 250 USDC perhaps the same transfer")
 
 
+def test_void_says_that_the_last_twin_waits_for_a_second_operator(ledger):
+    ledger.service.answer = REVIEW
+    for ref in "ab":
+        ledger.gate.handle(deposit(ref, tx_hash="0xab"))
+
+    assert run("void", "b", *ANN).stdout.startswith("b: VOID.\n")
+    assert "void yes, by 2 people" in shown("a")
+    assert run("void", "a", *BOB).stdout.splitlines()[:3] == [
+        "a: 1 of 2 approvals to void. "
+        "A twin is void already, so this transfer may never be booked.",
+        "The case is in doubt: nothing credits it, and any release has ended.",
+        "To void it, someone else runs the same command. To book it, 2 people rescreen it.",
+    ]
+    assert run("void", "a", *ANN).stdout.startswith("a: VOID.\n")
+
+
 def test_status_counts_holds_and_serves_a_monitor(ledger):
     ledger.books.pass_time(7300)
 

@@ -11,7 +11,7 @@ import pytest
 from foreshock.gate import ConflictingDeposit
 from tests.gate import stored
 from tests.gate.books import SQLAlchemyBooks
-from tests.gate.service import ANN, BOB, LOST, REVIEW, by_two, deposit, kinds, standing
+from tests.gate.service import ANN, BOB, DUPLICATE, LOST, REVIEW, by_two, deposit, kinds, standing
 
 # Each case's standing, round and events.
 V1 = {
@@ -51,6 +51,32 @@ V2 = {
     "void": "VOID NONE SERVER_ERROR 0 decision void",
     "already_posted": "HELD ALERT ALREADY_POSTED 0 unposted_decision already_posted",
     "adopted": "HELD REVIEW ADOPTED 2 adopt",
+}
+VOIDS = {
+    "lost": "VOID NONE RISK",
+    "lost_twin": "VOID NONE DUPLICATE_TRANSFER",
+    "last": "VOID NONE RISK",
+    "last_twin": DUPLICATE,
+    "confirming": "HELD RETRY UNDECIDED",
+    "confirming_twin": DUPLICATE,
+    "undone": DUPLICATE,
+    "undone_twin": "VOID NONE DUPLICATE_TRANSFER",
+    "stoppable": "HELD RETRY UNDECIDED",
+    "stoppable_twin": "VOID NONE DUPLICATE_TRANSFER",
+    "approved": "HELD REVIEW RISK",
+    "approved_twin": DUPLICATE,
+    "paid": "CREDITED NONE None",
+    "paid_twin": "HELD REVIEW MIXER",
+    "withdrawn": "HELD REVIEW WITHDRAWN",
+    "rejected": "REJECTED NONE RISK",
+    "no_sender": "HELD REVIEW NO_SENDER",
+    "outage": "HELD RETRY SERVER_ERROR",
+    "bad_key": "HELD ALERT HTTP_401",
+    "degraded": "HELD REDECIDE LIST_STALE",
+    "stored_fault": "HELD ALERT SERVER_ERROR",
+    "unposted": "HELD ALERT CALLBACK_FAILED",
+    "unrouted": "REJECTED ROUTE RISK",
+    "already_posted": "HELD ALERT ALREADY_POSTED",
 }
 
 
@@ -160,7 +186,7 @@ def test_what_version_2_stranded_can_be_worked_to_its_end(gate, books, service, 
     service.answers |= {"firewalled": 403, "always_slow": LOST}
     by_two(gate.rescreen, "correction")
     gate.requeue("outage_then_403", **ANN)
-    gate.void("entry_under_twin", **ANN)
+    by_two(gate.void, "entry_under_twin")
     by_two(gate.rescreen, "void_with_entry")
     assert [twin.deposit.deposit_ref for twin in gate.twins("hex")] == ["base58"]
     gate.void("hex", **BOB)
@@ -176,3 +202,38 @@ def test_what_version_2_stranded_can_be_worked_to_its_end(gate, books, service, 
     assert books.credited == sorted(before | waited | {"late_credit", "worker_died", "unasked"})
     assert (list(gate.holds()), list(gate.reconcile(books.postings))) == ([], [])
     assert "never screened again" in gate.options("void_rejected")["rescreen"].refusal
+
+
+@pytest.fixture
+def voids(books, database_url):
+    stored.load(database_url, stored.VOIDS)
+
+
+@pytest.mark.parametrize("version", [2])
+def test_stored_twins_follow_the_rules_for_a_void(gate, books, voids):
+    assert {ref: standing(gate.get(ref)) for ref in VOIDS} == VOIDS
+
+    for ref in ("last_twin", "stoppable"):
+        assert gate.void(ref, **BOB).approvals == (("void", "bob"),)
+    assert gate.rescreen(cause="MIXER", **BOB) == 0
+    gate.sweep(per_second=1000)
+
+    assert (standing(gate.get("stoppable")), "stoppable" in books.credited) == (DUPLICATE, False)
+
+
+@pytest.mark.parametrize("version", [2])
+def test_each_stored_transfer_with_a_void_twin_can_be_booked_once(gate, books, service, voids):
+    service.answers = dict.fromkeys(("confirming", "stoppable", "approved"), REVIEW)
+    for ref in ("confirming_twin", "approved_twin", "paid_twin"):
+        gate.void(ref, **ANN)
+    gate.release("approved", **BOB)
+    by_two(gate.release, "no_sender")
+    gate.adopt(deposit("already_posted"), "CREDITED")
+    for ref in ("lost", "last_twin", "undone", "withdrawn", "stored_fault"):
+        by_two(gate.rescreen, ref)
+    gate.sweep(per_second=1000)
+
+    void = {ref for ref in VOIDS if ref.endswith("_twin")} ^ {"last", "last_twin"}
+    assert books.credited == sorted(VOIDS.keys() - void - {"rejected", "unrouted"})
+    assert sorted(books.routed) == [("rejected", "quarantine"), ("unrouted", "quarantine")]
+    assert (list(gate.holds()), list(gate.reconcile(books.postings))) == ([], [])

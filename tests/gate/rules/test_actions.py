@@ -13,6 +13,7 @@ from foreshock.gate._rules.transitions import Booking, Change
 from .rows import (
     ALREADY_POSTED,
     AS_CREDITED,
+    AS_DUPLICATE,
     AS_STOPPED,
     AS_UNDECIDED,
     AS_UNROUTED,
@@ -320,6 +321,51 @@ def test_a_void_case_stays_due_while_its_answer_is_unread():
     assert bob("void", alert) == Change(alert, new, (("void", ALONE | BODY),))
 
 
+@pytest.mark.parametrize(
+    ("twins", "people"),
+    [
+        ([], 1),
+        ([same(VOID)], 2),
+        ([same(VOID), same(DUPLICATE, "c")], 1),
+        ([same(VOID), same(CREDITED, "c")], 1),
+        ([same(VOID), perhaps(CREDITED, "c")], 2),
+        ([same(REVIEW), perhaps(VOID, "c")], 1),
+        ([perhaps(VOID), perhaps(VOID, "c")], 2),
+        ([perhaps(VOID), perhaps(REVIEW, "c")], 1),
+    ],
+)
+def test_it_takes_two_to_void_the_last_case_of_a_transfer(twins, people):
+    found = options(REVIEW, twins)
+
+    assert (found["void"].people, found["reject"].people) == (people, 1)
+    assert (bob("void", REVIEW, twins=twins).new.state is State.VOID) is (people == 1)
+
+
+VOID_APPROVAL = "approval", BOB | {"action": "void"}
+
+
+@pytest.mark.parametrize(
+    ("row", "ended", "due_at"),
+    [
+        (approved(REVIEW, "release", "ann"), ["ann"], None),
+        (evolve(RELEASE_WAITS, due_at=None), ["ann", "bob"], NOW),
+    ],
+)
+def test_the_first_approval_of_a_void_puts_the_case_in_doubt(row, ended, due_at):
+    change = bob("void", row, twins=[perhaps(VOID, "c"), same(VOID), same(VOID, "d")])
+
+    new = with_claim_ended(row, **AS_DUPLICATE, release=None, due_at=due_at, is_taken_over=True)
+    events = cancelled("release", *ended), VOID_APPROVAL, ("duplicate", {"duplicate_of": "b"})
+    assert change == Change(row, approved(new, "void", "bob"), events)
+
+
+def test_an_approval_of_a_void_keeps_the_cause_of_an_earlier_doubt():
+    row = evolve(DUPLICATE, cause="CONFLICT", duplicate_of=None)
+
+    new = approved(evolve(row, version=4), "void", "bob")
+    assert bob("void", row, twins=[same(VOID)]) == Change(row, new, (VOID_APPROVAL,))
+
+
 def test_a_withdrawal_cancels_approvals():
     row = approved(REVIEW, "release", "ann")
 
@@ -358,14 +404,15 @@ def test_a_note_cancels_nothing_but_changes_the_version():
 @pytest.mark.parametrize(
     ("row", "twins", "is_skipped"),
     [
-        (STOPPED, [perhaps(CREDITED)], False),
+        (STOPPED, [perhaps(VOID), perhaps(REVIEW)], False),
+        (STOPPED, [perhaps(VOID), perhaps(CREDITED)], True),
         (approved(STOPPED, "rescreen", "ann"), [], False),
         (approved(STOPPED, "rescreen", "bob"), [], True),
         (approved(REVIEW, "release", "ann"), [], True),
         (evolve(STOPPED, is_flagged=True), [], True),
         (evolve(STOPPED, answer=Answer.UNREAD), [], True),
         (STOPPED, [perhaps(DUE)], True),
-        (STOPPED, [perhaps(CREDITED, is_flagged=True)], True),
+        (STOPPED, [perhaps(REVIEW, is_flagged=True)], True),
         (STOPPED, [perhaps(DUPLICATE, answer=Answer.REJECT)], True),
     ],
 )

@@ -27,7 +27,8 @@ from .rows import (
 
 ARRIVAL = Change(UNSTORED, DUPLICATE)
 B_IS_VOIDED = Change(evolve(REVIEW, deposit_ref="b"), evolve(VOID, deposit_ref="b"))
-EVENT = "twin_changed", {"twin": "b", "change": "voided"}
+B_IS_REJECTED = Change(evolve(REVIEW, deposit_ref="b"), evolve(UNROUTED, deposit_ref="b"))
+EVENT = "twin_changed", {"twin": "b", "change": "rejected"}
 
 
 def with_reject(row):
@@ -71,14 +72,14 @@ def test_an_arrival_with_very_many_twins_tells_none(change, count, told):
 
 
 def test_a_twins_change_outdates_forms_and_disturbs_no_worker():
-    assert twins.told(DUE, B_IS_VOIDED, NOW) == Change(DUE, evolve(DUE, version=4), (EVENT,))
+    assert twins.told(DUE, B_IS_REJECTED, NOW) == Change(DUE, evolve(DUE, version=4), (EVENT,))
 
 
 def test_a_twins_change_cancels_approvals():
     row = approved(REVIEW, "release", "ann")
 
     events = cancelled("release", "ann"), EVENT
-    assert twins.told(row, B_IS_VOIDED, NOW) == Change(row, evolve(REVIEW, version=4), events)
+    assert twins.told(row, B_IS_REJECTED, NOW) == Change(row, evolve(REVIEW, version=4), events)
 
 
 def test_a_twins_change_sends_a_release_that_waits_back_to_people():
@@ -86,8 +87,15 @@ def test_a_twins_change_sends_a_release_that_waits_back_to_people():
 
     new = with_claim_ended(row, **AS_DUPLICATE, release=None, due_at=NOW)
     events = cancelled("release", "ann", "bob"), EVENT, ("duplicate", {"duplicate_of": "b"})
-    assert twins.told(row, B_IS_VOIDED, NOW) == Change(row, new, events)
+    assert twins.told(row, B_IS_REJECTED, NOW) == Change(row, new, events)
+
+
+@pytest.mark.parametrize("row", [approved(REVIEW, "release", "ann"), RELEASE_WAITS])
+def test_a_twins_void_outdates_forms_and_cancels_nothing(row):
+    event = "twin_changed", {"twin": "b", "change": "voided"}
+
+    assert twins.told(row, B_IS_VOIDED, NOW) == Change(row, evolve(row, version=4), (event,))
 
 
 def test_a_case_that_was_finished_meanwhile_is_left_alone():
-    assert twins.told(CREDITED, B_IS_VOIDED, NOW) == Change(CREDITED, CREDITED)
+    assert twins.told(CREDITED, B_IS_REJECTED, NOW) == Change(CREDITED, CREDITED)

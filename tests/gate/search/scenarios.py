@@ -122,6 +122,7 @@ REFUSALS = (BAD_KEY, BAD_REQUEST, FORBIDDEN)
 EVERY_ACTION = (*USUAL_ACTIONS, ("withdraw", None), ("reject", "fees"))
 IN_BULK = (*USUAL_ACTIONS, ("bulk rescreen", None))
 NO_REJECTION = tuple(each for each in USUAL_ACTIONS if each != ("reject", "ops"))
+VOIDS = (("rescreen", None), ("release", None), ("void", None), ("withdraw", None))
 WITH_NOTES = (*IN_BULK, ("withdraw", None), ("note", None))
 
 QUICK = {
@@ -159,6 +160,9 @@ QUICK = {
         REINDEXED, (CREDIT,), "PAUSE", refusals=(BAD_REQUEST,)
     ),
     "a twin changes while a release waits": _scenario(SAME, (CREDIT, REVIEW), "CLOCK"),
+    "operators void twins, and pass no version": _scenario(
+        SAME, (CREDIT, REVIEW), "PAUSE", actions=VOIDS
+    ),
     "a firewall refuses one deposit": _scenario(
         SAME, (CREDIT,), "LONG_FAULT", endless_fault=FORBIDDEN, actions=NO_REJECTION
     ),
@@ -201,6 +205,9 @@ WIDE = {
     "twins in a long outage": _scenario(SAME, FINAL_VERDICTS, "LOST LONG_FAULT"),
     "no sender, and slow answers": _scenario(NO_SENDER, VERDICTS, "SLOW CLOCK"),
     "another index, between two approvals": _scenario(REINDEXED, VERDICTS, "PAUSE CLOCK"),
+    "voids, withdrawals and releases that wait": _scenario(
+        SAME, (CREDIT, REVIEW), "PAUSE CLOCK REDELIVERY", actions=VOIDS
+    ),
     "another label, in review": _scenario(RELABELLED, VERDICTS, "LOST", routes=False),
     "twins in review": _scenario(SAME, VERDICTS, "LOST REDELIVERY CONFLICT"),
     "twins between two approvals": _scenario(SAME, FINAL_VERDICTS, "LOST CONFLICT PAUSE"),

@@ -16,6 +16,7 @@ SCENARIOS = [
     *(pytest.param(scenario, id=name) for name, scenario in QUICK.items()),
     *(pytest.param(scenario, id=name, marks=pytest.mark.slow) for name, scenario in WIDE.items()),
 ]
+VOIDING = "operators void twins, and pass no version"
 
 
 def search(scenario):
@@ -94,3 +95,18 @@ def test_the_second_limit_does_not_excuse_a_replay_to_the_first_request(monkeypa
     monkeypatch.setattr(answers, "_dated", as_if_it_were_a_retry)
 
     assert broken_in("screenings are always slow").startswith("Invariant 2: a credit rests on no")
+
+
+def test_it_finds_a_deposit_that_is_lost_when_each_twin_is_voided(monkeypatch):
+    monkeypatch.setattr(actions, "is_the_last_to_void", lambda twins: False)
+
+    assert broken_in(VOIDING).startswith("Invariant 4: a transfer is in no book")
+
+
+def test_it_finds_a_credit_after_the_first_approval_of_a_void(monkeypatch):
+    def only_recorded(row, action, event, twins, now):
+        return transitions.Change(row, row, (event,))
+
+    monkeypatch.setattr(actions, "_begun", only_recorded)
+
+    assert broken_in(VOIDING).startswith("Invariant 3: money that is in doubt is booked")

@@ -5,7 +5,8 @@
 2. Each credit rests on a recent CREDIT or release, and follows no REJECT for that transfer that
    the gate read or could have read.
 3. One person never turns a stop into a credit, buys a fresh screening, or books money in doubt.
-4. No delivery is dropped silently.
+4. No delivery is dropped silently. A transfer that came under several refs is in the books or has
+   an open case, unless two people closed the last one.
 
 The fifth is about paths, so `explore.py` has it.
 
@@ -185,6 +186,12 @@ def check_credit(truth, same_money, answer, has_sender):
 def check_routing(truth, pool):
     if truth.pool not in (None, pool):
         raise Violation("3: one person moves money out of the service's pool")
+
+
+def check_last_closing(same_money):
+    """One person has closed the last open case of a transfer. `same_money` has all its refs."""
+    if len(same_money) > 1 and not any(each.entry for each in same_money):
+        raise Violation("4: a transfer is in no book, and one person closed its last open case")
 
 
 def check_bulk_approval(truth):

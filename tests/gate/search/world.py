@@ -1,7 +1,8 @@
 """Everything that can happen to a few refs. It reaches the rules only through `adapter.py`.
 
 The world is finite, since a time is only recent or old, rounds are relative, one request at most
-is slow, and people are interchangeable: whoever approved first is called ann.
+is slow, and people are interchangeable: whoever approved first is called ann. They pass no
+`version`, as on the command line, so they may act on a case that has changed since they saw it.
 """
 
 import enum
@@ -302,9 +303,11 @@ class World:
             action = "rescreen"
         if action in ("note", "withdraw") and ("bulk rescreen", None) in self.scenario.actions:
             own = own._replace(noted=True)
+        if action == "void":
+            own = truth.doubted(own)  # One person stops the money, even if closing takes two.
         if "approval" in result.events:
             own = own._replace(approved=(action, pool))
-        elif two_people:
+        elif two_people and action != "void":
             if state.slow and state.slow.ref == ref:
                 passed = state.slow.passed | (own.stops & answers.REVIEWS)
                 state = state._replace(slow=state.slow._replace(passed=passed))
@@ -316,13 +319,19 @@ class World:
             own = truth.after_two_people(own, action)._replace(approved=None)
         elif action == "requeue":
             own = own._replace(failing=None)
-        elif action == "void":
-            own = truth.doubted(own)
         elif action == "withdraw":
             own = truth.stopped(own, action) if own.released else own._replace(approved=None)
         if result.leaves_round and not (two_people and action in ("rescreen", "release")):
             raise Violation("3: one person buys a fresh screening")
-        return self._after(state, ref, own, result)
+        after = self._after(state, ref, own, result)
+        return after if two_people else self._after_one_person(state, ref, after)
+
+    def _after_one_person(self, state, ref, after):
+        before, cases = self.gate.cases(state.gate), self.gate.cases(after.gate)
+        refs = [each for each in (ref, *self.scenario.aliases(ref)) if cases[each]]
+        if before[ref].step and not any(cases[each].step for each in refs):
+            truth.check_last_closing([after.truths[each] for each in refs])
+        return after
 
     def _vouched_for(self, state, ref):
         """Two people who pass a case in doubt, or past a twin's REJECT, say that it is another."""
@@ -454,7 +463,7 @@ def _check_case(was, case, own):
 
 
 def _matters_to_twins(was, case, truth_before, truth_now):
-    if was is None or (case.state != was.state and case.state in ("VOID", "REJECTED")):
+    if was is None or case.state == "REJECTED" != was.state:
         return True
     return truth_now.refused is Rejection.KNOWN and truth_before.refused is not Rejection.KNOWN
 

@@ -98,7 +98,7 @@ def test_it_takes_two_to_let_money_through_and_one_to_stop_it(gate, make_gate, d
         "stored fault": {"requeue": 1, "rescreen": 2, "reject": 1, "void": 1},
         "review": {"rescreen": 2, "release": 2, "reject": 1, "void": 1},
         "stopped": {"rescreen": 2, "reject": 1, "void": 1},
-        "in doubt": {"rescreen": 2, "reject": 2, "void": 1},
+        "in doubt": {"rescreen": 2, "reject": 2, "void": 2},  # Its only twin is void.
         "void": {"rescreen": 2, "reject": 2},
         "already posted": {"requeue": 1},
         "our pool": {"reject": 1},

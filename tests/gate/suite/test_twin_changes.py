@@ -62,7 +62,7 @@ def test_an_approval_ends_when_a_correction_arrives(gate, deliver, books):
     assert (gate.get("a").approvals, news(gate, "a"), books.postings) == ((), ["b arrived"], [])
 
 
-def test_two_people_cannot_each_void_one_of_two_twins(gate, deliver):
+def test_a_void_is_refused_if_a_twin_was_voided_since_the_case_was_read(gate, deliver):
     deliver(REVIEW, "a", **TRANSFER)
     deliver(REVIEW, "b", **TRANSFER)
     shown = {ref: gate.get(ref).version for ref in "ab"}
@@ -156,7 +156,7 @@ def test_an_entry_under_a_void_twin_is_adopted_by_that_twin(gate, deliver, books
     gate.sweep()
     assert gate.get("b").cause == "ALREADY_POSTED"
 
-    gate.void("b", **ANN)
+    by_two(gate.void, "b")
     by_two(gate.rescreen, "a")
     gate.sweep()
     assert gate.get("a").cause == "ALREADY_POSTED"
@@ -166,8 +166,9 @@ def test_an_entry_under_a_void_twin_is_adopted_by_that_twin(gate, deliver, books
     assert list(gate.reconcile(books.postings)) == []
 
 
-def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(gate, deliver, service, books):
-    deliver(REJECT, "a", **TRANSFER)
+@pytest.mark.parametrize("answer", [REJECT, CREDIT], ids=["rejected", "credited"])
+def test_a_bulk_rescreen_skips_a_hold_whose_twin_is_booked(gate, deliver, service, books, answer):
+    deliver(answer, "a", **TRANSFER)
     deliver(CREDIT, "b", **PERHAPS)
     by_two(gate.rescreen, "b")
     service.answer = REVIEW | {"reason_codes": ["MIXER"]}
@@ -177,7 +178,7 @@ def test_a_bulk_rescreen_skips_a_hold_whose_twin_was_rejected(gate, deliver, ser
 
     assert [gate.rescreen(cause="MIXER", **who) for who in (ANN, BOB)] == [1, 1]
     gate.sweep()
-    assert books.credited == ["alone"]
+    assert (gate.get("alone").state, standing(gate.get("b"))) == ("CREDITED", "HELD REVIEW MIXER")
 
 
 def test_a_bulk_rescreen_approves_twins_one_at_a_time(gate, deliver, service):
