@@ -108,3 +108,32 @@ def test_sweep_forever_outlives_a_restart_and_finishes_its_calls_on_sigterm(
 
             assert sweeper.wait(LONG) == 0
         assert books.credited == ["after", "before"]
+
+
+LATE_WORKER = """
+import sys
+import threading
+from importlib import import_module
+from foreshock import Deposit
+
+def work():
+    threading.main_thread().join()
+    gate.sweep(early=True)
+    gate.handle_many([Deposit("b", from_address="0xab")])
+
+gate = import_module(sys.argv[1]).gate
+threading.Thread(target=work).start()
+"""
+
+
+def check_a_worker_that_outlives_the_main_thread(app, url, books, service):
+    hold("a", books, service)
+    with running(url, service, sys.executable, "-c", LATE_WORKER, app) as worker:
+        _, errors = worker.communicate(timeout=LONG)
+
+    assert (errors, worker.returncode, books.credited) == ("", 0, ["a", "b"])
+
+
+@pytest.mark.slow
+def test_a_thread_sweeps_after_the_main_thread_has_returned(database_url, books, service):
+    check_a_worker_that_outlives_the_main_thread("tests.gate.app", database_url, books, service)

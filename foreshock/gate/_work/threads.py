@@ -2,10 +2,12 @@
 
 import contextvars
 import queue
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+
+import attrs
 
 from ..._decision import Decision
 from .._db.store import Store
@@ -16,22 +18,33 @@ MAX_CALLS = 64
 # One transaction then claims several new cases, which costs little more than claiming one.
 _GATHER_SECONDS = 0.025
 
-EndedCall = tuple[Claim, Decision | BaseException]
+_Outcome = Decision | BaseException
+EndedCall = tuple[Claim, _Outcome]
+
+
+@attrs.frozen(eq=False)
+class _Call:
+    claim: Claim
+    deadline: float
+    context: contextvars.Context
 
 
 class CallThreads:
     """Runs calls on threads, and gives up on one after `longest` seconds.
 
     The client's own timeout is not enough, since the coverage callback runs outside it.
+    A `ThreadPoolExecutor` won't do, since it takes no work once the main thread has returned.
     """
 
     def __init__(self, decide: Callable[[Claim], Decision], store: Store, longest: float) -> None:
         self._decide = decide
         self._store = store
         self._longest = longest
-        self._threads = _new_threads()
-        self._running: dict[Future[Decision], tuple[Claim, float]] = {}  # With its deadline.
-        self._done: queue.SimpleQueue[Future[Decision]] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._running: set[_Call] = set()
+        self._given_up = 0  # A thread can't be stopped, so each such call may keep one for good.
+        self._waiting: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()  # None ends a thread.
+        self._done: queue.SimpleQueue[tuple[_Call, _Outcome]] = queue.SimpleQueue()
         self._taken_at = time.monotonic()
 
     @property
@@ -43,23 +56,37 @@ class CallThreads:
         return max(MAX_CALLS - self.running, 0)
 
     def start(self, claim: Claim) -> None:
-        call = self._threads.submit(contextvars.copy_context().run, self._ask, claim)
-        self._running[call] = (claim, time.monotonic() + self._longest)
-        call.add_done_callback(self._done.put)
+        threads_needed = min(self.running + 1, MAX_CALLS) + self._given_up
+        if len(self._threads) < threads_needed:
+            # As a daemon, so that a call that is stuck doesn't keep the process alive.
+            thread = threading.Thread(target=self._work, name="foreshock-sweep", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        call = _Call(claim, time.monotonic() + self._longest, contextvars.copy_context())
+        self._running.add(call)
+        self._waiting.put(call)
 
     def take(self, wait: float) -> list[EndedCall]:
         """Wait up to `wait` seconds for a call, and return all that ended or were given up."""
         ended: list[EndedCall] = []
-        for call in self._gather(wait):
+        for call, outcome in self._gather(wait):
             if call in self._running:
-                claim, _ = self._running.pop(call)
-                ended.append((claim, call.exception() or call.result()))
+                self._running.remove(call)
+                ended.append((call.claim, outcome))
         return ended + self._give_up_overdue()
 
     def close(self) -> None:
-        self._threads.shutdown(wait=not self._running, cancel_futures=True)
+        """Drop the calls that haven't begun, and end the threads. Wait for them if all are idle."""
+        with suppress(queue.Empty):
+            while True:
+                self._waiting.get_nowait()
+        for _ in self._threads:
+            self._waiting.put(None)
+        if not self._running and not self._given_up:
+            for thread in self._threads:
+                thread.join()
 
-    def _gather(self, wait: float) -> list[Future[Decision]]:
+    def _gather(self, wait: float) -> list[tuple[_Call, _Outcome]]:
         calls = []
         until = self._taken_at + (0 if self.free else _GATHER_SECONDS)
         with suppress(queue.Empty):
@@ -69,6 +96,13 @@ class CallThreads:
         self._taken_at = time.monotonic()
         return calls
 
+    def _work(self) -> None:
+        while call := self._waiting.get():
+            try:
+                self._done.put((call, call.context.run(self._ask, call.claim)))
+            except BaseException as error:  # noqa: BLE001 - the thread that takes it raises it
+                self._done.put((call, error))
+
     def _ask(self, claim: Claim) -> Decision:
         try:
             return self._decide(claim)
@@ -77,15 +111,8 @@ class CallThreads:
 
     def _give_up_overdue(self) -> list[EndedCall]:
         now = time.monotonic()
-        overdue = [call for call, (_, deadline) in self._running.items() if deadline < now]
-        if not overdue:
-            return []
-        # A thread can't be stopped, so later calls get new ones.
-        self._threads.shutdown(wait=False)
-        self._threads = _new_threads()
+        overdue = [call for call in self._running if call.deadline < now]
+        self._running.difference_update(overdue)
+        self._given_up += len(overdue)
         problem = "decide() outlasted the lease: the coverage callback or a wrapper may be stuck"
-        return [(self._running.pop(call)[0], TimeoutError(problem)) for call in overdue]
-
-
-def _new_threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_CALLS, "foreshock-sweep")
+        return [(call.claim, TimeoutError(problem)) for call in overdue]

@@ -9,7 +9,12 @@ import pytest
 
 from tests.gate.django.books import books_at
 from tests.gate.service import CREDIT, LONG, deposit
-from tests.gate.test_processes import HOUR, hold, running
+from tests.gate.test_processes import (
+    HOUR,
+    check_a_worker_that_outlives_the_main_thread,
+    hold,
+    running,
+)
 from tests.support import ROOT, eventually, run_python
 
 pytestmark = pytest.mark.slow
@@ -145,3 +150,8 @@ def test_the_example_credits_no_deposit_that_names_no_customer(tmp_path, sandbox
     printed = run_python(program, example, tmp_path / "ledger.db", sandbox.url, sandbox.api_key)
 
     assert printed.split() == ["CALLBACK_FAILED", "CALLBACK_FAILED", "None", "customer:cus_1"]
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_thread_sweeps_after_the_main_thread_has_returned(url, books, service):
+    check_a_worker_that_outlives_the_main_thread("tests.gate.django.app", url, books, service)

@@ -68,3 +68,15 @@ def test_the_result_of_a_call_that_was_given_up_is_dropped(calls, may_end, clock
 
     assert isinstance(error, TimeoutError)
     assert calls.take(LONG) == []
+
+
+def test_a_call_that_was_given_up_leaves_room_for_another(calls, may_end, clock, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_CALLS", 1)
+    calls.start("a")
+    clock.now = 11 * LONG
+    calls.take(0)
+
+    may_end["b"].set()
+    calls.start("b")
+
+    assert calls.take(10) == [("b", "B")]
