@@ -39,12 +39,12 @@ class Callbacks:
 
     def first_posted(self, tx: Transaction, rows: Iterable[Row]) -> Row | None:
         """Return the first of these cases that has an entry in the books."""
-        return next((row for row in rows if self._entries(tx, _deposit(row))), None)
+        return next((row for row in rows if self._entries(tx, _deposit(row), Activity())), None)
 
     def book(self, tx: Transaction, row: Row) -> None:
         """Move the money of a case that is now final, and raise unless the books show it once."""
         deposit = _deposit(row)
-        with self._guarded(tx):
+        with self._guarded(tx, Activity()):
             if row.state is State.CREDITED:
                 _refuse_lazy_result(self.credit(tx.session.db, deposit))
             else:
@@ -52,8 +52,10 @@ class Callbacks:
                 _refuse_lazy_result(self.route(tx.session.db, deposit, row.pool))
         self.read_back(tx, deposit, row.state)
 
-    def read_back(self, tx: Transaction, deposit: Deposit, state: State) -> None:
-        entries = self._entries(tx, deposit)
+    def read_back(
+        self, tx: Transaction, deposit: Deposit, state: State, activity: Activity | None = None
+    ) -> None:
+        entries = self._entries(tx, deposit, activity or Activity())
         if len(entries) != 1:
             problem = f"posted found {len(entries)} entries for this ref, and there must be one"
             raise ReadBackFailed(problem, ", ".join(map(str, entries[:10])))
@@ -64,16 +66,19 @@ class Callbacks:
                 f"it is {entries[0]}, and the gross amount in the main unit is {deposit.amount}",
             )
 
-    def notify(self, tx: Transaction, row: Row, *, was_booked: bool) -> None:
+    def notify(self, tx: Transaction, row: Row, activity: Activity, *, was_booked: bool) -> None:
         """Run `on_change`, and raise if it has altered the booking that came before it."""
         assert self.on_change is not None
-        with self._guarded(tx):
+        with self._guarded(tx, activity):
             _refuse_lazy_result(self.on_change(tx.session.db, case_of(row)))
         if was_booked:
-            self.read_back(tx, _deposit(row), row.state)
+            self.read_back(tx, _deposit(row), row.state, activity)
 
-    def _entries(self, tx: Transaction, deposit: Deposit) -> list[Decimal | None]:
-        with self._guarded(tx) as activity:
+    def _entries(
+        self, tx: Transaction, deposit: Deposit, activity: Activity
+    ) -> list[Decimal | None]:
+        statements_before = activity.statements
+        with self._guarded(tx, activity):
             result: object = self.posted(tx.session.db, deposit)
             if isinstance(result, str | bytes) or not isinstance(result, Iterable):
                 _refuse_lazy_result(result)
@@ -83,7 +88,7 @@ class Callbacks:
                 kind = type(result).__name__
                 raise ReadBackFailed(f"posted returned a {kind}, which hides a second booking")
             entries = list(result)  # A lazy query runs here.
-        if not activity.statements:
+        if activity.statements == statements_before:
             raise ReadBackFailed("posted ran no statement on db, so it didn't read the books")
         try:
             return [exact(entry) for entry in entries]
@@ -92,11 +97,11 @@ class Callbacks:
             raise ReadBackFailed(f"posted must return amounts, and it returned {kinds}") from None
 
     @contextmanager
-    def _guarded(self, tx: Transaction) -> Iterator[Activity]:
+    def _guarded(self, tx: Transaction, activity: Activity) -> Iterator[None]:
         token = _running_on.set(self.store)
         try:
-            with tx.session.guarded() as activity:
-                yield activity
+            with tx.session.guarded(activity):
+                yield
         finally:
             _running_on.reset(token)
 

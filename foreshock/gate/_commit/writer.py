@@ -6,7 +6,6 @@ changes. They commit together or not at all. `retries.py` decides what follows a
 """
 
 import logging
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -16,7 +15,7 @@ import attrs
 from ..._telemetry import describe_error, emit
 from .._db import faults
 from .._db.sql import LOCK_TIMEOUT, FirstRead, LocksAndLimits, Transaction
-from .._db.store import Mode, Store
+from .._db.store import Activity, Mode, Store
 from .._db.twins import find_twins
 from .._errors import MAY_HAVE_COMMITTED, ReadBackFailed
 from .._row import EventKind, Row
@@ -83,6 +82,7 @@ class CaseWriter:
                 error.add_note(MAY_HAVE_COMMITTED)
             raise
 
+    @faults.ignoring_the_callers_error()
     def write(
         self,
         plan: Plan,
@@ -194,13 +194,15 @@ class CaseWriter:
         if retries.failed_notice is not None:
             event = _report(retries.failed_notice, change.new.deposit_ref, attempt)
             return attrs.evolve(change, events=(*change.events, event))
-        began_at = time.monotonic()
+        activity = Activity()
+        was_booked = change.booking is not None
         try:
-            with attempt.running("on_change"), tx.savepoint():
-                self.callbacks.notify(tx, change.new, was_booked=change.booking is not None)
+            with attempt.running("on_change"), tx.savepoint(), activity.timed():
+                self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
         except Exception:
             # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
-            has_idled = time.monotonic() - began_at >= first_read.idle_timeout
+            # A stalled network looks the same to it, but makes a statement slow, and not a pause.
+            has_idled = activity.longest_pause >= first_read.idle_timeout
             attempt.lost_connection = tx.session.is_broken and not has_idled
             raise
         return change

@@ -1,16 +1,38 @@
 """What a database's error says about its cause, on either store and with any supported driver."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# The drivers for PostgreSQL whose errors `_code` can read.
+POSTGRES_DRIVERS = ("psycopg", "psycopg2")
 
 # The starts of PostgreSQL's SQLSTATE codes, and of SQLite's names for its errors.
 _CONFLICT = ("40001", "40P01")  # A serialization failure, or a deadlock.
-_LOCK_TIMEOUT = ("55P03",)
+# A `statement_timeout` ends a wait for a lock too, and PostgreSQL doesn't say what it waited for.
+_LOCK_TIMEOUT = ("55P03", "57014")
 _DISK = ("53100", "58", "SQLITE_FULL", "SQLITE_IOERR")
 _MEMORY = ("53200", "SQLITE_NOMEM")
 _BUSY = ("SQLITE_BUSY",)
 _SHUTDOWN = ("57P",)
 _READ_ONLY = ("25006",)
 _UNTRANSLATABLE = ("22P05",)
+
+_callers_error = ContextVar[BaseException | None]("foreshock_callers_error", default=None)
+
+
+@contextmanager
+def ignoring_the_callers_error() -> Iterator[None]:
+    """Judge errors in this block apart from the one that the gate's caller may be handling.
+
+    Python chains that error to each that is raised meanwhile, although it caused none of them.
+    """
+    token = _callers_error.set(sys.exception())
+    try:
+        yield
+    finally:
+        _callers_error.reset(token)
 
 
 def is_conflict(error: BaseException) -> bool:
@@ -69,7 +91,7 @@ def _code(error: BaseException | None) -> str:
 
 def _with_its_causes(error: BaseException) -> Iterator[BaseException]:
     """Yield an error and those behind it, since stores and callbacks wrap the driver's error."""
-    seen = set()
+    seen = {id(_callers_error.get())}
     each: BaseException | None = error
     while each is not None and id(each) not in seen:
         seen.add(id(each))

@@ -1,8 +1,9 @@
 """What the gate asks of a store: a transaction to run its SQL in. A store holds no rule."""
 
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, Protocol
 
 import attrs
@@ -17,9 +18,37 @@ _WRITE = re.compile(
 
 @attrs.define
 class Activity:
-    """What the application's code has done on a callback's `db`."""
+    """What the application's code has done on a callback's `db`.
+
+    A *pause* is a time in which no statement is under way, so the transaction is idle.
+    """
 
     statements: int = 0
+    longest_pause: float = 0.0  # In seconds.
+    _paused_at: float | None = None
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Also count the pauses before the block's first statement, and after its last."""
+        self._paused_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self._end_pause()
+
+    def statement_began(self) -> None:
+        self.statements += 1
+        self._end_pause()
+
+    def statement_ended(self) -> None:
+        """Call this also if the statement failed, even before it began."""
+        if self._paused_at is None:
+            self._paused_at = time.monotonic()
+
+    def _end_pause(self) -> None:
+        if self._paused_at is not None:
+            self.longest_pause = max(self.longest_pause, time.monotonic() - self._paused_at)
+        self._paused_at = None
 
 
 class Session(Protocol):
@@ -50,8 +79,11 @@ class Session(Protocol):
         read and sort the whole backlog for each page.
         """
 
-    def guarded(self) -> AbstractContextManager[Activity]:
-        """Run the application's code, and refuse what would post outside this transaction."""
+    def guarded(self, activity: Activity) -> AbstractContextManager[None]:
+        """Run the application's code, and refuse what would post outside this transaction.
+
+        Tell `activity` when each statement on `db` begins and ends.
+        """
 
 
 class Store(Protocol):

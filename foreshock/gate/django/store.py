@@ -9,7 +9,7 @@ from typing import Any
 from django.db import Error, connections, transaction
 
 from ..._telemetry import describe_error, emit
-from .._db.faults import is_read_only
+from .._db.faults import POSTGRES_DRIVERS, ignoring_the_callers_error, is_read_only
 from .._db.store import Activity, Mode, Session, is_a_write
 
 logger = logging.getLogger("foreshock.gate")
@@ -32,17 +32,23 @@ class DjangoStore:
 
     Each callback gets that alias as `db`, and runs inside the gate's `atomic()` block on it.
     Creating a store raises `ValueError` if the alias is unknown, is neither PostgreSQL nor SQLite,
-    or has `AUTOCOMMIT` turned off.
+    has a driver for PostgreSQL other than psycopg or psycopg2, or has `AUTOCOMMIT` turned off.
     """
 
     def __init__(self, using: str = "default") -> None:
         if using not in connections:
             raise UnsupportedDatabase(f"using is {using!r}, which is no alias in DATABASES")
-        connection = connections[using]
+        connection: Any = connections[using]
         if connection.vendor not in ("postgresql", "sqlite"):
             raise UnsupportedDatabase(
                 f"The gate needs PostgreSQL or SQLite, and the database {using!r} "
                 f"is {connection.display_name}."
+            )
+        driver = connection.Database.__name__.partition(".")[0]
+        if connection.vendor == "postgresql" and driver not in POSTGRES_DRIVERS:
+            raise UnsupportedDatabase(
+                f"The gate needs the driver psycopg or psycopg2, and the database {using!r} "
+                f"uses {driver}, whose error codes it can't read."
             )
         if not connection.settings_dict["AUTOCOMMIT"]:
             raise UnsupportedDatabase(
@@ -55,23 +61,24 @@ class DjangoStore:
         """For the gate's own use."""
         connection = connections[self.using]
         session = _Session(self.using)
-        try:
-            if mode == "read":
-                yield session
-                return
-            is_outermost = not connection.in_atomic_block  # A TestCase has a block open.
-            with self._atomic():
-                if not session.is_postgres:
-                    # Take the write lock now. SQLite waits for it here, but not after a read.
-                    session.run("UPDATE foreshock_gate_cases SET version = version WHERE 0")
-                elif mode == "write" and is_outermost:
-                    session.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                yield session
-        except Error as error:
-            self._explain(error)
-            if not connection.in_atomic_block:
-                self._drop_if_useless(error)
-            raise
+        with ignoring_the_callers_error():
+            try:
+                if mode == "read":
+                    yield session
+                    return
+                is_outermost = not connection.in_atomic_block  # A TestCase has a block open.
+                with self._atomic():
+                    if not session.is_postgres:
+                        # Take the write lock now. SQLite waits for it here, but not after a read.
+                        session.run("UPDATE foreshock_gate_cases SET version = version WHERE 0")
+                    elif mode == "write" and is_outermost:
+                        session.run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                    yield session
+            except Error as error:
+                self._explain(error)
+                if not connection.in_atomic_block:
+                    self._drop_if_useless(error)
+                raise
 
     def leave_thread(self) -> None:
         """For the gate's own use. Django frees a thread's connections only after a request."""
@@ -154,14 +161,16 @@ class _Session:
         return rows
 
     @contextmanager
-    def guarded(self) -> Iterator[Activity]:
-        activity = Activity()
-
+    def guarded(self, activity: Activity) -> Iterator[None]:
         def watch(execute: Callable[..., Any], sql: Any, *details: Any) -> Any:
             alias = details[-1]["connection"].alias
             if alias == self.db:
-                activity.statements += 1
-            elif is_a_write(str(sql)):
+                activity.statement_began()
+                try:
+                    return execute(sql, *details)
+                finally:
+                    activity.statement_ended()
+            if is_a_write(str(sql)):
                 raise RuntimeError(
                     f"a callback must write through using={self.db!r}, and not through {alias!r}"
                 )
@@ -170,4 +179,4 @@ class _Session:
         with ExitStack() as stack:
             for connection in connections.all():
                 stack.enter_context(connection.execute_wrapper(watch))
-            yield activity
+            yield

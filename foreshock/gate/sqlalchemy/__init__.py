@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from ..._errors import needs_extra
-from .._db.faults import is_read_only
+from .._db.faults import POSTGRES_DRIVERS, ignoring_the_callers_error, is_read_only
 from .._db.store import Activity, Mode, Session
 from .._migrations import drivers, schema2
 
@@ -43,7 +43,8 @@ class SQLAlchemyStore:
         """Check the engine. No connection is made yet.
 
         Raises `TypeError` if it is not an `Engine`. Raises `ValueError` if it is asynchronous,
-        autocommits, or leads to neither PostgreSQL nor SQLite 3.24 or later.
+        autocommits, leads to neither PostgreSQL nor SQLite 3.24 or later, or has a driver other
+        than psycopg, psycopg2 or sqlite3.
         """
         if not isinstance(engine, sa.Engine):
             raise TypeError(
@@ -54,6 +55,11 @@ class SQLAlchemyStore:
         _check_database(dialect)
         if dialect.is_async:
             raise ValueError("the gate needs a synchronous driver, such as psycopg")
+        if dialect.driver not in (*POSTGRES_DRIVERS, "pysqlite"):
+            raise ValueError(
+                "the gate needs the driver psycopg, psycopg2 or sqlite3: "
+                f"it can't read the error codes of {dialect.driver}"
+            )
         self._is_sqlite = dialect.name == "sqlite"
         level = engine.get_execution_options().get("isolation_level") or getattr(
             dialect, "_on_connect_isolation_level", None
@@ -105,7 +111,7 @@ class SQLAlchemyStore:
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
         try:
-            with self._turn, self._check_out() as db:
+            with ignoring_the_callers_error(), self._turn, self._check_out() as db:
                 try:
                     yield db
                 except BaseException as error:
@@ -196,8 +202,8 @@ class _Session:
             self.run("SET LOCAL enable_sort = off")
         return self.run(sql, values)
 
-    def guarded(self) -> AbstractContextManager[Activity]:
-        return _guards.guarding(self.db)
+    def guarded(self, activity: Activity) -> AbstractContextManager[None]:
+        return _guards.guarding(self.db, activity)
 
 
 def _check_database(dialect: sa.Dialect) -> None:

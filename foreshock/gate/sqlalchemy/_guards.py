@@ -35,14 +35,15 @@ def watch(engine: sa.Engine) -> None:
     if not sa.event.contains(engine, "commit", _refuse_a_commit):
         sa.event.listen(engine, "commit", _refuse_a_commit)
         sa.event.listen(engine, "before_cursor_execute", _watch_a_statement)
+        sa.event.listen(engine, "after_cursor_execute", _note_its_end)
+        sa.event.listen(engine, "handle_error", _note_its_failure)
 
 
 @contextmanager
-def guarding(db: sa.Connection) -> Iterator[Activity]:
-    callback = _Callback(db, Activity())
-    token = _running.set(callback)
+def guarding(db: sa.Connection, activity: Activity) -> Iterator[None]:
+    token = _running.set(_Callback(db, activity))
     try:
-        yield callback.activity
+        yield
     finally:
         _running.reset(token)
 
@@ -59,7 +60,16 @@ def _watch_a_statement(db: sa.Connection, cursor: object, sql: str, *details: ob
     if callback is None:
         return
     if db is callback.db:
-        callback.activity.statements += 1
+        callback.activity.statement_began()
     elif callback.shares_its_engine(db) and is_a_write(sql):
         # That connection's owner could commit it later.
         raise RuntimeError("a callback must write through db, and on no other connection")
+
+
+def _note_its_end(db: sa.Connection | None, *details: object) -> None:
+    if (callback := _running.get()) and db is callback.db:
+        callback.activity.statement_ended()
+
+
+def _note_its_failure(context: sa.engine.ExceptionContext) -> None:
+    _note_its_end(context.connection)

@@ -1,3 +1,5 @@
+from types import ModuleType
+
 import pytest
 from django.core import checks
 from django.db import connections
@@ -52,6 +54,16 @@ def test_an_unsupported_database_is_reported_by_name(gate, settings, monkeypatch
     assert problems() == [
         "foreshock_gate.E002: "
         "The gate needs PostgreSQL or SQLite, and the database 'default' is MySQL."
+    ]
+
+
+def test_a_driver_whose_error_codes_the_gate_cannot_read_is_reported(gate, settings, monkeypatch):
+    settings.FORESHOCK_GATE = f"{__name__}.gate_made_on_import"
+    monkeypatch.setattr(connections["default"], "vendor", "postgresql")
+    monkeypatch.setattr(connections["default"], "Database", ModuleType("pg8000.dbapi"))
+    assert problems() == [
+        "foreshock_gate.E002: The gate needs the driver psycopg or psycopg2, "
+        "and the database 'default' uses pg8000, whose error codes it can't read."
     ]
 
 

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from types import ModuleType
 
 import pytest
 import sqlalchemy as sa
@@ -64,6 +65,15 @@ def test_another_database_or_a_connection_is_refused(monkeypatch):
     monkeypatch.setattr(sqlite3.dbapi2, "sqlite_version_info", (3, 22, 0))
     with pytest.raises(ValueError, match=r"SQLite 3\.24 or later"):
         SQLAlchemyStore(engine)
+
+
+@pytest.mark.parametrize("url", ["postgresql+pg8000://", "sqlite+pysqlcipher://"])
+def test_a_driver_whose_error_codes_the_gate_cannot_read_is_refused(url):
+    driver = ModuleType("driver")
+    vars(driver).update(vars(sqlite3), __version__="1.31.2")
+
+    with pytest.raises(ValueError, match=r"psycopg, psycopg2 or sqlite3.* (pg8000|pysqlcipher)"):
+        SQLAlchemyStore(sa.create_engine(url, module=driver))
 
 
 def test_missing_or_newer_tables_are_named(database_url, ledger):

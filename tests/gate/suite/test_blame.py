@@ -287,6 +287,46 @@ def test_a_notice_that_times_out_on_a_lock_is_tried_again(make_gate, books, othe
 
 
 @on_postgres
+def test_a_notice_whose_statement_times_out_is_tried_again(make_gate, books, other):
+    def on_change(db, case):
+        tries.append(case)
+        if len(tries) == 3:
+            other.rollback()
+        else:
+            books.execute(db, "SET LOCAL statement_timeout = '100ms'")
+        books.notify(db, case)
+
+    tries = []
+    other.exec_driver_sql("LOCK TABLE notices")
+
+    make_gate(on_change=on_change).handle(deposit())
+
+    other.rollback()
+    assert (len(tries), books.credited, books.notices("a")) == (3, ["a"], ["CREDITED"])
+
+
+@on_postgres
+@pytest.mark.parametrize("limit", ["statement_timeout", "lock_timeout"])
+def test_a_notice_that_stays_blocked_stops_no_rejection(
+    make_gate, deliver, books, other, monkeypatch, limit
+):
+    def on_change(db, case):
+        books.execute(db, f"SET LOCAL {limit} = '100ms'")
+        books.notify(db, case)
+
+    monkeypatch.setattr("foreshock.gate._commit.retries.NOTICE_LOCK_BUDGET", 0.3)
+    deliver(503)
+    gate = make_gate(on_change=on_change)
+    other.exec_driver_sql("LOCK TABLE notices")
+
+    gate.reject("a", pool="refunds", **ANN)
+
+    other.rollback()
+    gate.sweep(early=True)
+    assert (books.credited, books.routed, blamed(gate)) == ([], [("a", "refunds")], ["on_change"])
+
+
+@on_postgres
 def test_a_row_that_stays_locked_delays_a_sweep_once_and_stops_no_credit(
     make_gate, backlog, books, other, one_at_a_time, monkeypatch
 ):

@@ -2,7 +2,10 @@
 
 import itertools
 import math
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -14,6 +17,7 @@ from foreshock.gate._errors import may_have_committed
 from tests.gate.service import (
     ANN,
     BOB,
+    CREDIT,
     REJECT,
     REVIEW,
     TRANSFER,
@@ -198,14 +202,29 @@ def test_a_connection_that_is_cut_during_a_notice_is_no_fault_of_the_notice(
     assert (books.credited, books.notices("a")[-1]) == (["a"], "CREDITED")
 
 
+def backend_of(books, db):
+    return books.execute(db, "SELECT pg_backend_pid()")[0][0]
+
+
+def wait_until_it_is_ended(postgres_url, backend):
+    eventually(lambda: not sql(postgres_url, f"SELECT 1 FROM pg_stat_activity WHERE pid={backend}"))
+    time.sleep(0.3)  # The server began to count a little before the gate did.
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("whose", ["the gate's", "the application's"])
+@pytest.mark.parametrize("when", ["last", "between statements", "after a failed statement"])
 def test_a_notice_that_idles_until_it_loses_its_connection_is_left_out(
-    make_gate, books, postgres_url, whose
+    make_gate, books, postgres_url, whose, when
 ):
     def on_change(db, case):
-        ((pid,),) = books.execute(db, "SELECT pg_backend_pid()")
-        eventually(lambda: not sql(postgres_url, f"SELECT 1 FROM pg_stat_activity WHERE pid={pid}"))
+        backend = backend_of(books, db)
+        if when == "after a failed statement":
+            with suppress(Exception):
+                books.execute(db, "SELECT 1 / 0")
+        wait_until_it_is_ended(postgres_url, backend)
+        if when != "last":
+            books.notify(db, case)
 
     if whose == "the application's":
         books.query("SET idle_in_transaction_session_timeout = '700ms'")
@@ -213,3 +232,46 @@ def test_a_notice_that_idles_until_it_loses_its_connection_is_left_out(
 
     assert (gate.handle(deposit()).state, books.credited) == (State.CREDITED, ["a"])
     assert gate.history("a")[-1].record["callback"] == "on_change"
+
+
+@pytest.mark.slow
+def test_a_pause_that_begins_in_a_notice_and_ends_in_posted_is_one_pause(make_gate, books):
+    def on_change(db, case):
+        time.sleep(0.7)
+        pauses.append(0.7)
+
+    def posted(db, deposit):
+        time.sleep(pauses.pop() if pauses else 0)
+        return books.posted(db, deposit)
+
+    pauses, gate = [], make_gate(on_change=on_change, posted=posted, lease=4)
+
+    assert (gate.handle(deposit()).state, books.credited) == (State.CREDITED, ["a"])
+    assert gate.history("a")[-1].record["callback"] == "on_change"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("during", ["its statement", "the gate's next statement"])
+@pytest.mark.parametrize("answer", [CREDIT, REJECT], ids=["a credit", "a rejection"])
+def test_a_network_that_stalls_past_the_idle_limit_costs_no_notice(
+    make_gate, gate, service, books, relay, postgres_url, during, answer
+):
+    def thaw_too_late(backend):
+        wait_until_it_is_ended(postgres_url, backend)
+        relay.thaw()
+
+    def on_change(db, case):
+        backend = backend_of(books, db)
+        relay.freeze()
+        threading.Thread(target=thaw_too_late, args=[backend]).start()
+        if during == "its statement":
+            books.notify(db, case)
+
+    service.answer = answer
+    with pytest.raises(Exception, match="connection") as raised:
+        make_gate(on_change=on_change, lease=2).handle(deposit())
+
+    assert not may_have_committed(raised.value)
+    assert (books.credited, kinds(gate)) == ([], [])
+    gate.sweep(early=True)
+    assert books.notices("a") == ["CREDITED" if answer is CREDIT else "REJECTED"]

@@ -1,0 +1,1 @@
+from tests.gate.suite.test_callers import *  # noqa: F403
