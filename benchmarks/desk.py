@@ -170,6 +170,7 @@ def pages(browser: django.test.Client, cases: int) -> dict[str, Callable[[], obj
         "A late page": f"?after=5-{cases // 2}",
         "One next step": "?next_step=REVIEW",
         "One cause": "?cause=SERVER_ERROR",
+        "One risk level": "?next_step=REVIEW&risk=high",
         "Held cases": "?state=HELD",
         "All cases": "?state=ANY",
         "Search for a ref": f"?q={value_of(DEPOSIT.deposit_ref, 123)}",
@@ -181,6 +182,7 @@ def pages(browser: django.test.Client, cases: int) -> dict[str, Callable[[], obj
     without = {
         "Search that finds nothing": "?q=0xfeedc0de",
         "A cause that none has": "?cause=TLS",
+        "A risk level that none has": "?next_step=REVIEW&risk=unrated",
         "A state that none has": "?state=VOID",
         "A case": "123/",
     }
@@ -224,7 +226,7 @@ def measure(alias: str, browser: django.test.Client, options: argparse.Namespace
     global gate
     with Sandbox() as sandbox:
         unused = {"credit": lambda db, deposit: None, "posted": lambda db, deposit: []}
-        gate = Gate(sandbox.client(), DjangoStore(alias), **unused)
+        gate = Gate(sandbox.client(), DjangoStore(alias), route=None, **unused)
         for name, work in (finds() | pages(browser, options.cases)).items():
             median = statistics.median(seconds(work) for _ in range(3))
             figures[name] = f"{1000 * median:,.0f} ms"

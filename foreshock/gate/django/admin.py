@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+import attrs
 from django import db
 from django.contrib import admin, messages
 from django.contrib.sessions.backends.base import UpdateError
@@ -63,23 +64,30 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         case = cases.filter(id=object_id).first() if re.fullmatch(forms.ID, object_id) else None
         if case is None:
             raise Http404("There is no such case.")
+        ref = case.deposit_ref
         if request.method == "POST":
-            return self._act(
-                request, words.ACTIONS, lambda: actions.act_on_case(gate, request, case)
-            )
-        context = case_page.context(gate, request, case.deposit_ref, drafts.take(request))
+            act = functools.partial(actions.act_on_case, gate, request, case)
+            return self._act(request, words.ACTIONS, act, ref)
+        context = case_page.context(gate, request, ref, drafts.take(request, ref))
         return self._page(request, "case", "Deposit review", context)
 
     def _act(
-        self, request: HttpRequest, offered: Collection[str], act: Callable[[], actions.Reply]
+        self,
+        request: HttpRequest,
+        offered: Collection[str],
+        act: Callable[[], actions.Reply],
+        ref: str | None = None,
     ) -> HttpResponse:
+        if "keep" in request.POST:
+            return drafts.keep(request)
         action = request.POST.get("action", "")
         if action not in offered:
             raise BadRequest("This page has no such action.")
-        if not forms.may(request, action):
-            refusal = words.no_permission(action).text
-            return _answer(request, actions.Reply(refusal, drafts.Draft.posted(request)))
-        return _answer(request, act())
+        if forms.may(request, action):
+            reply = act()
+        else:
+            reply = actions.Reply(words.no_permission(action).text, drafts.Draft.posted(request))
+        return _answer(request, attrs.evolve(reply, message=words.about(ref, reply.message)))
 
     def _guarded(self, view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
         @require_http_methods(["GET", "HEAD", "POST"])

@@ -1,13 +1,13 @@
 """Carrying out the form that a page sent, and putting what came of it into one message."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import attrs
 from django.http import HttpRequest
 
 from ...._telemetry import describe_error, emit
-from ... import Gate
+from ... import EventKind, Gate
 from ..._rules.actions import ActionRequest
 from .. import models
 from ..conf import alias_of
@@ -23,7 +23,6 @@ _OTHER_WORDS_IN_BULK = (
     "You had sent this form before with another reason, and the deposits that it reached then "
     "keep that one. Your new text is kept below."
 )
-_MOST_NAMED = 5  # A message names only so many deposits, and so many reasons for a refusal.
 
 
 @attrs.frozen
@@ -49,15 +48,19 @@ def act_on_case(gate: Gate, request: HttpRequest, case: models.Case) -> Reply:
         result = words.MAY_BE_SAVED if failed.may_be_saved else words.NOT_SAVED
         return Reply(f"{_report(request, failed)} {result}", draft)
 
-    if outcome.fate is Fate.REFUSED:
-        return Reply(f"Nothing was done, because {outcome.why}.", draft.refused())
+    if outcome.renewed is not None:
+        return Reply(f"Nothing was done, because {outcome.why}.", draft.restamped(outcome.renewed))
     if outcome.has_other_words:
-        return Reply(f"{_SENT_BEFORE} {_OTHER_WORDS}", draft.refused())
+        return Reply(f"{_SENT_BEFORE} {_OTHER_WORDS}", _as_a_new_form(draft, submission))
+    left = draft.done().past(submission.stamp) if draft.action == "note" else draft.done()
     if outcome.fate is Fate.OUTDATED:
-        return Reply(f"{_SENT_BEFORE} Since then: {outcome.why}.", draft.done())
+        return Reply(f"{_SENT_BEFORE} Since then: {outcome.why}.", left)
     if outcome.kind in words.STOPPED_RELEASES:
-        return Reply(words.STOPPED_RELEASES[outcome.kind], draft.done())
-    return Reply(words.OUTCOMES[outcome.kind], draft.done(), is_success=True)
+        return Reply(words.STOPPED_RELEASES[outcome.kind], left)
+    message = words.OUTCOMES[outcome.kind]
+    if outcome.kind == EventKind.APPROVAL and draft.action == "void":
+        message = words.VOID_APPROVED.format(outcome.approvals, gate.approvals)
+    return Reply(message, left, is_success=True)
 
 
 def act_on_many(gate: Gate, request: HttpRequest) -> Reply:
@@ -83,16 +86,18 @@ def act_on_many(gate: Gate, request: HttpRequest) -> Reply:
             return Reply(f"{_report(request, failed)} {progress}", draft)
 
     message = " ".join(_summary(outcomes))
-    refused = [ids[ref] for ref, outcome in outcomes.items() if outcome.fate is Fate.REFUSED]
-    has_other_words = any(outcome.has_other_words for outcome in outcomes.values())
-    if has_other_words:
-        message = f"{message} {_OTHER_WORDS_IN_BULK}"
-    if not refused and not has_other_words:
-        is_current = all(outcome.fate is Fate.DONE for outcome in outcomes.values())
-        return Reply(message, draft.done(), is_success=is_current)
-    return Reply(
-        message, attrs.evolve(draft.refused(), ticked=refused if is_requeue else draft.ticked)
-    )
+    fates = {outcome.fate for outcome in outcomes.values()}
+    if any(outcome.has_other_words for outcome in outcomes.values()):
+        kept = attrs.evolve(_as_a_new_form(draft, submission), ticked=draft.done().ticked)
+        return Reply(f"{message} {_OTHER_WORDS_IN_BULK}", kept)
+    if fates == {Fate.REFUSED}:
+        return Reply(f"Nothing was done. {message}", draft)
+    # Those that were left out need a look of their own, so the form isn't filled in again for them.
+    return Reply(message, draft.done(), is_success=Fate.OUTDATED not in fates)
+
+
+def _as_a_new_form(draft: Draft, submission: Submission) -> Draft:
+    return draft.restamped(attrs.evolve(submission.stamp, form_id=forms.new_form_id()))
 
 
 def _read(request: HttpRequest, action: str, ids: list[int]) -> Submission:
@@ -110,14 +115,20 @@ def _read(request: HttpRequest, action: str, ids: list[int]) -> Submission:
         ActionRequest(
             operator=operator, cause=stamp.cause, form_id=stamp.form_id, **form.cleaned_data
         ),
+        forms.may_withdraw_anything(request),
     )
 
 
 def _summary(outcomes: dict[str, Outcome]) -> list[str]:
-    done = Counter(each.kind for each in outcomes.values() if each.fate is Fate.DONE)
+    done = defaultdict(list)
+    for ref, outcome in outcomes.items():
+        if outcome.fate is Fate.DONE:
+            done[outcome.kind].append(ref)
     sentences = [
-        words.BULK_OUTCOMES[kind].format(text.counted(count, "deposit"))
-        for kind, count in sorted(done.items(), reverse=True)
+        words.BULK_OUTCOMES[kind].format(
+            f"{text.counted(len(refs), 'deposit')} ({words.listed(refs)})"
+        )
+        for kind, refs in sorted(done.items(), reverse=True)
     ]
     if outdated := sum(each.fate is Fate.OUTDATED for each in outcomes.values()):
         changed = f"{text.counted(outdated, 'deposit')} that {'has' if outdated == 1 else 'have'}"
@@ -128,10 +139,10 @@ def _summary(outcomes: dict[str, Outcome]) -> list[str]:
         if outcome.fate is Fate.REFUSED:
             refused[outcome.why].append(ref)
     groups = list(refused.items())
-    for why, refs in groups[:_MOST_NAMED]:
+    for why, refs in groups[: words.MOST_NAMED]:
         verdict = "was left out, because" if len(refs) == 1 else "were left out. In each case,"
-        sentences.append(f"{_listed(refs)} {verdict} {why}.")
-    if others := sum(len(refs) for _, refs in groups[_MOST_NAMED:]):
+        sentences.append(f"{words.listed(refs)} {verdict} {why}.")
+    if others := sum(len(refs) for _, refs in groups[words.MOST_NAMED :]):
         sentences.append(f"Also left out: {text.counted(others, 'other deposit')}.")
     return sentences
 
@@ -141,7 +152,7 @@ def _progress(outcomes: dict[str, Outcome], refs: list[str], failed: Failed) -> 
     unknown = [refs[len(outcomes)]] if failed.may_be_saved else []
     left = [ref for ref in refs if ref not in done and ref not in unknown]
     parts = {"Done": done, "Perhaps saved": unknown, "Not done": left}
-    progress = " ".join(f"{label}: {_listed(each)}." for label, each in parts.items() if each)
+    progress = " ".join(f"{label}: {words.listed(each)}." for label, each in parts.items() if each)
     return f"{progress} {words.SEND_AGAIN}"
 
 
@@ -151,8 +162,3 @@ def _report(request: HttpRequest, failed: Failed) -> str:
     action = request.POST["action"]
     emit(logger, logging.ERROR, message, action, request.path, describe_error(failed.error))
     return f"The ledger failed with {type(failed.error).__name__}. Please tell an engineer."
-
-
-def _listed(refs: list[str]) -> str:
-    named = ", ".join(f"“{text.exact(ref)}”" for ref in refs[:_MOST_NAMED])
-    return f"{named} and {len(refs) - _MOST_NAMED:,} more" if len(refs) > _MOST_NAMED else named

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from ... import EventKind, GateCause, Option
 from ..._row import Answer, HoldKind, Row, State
 from ..._rules.transitions import Twin, is_active, is_unread
-from . import history, text
+from . import history, text, words
 from .case_view import CaseView
 
 _CONFLICT = (
@@ -25,14 +25,10 @@ _STORED_FAULT = (
     "The service has stored this fault, and a requeue will probably get it again. "
     "Once the cause is fixed, a rescreen asks afresh."
 )
-_NO_SENDER = (
-    "Look the transaction up, and check who sent the money. Release the deposit only if that "
-    "sender is acceptable."
-)
 _NOT_POSTED = "The credit is tried again automatically, and succeeds once the ledger is fixed."
 _CONFIRMING = (
-    "It is credited if the new screening passes it, or flags it exactly as before. A rejection or "
-    "any other flag cancels the release. Until then, one person can withdraw it."
+    f"{words.WHAT_CONFIRMS} A rejection or any other flag cancels the release. "
+    "Until then, one person can withdraw it."
 )
 _UNREAD = (
     "The service may have saved an answer for {} that the ledger hasn't read. A rescreen must "
@@ -81,7 +77,7 @@ def _about_its_credit(view: CaseView) -> list[str]:
     if why := history.why_release_ended(view.events):
         found.append(f"Its release was cancelled, because {why}. People must decide again.")
     if view.own_cause == GateCause.NO_SENDER:
-        found.append(_NO_SENDER)
+        found.append(words.CHECK_THE_SENDER)
     if view.own_cause == GateCause.CALLBACK_FAILED:
         found.append(_NOT_POSTED)
     elif row.release is not None:

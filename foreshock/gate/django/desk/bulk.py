@@ -18,7 +18,8 @@ from ..._rules import actions
 from ..._rules.transitions import Twin, approvals_of
 from .. import models
 from ..conf import alias_of
-from . import text
+from . import risks, text
+from .search import Query
 
 # Each hold takes a transaction, and the request must end before a server's timeout. Also, older
 # SQLite takes only 999 values in a statement.
@@ -52,15 +53,13 @@ class BulkRescreen:
         return self.skipped.get(row.id, otherwise)
 
 
-def choose(
-    gate: Gate, selection: Selection, operator: str, only: Collection[int] | None
-) -> BulkRescreen:
-    """Sort the holds of a cause into those to take and those to skip, from the oldest on.
+def choose(gate: Gate, query: Query, operator: str, only: Collection[int] | None) -> BulkRescreen:
+    """Sort the holds of a list into those to take and those to skip, from the oldest on.
 
     For a form that is filled in again, `only` has the ids of the holds that its first page showed.
     """
     bulk = BulkRescreen()
-    for row, twins in _with_twins(gate, open_cases(gate.store, selection)):
+    for row, twins in _with_twins(gate, _listed(gate, query)):
         if actions.is_skipped_in_bulk(row, operator, twins):
             bulk.skipped[row.id] = _why_skipped(row, operator, twins)
         elif only is not None and row.id not in only:
@@ -86,6 +85,19 @@ def approvers(gate: Gate, bulk: BulkRescreen) -> list[Approver]:
         given[ref].append((record["operator"], record["reason"]))
     counts = Counter(each for ref in refs for each in given[ref][-waiting[ref] :])
     return [Approver(*each, holds) for each, holds in counts.most_common()]
+
+
+def levels(gate: Gate, bulk: BulkRescreen) -> list[risks.Level]:
+    """Count the holds that are taken, by their risk level."""
+    found = risks.counted(((row.risk_level, 1) for row in bulk.taken.values()), gate.risk_levels)
+    return [level for level in found if level.holds]
+
+
+def _listed(gate: Gate, query: Query) -> Iterator[Row]:
+    steps = (query.next_step,) if query.next_step else ("REVIEW", "ALERT")
+    named = None if query.risk in ("", risks.UNRATED) else query.risk
+    rows = open_cases(gate.store, Selection(next_steps=steps, cause=query.cause, risk_level=named))
+    return (row for row in rows if query.risk in ("", risks.name_of(row.risk_level)))
 
 
 def _with_twins(gate: Gate, rows: Iterator[Row]) -> Iterator[tuple[Row, list[Twin]]]:
@@ -117,6 +129,8 @@ def _why_skipped(row: Row, operator: str, twins: list[Twin]) -> str:
         return "it has your approval already"
     if any(twin.row.answer is Answer.REJECT or twin.row.state is State.REJECTED for twin in twins):
         return "one of its twins was rejected"
+    if any(twin.row.state is State.CREDITED for twin in twins):
+        return "one of its twins was credited"
     if any(twin.row.is_flagged for twin in twins):
         return "one of its twins has a note or a withdrawal"
     return text.visible(actions.refusal(row, actions.Action.RESCREEN, twins) or _NOT_NOW)

@@ -9,12 +9,12 @@ from django.http import HttpRequest
 
 from ...._deposit import Deposit
 from ... import Case, Event, EventKind, Gate, GateCause, Option, State
-from ..._db.queries import get_or_raise, reading
-from ..._db.twins import find_twins
 from ..._row import Answer, HoldKind, Row
-from ..._rules.transitions import approvals_of
+from ..._rules.actions import is_the_last_to_void
+from ..._rules.transitions import Twin, approvals_of
 from . import advice, details, forms, history, twins, words
-from .case_view import CaseView
+from .case_view import CaseView, is_only_being_voided
+from .changes import Snapshot
 from .drafts import Draft, Form
 
 _ALWAYS = Option(refusal=None, people=1)  # For a note, which `Gate.options` leaves out.
@@ -32,6 +32,7 @@ class Offer:
     people: int
     given: int  # Approvals so far.
     form: Form
+    warning: str = ""  # It stands beside the button.
 
     @property
     def is_deciding(self) -> bool:
@@ -55,6 +56,11 @@ class Offer:
     def effect(self) -> str:
         if self.people == 1:
             return ""
+        if not self.is_final and self.action == "void":
+            return (
+                "Your approval stops any credit or release at once. "
+                "It is voided only when someone else approves too."
+            )
         if not self.is_final:
             return "Nothing happens until someone else approves too."
         unless = ", unless you name another pool" if self.action == "reject" else ""
@@ -76,17 +82,12 @@ class Conflict:
 
 
 def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[str, Any]:
-    # The row is read before its history, so the version in the forms is never newer than the page.
-    with reading(gate.store) as tx:
-        now = tx.now()
-        row = get_or_raise(tx, ref)
-        found = find_twins(tx, row)
-    shown = twins.shown(gate, row, found)
-    events = gate.history(ref)
-    view = CaseView(row, now, gate.risk_levels, events)
+    snapshot = Snapshot.read(gate, ref)
+    row, found, events = snapshot.row, snapshot.twins, snapshot.events
+    view = CaseView(row, snapshot.now, gate.risk_levels, events)
     case = view.case
 
-    offers = _offers(gate, request, view, twins.seen(shown), draft)
+    offers = _offers(gate, request, view, snapshot, draft)
     allowed = [offer for offer in offers if not offer.refusal]
     joined = next((offer.action for offer in allowed if offer.given), None)
     approved_pool = next((pool for _, _, pool in approvals_of(row)), None)
@@ -96,7 +97,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         "advice": advice.advice(view, found, gate.options(ref)),
         "warnings": advice.warnings(row, found),
         "conflicts": _conflicts(case, events),
-        "twins": [_twin_view(view, each) for each in shown],
+        "twins": [_twin_view(view, each) for each in snapshot.shown_twins],
         "history": history.describe_history(events, history.cancelled(events, case.approvals)),
         "approvals": gate.approvals,
         "remarks": _remarks(case, events),
@@ -105,7 +106,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         "allowed": allowed,
         "refused": _worth_explaining(case, offers),
         "can_join": joined is not None,
-        "opened": draft.action or next(iter(draft.reasons), joined),
+        "opened": draft.action or (None if draft.reasons else joined),
         "pools": gate.pools,
         "pool": draft.pool or approved_pool or case.pool or "",
         "unplaced": draft.reasons_outside([offer.action for offer in allowed]),
@@ -119,11 +120,18 @@ def _twin_view(view: CaseView, shown: twins.ShownTwin) -> TwinView:
 
 
 def _offers(
-    gate: Gate, request: HttpRequest, view: CaseView, seen: twins.Seen, draft: Draft
+    gate: Gate, request: HttpRequest, view: CaseView, snapshot: Snapshot, draft: Draft
 ) -> list[Offer]:
+    def changes_since(kept: forms.Stamp) -> str:
+        # A form that was saved after all needs no warning, since it won't act again.
+        was_saved = any(each.record.get("form_id") == kept.form_id for each in snapshot.events)
+        return "" if was_saved else snapshot.since(kept).text
+
     row = view.row
     operator = forms.operator_of(request)
     options = gate.options(row.deposit_ref, operator=operator)
+    if not forms.may_withdraw_anything(request) and not is_only_being_voided(view.case):
+        options["withdraw"] = Option(refusal=words.ONLY_VOIDS, people=1)
     offers = []
     for action in words.ACTIONS:
         if forms.may(request, action):
@@ -133,29 +141,35 @@ def _offers(
                 operator=operator,
                 shown_at=view.now,
                 versions={row.id: row.version},
-                twins=seen if action in _DECIDING else None,
+                twins=twins.seen(snapshot.shown_twins) if action in _DECIDING else None,
             )
             offer = Offer(
                 action=action,
-                words=_words_for(gate, action, option, view),
+                words=_words_for(gate, action, option, view, snapshot.twins),
                 refusal=option.refusal and _refusal(action, row, option.refusal),
                 people=option.people,
                 given=sum(approval.action == action for approval in view.case.approvals),
-                form=draft.form(stamp),
+                form=draft.form(stamp, changes_since),
+                warning=words.NO_SENDER if action == "release" and _lacks_sender(gate, row) else "",
             )
             offers.append(offer)
     return offers
 
 
-def _words_for(gate: Gate, action: str, option: Option, view: CaseView) -> words.Words:
+def _lacks_sender(gate: Gate, row: Row) -> bool:
+    return gate.require_sender and not row.from_key
+
+
+def _words_for(
+    gate: Gate, action: str, option: Option, view: CaseView, found: Sequence[Twin]
+) -> words.Words:
     case = view.case
-    lacks_sender = gate.require_sender and not view.row.from_key
     match action:
         case "requeue" if view.is_already_posted:
             return words.REBOOK
         case "requeue" if view.own_cause == GateCause.CALLBACK_FAILED:
             return words.REQUEUE_CREDIT
-        case "requeue" | "rescreen" if lacks_sender and not case.release_pending:
+        case "requeue" | "rescreen" if _lacks_sender(gate, view.row) and not case.release_pending:
             return words.WITHOUT_SENDER[action]
         case "reject" if case.state is State.REJECTED:
             return words.REROUTE
@@ -163,6 +177,10 @@ def _words_for(gate: Gate, action: str, option: Option, view: CaseView) -> words
             return words.REJECT_ONLY
         case "withdraw" if case.release_pending:
             return words.STOP_RELEASE
+        case "withdraw" if is_only_being_voided(case):
+            return words.WITHDRAW_VOID
+        case "void" if is_the_last_to_void(found):
+            return words.LAST_VOID
         case "release" if option.confirms:
             return words.CONFIRMED_RELEASE
     return words.ACTIONS[action]

@@ -11,7 +11,7 @@ from ... import GateCause
 from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
-from . import details, history, text, words
+from . import details, history, risks, text, words
 
 
 def status_of(row: Row) -> words.Words:
@@ -21,12 +21,17 @@ def status_of(row: Row) -> words.Words:
     return words.STEPS[row.next_step] if row.next_step else words.STATES[row.state]
 
 
+def is_only_being_voided(case: Case) -> bool:
+    """Say whether all that a withdrawal would end is the approvals of a void."""
+    return {each.action for each in case.approvals} == {"void"} and not case.release_pending
+
+
 @attrs.frozen
 class CaseView:
     row: Row
     now: float
     risk_levels: tuple[str, ...]
-    events: Sequence[Event] = ()  # They show whether a cause is ours, or the service's code.
+    events: Sequence[Event] = ()  # In the queue, only those that its row needs.
 
     @functools.cached_property
     def case(self) -> Case:
@@ -34,7 +39,7 @@ class CaseView:
 
     @property
     def amount(self) -> str:
-        return details.short_amount_of(self.case.deposit)
+        return details.amount_of(self.case.deposit) or ""
 
     @property
     def fields(self) -> list[tuple[str, str]]:
@@ -75,6 +80,8 @@ class CaseView:
 
     @property
     def why(self) -> words.Words:
+        if not self.is_already_posted and (ending := history.ending(self.row.state, self.events)):
+            return ending
         if self.service_codes:
             return words.reasons(self.service_codes)
         if self.case.release_pending and self.case.cause == GateCause.UNDECIDED:
@@ -87,13 +94,18 @@ class CaseView:
     def risk(self) -> str:
         """The risk level. A review that has none is "unrated", since the queue sorts by it."""
         is_ranked = self.case.next_step is NextStep.REVIEW
-        return self.case.risk_level or ("unrated" if is_ranked else "")
+        return self.case.risk_level or (risks.UNRATED if is_ranked else "")
 
     @property
     def is_severe(self) -> bool:
         """Whether it is held with a risk level that is unknown, or in the upper half."""
-        lower = self.risk_levels[: len(self.risk_levels) // 2]
-        return self.case.state is State.HELD and self.case.risk_level not in lower
+        is_held = self.case.state is State.HELD
+        return is_held and risks.is_severe(self.case.risk_level, self.risk_levels)
+
+    @property
+    def cautions(self) -> list[Event]:
+        """Its notes and withdrawals."""
+        return [event for event in self.events if event.kind in history.CAUTIONS]
 
     @property
     def age(self) -> float:

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from ...._deposit import Deposit
 
-_LONGEST_AMOUNT = 34  # Characters. That is twelve whole digits and eighteen decimals.
-
 
 class Difference(NamedTuple):
     name: str
@@ -15,12 +13,6 @@ class Difference(NamedTuple):
 
 def amount_of(deposit: Deposit) -> str | None:
     return None if deposit.amount is None else f"{deposit.amount:,f}"
-
-
-def short_amount_of(deposit: Deposit) -> str:
-    """Write an amount to fit one line, since a part of an amount reads as another amount."""
-    whole = amount_of(deposit) or ""
-    return whole if len(whole) <= _LONGEST_AMOUNT else f"about {deposit.amount:.6g}"
 
 
 def fields_of(deposit: Deposit, *, quoted: bool = False) -> dict[str, str]:

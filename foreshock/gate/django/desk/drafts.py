@@ -4,6 +4,12 @@ A form is answered with a redirect even when it is refused, since a browser can'
 answer to a POST. The next view of that page fills the draft in. The redirect adds `?draft=1`
 to the address, so Back and Reload fill the draft in again. A later visit to the page has no such
 parameter, and starts with empty forms.
+
+Text that was never sent takes the same way. After Back or Reload, `desk.js` posts it to be kept.
+The browser's own refilling is turned off, as it would put old text into a form with a new stamp.
+
+Kept text always keeps its stamp, so it acts only on what its writer saw. If something has changed
+since, the form says what, and has a tick box that sends the new stamp.
 """
 
 from collections.abc import Callable, Collection
@@ -35,6 +41,8 @@ class Form:
     action: str
     stamp: str
     reason: str
+    changes: str = ""  # What has changed since it was filled in, without a last full stop.
+    new_stamp: str = ""  # For someone who has read `changes`.
 
 
 @attrs.frozen(kw_only=True)
@@ -53,37 +61,50 @@ class Draft:
         sent = request.POST.get("action", "")
         typed = {action: request.POST.get(f"{action}-reason", "") for action in words.ACTIONS}
         reasons = {action: reason for action, reason in typed.items() if reason.strip()}
-        in_use = [action for action in words.ACTIONS if action == sent or action in reasons]
+        ticked = forms.ticks(request.POST)
+        used = {sent, *reasons, "requeue" if ticked else ""}
+        in_use = [action for action in words.ACTIONS if action in used]
         return cls(
             action=sent,
             reasons=reasons,
             pool=request.POST.get("reject-pool", "") if "reject" in in_use else "",
-            ticked=forms.ticks(request.POST),
+            ticked=ticked,
             stamps={action: request.POST.get(f"{action}-stamp", "") for action in in_use},
         )
 
-    def refused(self) -> Self:
-        """Drop the stamps once the user is told what changed, so that the form can succeed."""
-        return attrs.evolve(self, stamps={})
+    def restamped(self, stamp: forms.Stamp) -> Self:
+        return attrs.evolve(self, stamps=self.stamps | {stamp.action: stamp.signed()})
 
     def done(self) -> Self:
         """Return what is left once the action that was sent has been carried out."""
         return type(self)(
-            reasons={
-                action: text for action, text in self.reasons.items() if action != self.action
-            },
+            reasons={name: text for name, text in self.reasons.items() if name != self.action},
             pool="" if self.action == "reject" else self.pool,
             ticked=[] if self.action == "requeue" else self.ticked,
+            stamps={name: stamp for name, stamp in self.stamps.items() if name != self.action},
         )
+
+    def past(self, note: forms.Stamp) -> Self:
+        """Let the other forms pass the user's own note, which has raised the version by one."""
+        draft = self
+        raised = {id: version + 1 for id, version in note.versions.items()}
+        for kept in map(self.kept_stamp, self.stamps):
+            if kept and kept.versions == note.versions:
+                draft = draft.restamped(attrs.evolve(kept, versions=raised))
+        return draft
 
     def kept_stamp(self, action: str) -> forms.Stamp | None:
         return forms.Stamp.read(self.stamps.get(action, ""))
 
-    def form(self, stamp: forms.Stamp) -> Form:
+    def form(self, stamp: forms.Stamp, changes_since: Callable[[forms.Stamp], str]) -> Form:
         """Fill in the form that has this new stamp."""
-        if kept := self.kept_stamp(stamp.action):
-            stamp = stamp.continuing(kept)
-        return Form(stamp.action, stamp.signed(), self.reasons.get(stamp.action, ""))
+        reason = self.reasons.get(stamp.action, "")
+        kept = self.kept_stamp(stamp.action)
+        if kept is None:
+            return Form(stamp.action, stamp.signed(), reason)
+        has_ticks = stamp.action == "requeue" and self.ticked
+        old = stamp.continuing(kept, self.ticked if has_ticks else stamp.versions)
+        return Form(stamp.action, old.signed(), reason, changes_since(old), stamp.signed())
 
     def reasons_outside(self, offered: Collection[str]) -> list[str]:
         """List what was typed into forms that the page no longer has."""
@@ -113,6 +134,14 @@ def redirect_with(
     return redirect(_address(request, is_marked=has_draft))
 
 
+def keep(request: HttpRequest) -> HttpResponse:
+    """Keep what `desk.js` sent after Back or Reload, for the user who typed it. Nothing is done."""
+    draft = Draft.posted(request)
+    writers = (stamp.operator for stamp in map(draft.kept_stamp, draft.stamps) if stamp)
+    writer = next(writers, None)
+    return redirect_with(request, draft if writer else Draft(), writer or "")
+
+
 def _address(request: HttpRequest, *, is_marked: bool = False) -> str:
     """Return the page's address. It has the filters, so that each list keeps its own draft."""
     query = request.GET.copy()
@@ -123,8 +152,8 @@ def _address(request: HttpRequest, *, is_marked: bool = False) -> str:
     return f"{path}?{query.urlencode()}" if query else path
 
 
-def take(request: HttpRequest) -> Draft:
-    """Return what the page must fill in again. It is empty if there is nothing."""
+def take(request: HttpRequest, ref: str | None = None) -> Draft:
+    """Return what the page must fill in again, which may be nothing. `ref` is the page's case."""
     stored: list[dict[str, Any]] = request.session.get(_SESSION_KEY, [])
     entry = next((each for each in stored if each["page"] == _address(request)), None)
     if entry is None or not (entry["is_new"] or PARAMETER in request.GET):
@@ -135,13 +164,9 @@ def take(request: HttpRequest) -> Draft:
         entry["is_new"] = False
         request.session[_SESSION_KEY] = stored
         if not is_own:
-            messages.error(request, "Nothing was done, because the form was another user's.")
+            messages.error(request, words.about(ref, words.ANOTHER_USERS))
         elif entry["has_expired"]:
-            messages.error(
-                request,
-                "Nothing was done, because your session had expired. "
-                "What you entered is kept below. Check the page, and send it again.",
-            )
+            messages.error(request, words.about(ref, words.EXPIRED))
     return Draft(**entry["fields"]) if is_own else Draft()
 
 

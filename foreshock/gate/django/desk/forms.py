@@ -3,12 +3,12 @@
 A page has one form for each action. In HTML they share one `<form>`, so that sending one of them
 loses nothing that was typed into another.
 
-A control's name says which action or case it belongs to, as in `void-reason` or `tick-12`. After
-Back, a browser refills controls by name, and would otherwise move a tick to another deposit.
+A control's name says which action or case it belongs to, as in `void-reason` or `tick-12`.
 """
 
 import re
 import secrets
+from collections.abc import Collection
 from typing import Any, Self
 
 import attrs
@@ -27,6 +27,10 @@ _SALT = "foreshock.gate.desk.stamp"
 _REASON_TOO_LONG = f"{TOO_LONG} Any line break counts as two."
 
 
+def new_form_id() -> str:
+    return secrets.token_hex(12)
+
+
 @attrs.frozen(kw_only=True)
 class Stamp:
     """A form's identity, and what its page showed. The form sends it back, signed.
@@ -36,7 +40,7 @@ class Stamp:
     `form_id`, which lets a second request find out what the first one did.
     """
 
-    form_id: str = attrs.Factory(lambda: secrets.token_hex(12))
+    form_id: str = attrs.Factory(new_form_id)
     action: str
     operator: str
     shown_at: float  # By the database's clock, so that it can be compared with events.
@@ -56,13 +60,14 @@ class Stamp:
             return None
         return cls(**fields | {"versions": dict(fields["versions"])})
 
-    def continuing(self, kept: Self) -> Self:
-        """Return this stamp with the id of `kept`, and with what the page of `kept` showed.
+    def continuing(self, kept: Self, chosen: Collection[int]) -> Self:
+        """Return this stamp with the id of `kept`, and with what its page showed of `chosen`.
 
-        A form that is filled in again, as after a login, then still notices what has changed
-        since the user first saw it.
+        A form that is filled in again then still notices what has changed since the user first
+        saw those cases.
         """
-        versions = {id: kept.versions.get(id, version) for id, version in self.versions.items()}
+        before = {id: version for id, version in kept.versions.items() if id in chosen}
+        versions = {id: before.get(id, version) for id, version in self.versions.items()}
         return attrs.evolve(
             self, form_id=kept.form_id, shown_at=kept.shown_at, versions=versions, twins=kept.twins
         )
@@ -97,6 +102,11 @@ def operator_of(request: HttpRequest) -> str:
 def may(request: HttpRequest, action: str) -> bool:
     """Say whether the user has the permission for an action, or for `view`."""
     if action == "withdraw":
-        return any(may(request, each) for each in ("rescreen", "release", "reject"))
+        return may(request, "void") or may_withdraw_anything(request)
     user: Any = request.user  # The admin needs its users to have permissions.
     return bool(user.has_perm(f"foreshock_gate.{action}_case"))
+
+
+def may_withdraw_anything(request: HttpRequest) -> bool:
+    """Say whether the user may withdraw more than the approvals of a void."""
+    return any(may(request, each) for each in ("rescreen", "release", "reject"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from ... import Approval, Event, EventKind
+from ... import Approval, Event, EventKind, State
 from ..._repeats import Run, fold
 from . import text, words
 
@@ -21,6 +21,11 @@ _DONE: dict[str, str] = {
     EventKind.RESCREEN: "Sent for a new screening by {approvers}",
     EventKind.REQUEUE: "Requeued by {approvers}",
     EventKind.VOID: "Voided by {approvers}",
+}
+_ENDINGS = {
+    State.CREDITED: (EventKind.RELEASE, "Released"),
+    State.REJECTED: (EventKind.REJECT, "Rejected"),
+    State.VOID: (EventKind.VOID, "Voided"),
 }
 _CAVEATS: dict[str, str] = {
     EventKind.DECISION: "",
@@ -38,7 +43,7 @@ _FAILURES = {
     "route": "The ledger failed to move the money",
     "on_change": "The ledger failed to send a notice",
 }
-_TWIN_CHANGES = {
+TWIN_CHANGES = {
     "arrived": "arrived",
     "voided": "was voided",
     "rejected": "was rejected",
@@ -97,6 +102,23 @@ def action_of(event: Event) -> str | None:
     return str(event.kind) if event.kind in words.ACTIONS else None
 
 
+def is_doubt_of_a_void(before: Event | None, event: Event) -> bool:
+    """Say whether `event` is the doubt that the first approval of a void brings with it."""
+    if before is None or before.kind != EventKind.APPROVAL:
+        return False
+    return action_of(before) == "void" and event.kind == EventKind.DUPLICATE
+
+
+def ending(state: State, events: Sequence[Event]) -> words.Words | None:
+    """Say how people closed a case that is in this state, if they did."""
+    kind, verb = _ENDINGS.get(state, (None, ""))
+    for event in reversed(events):
+        if event.kind == kind:
+            title = f"{verb} by {' and '.join(event.record['approvers'])}"
+            return words.Words(title, words.STATES[state].text)
+    return None
+
+
 def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Event]:
     """Find the approvals that neither wait nor led to their action.
 
@@ -106,11 +128,11 @@ def cancelled(events: Sequence[Event], waiting: Sequence[Approval]) -> list[Even
     found = []
     counting = list(waiting)
     release_was_lost = False
-    for event in reversed(events):
+    for before, event in reversed(list(zip([None, *events], events, strict=False))):
         action = action_of(event) or ""
-        if event.kind in _CANCELLING:
+        if event.kind in _CANCELLING and not is_doubt_of_a_void(before, event):
             counting = []
-            release_was_lost = True
+            release_was_lost = release_was_lost or _leaves_no_release(event)
         elif event.kind == EventKind.RELEASE_APPROVED and release_was_lost:
             counting = []
             found.append(event)
@@ -129,11 +151,16 @@ def describe_history(
     events: Sequence[Event], cancelled: Collection[Event] = ()
 ) -> list[HistoryLine]:
     causes = {id(event): why for event, why in _cancellations(events)}
+    doubts = [
+        event for before, event in itertools.pairwise(events) if is_doubt_of_a_void(before, event)
+    ]
     entries = []
     for run in fold(events, _wording):
         title, explanation = _sentences(run.first.kind, run.first.record)
         if why := causes.get(id(run.first)):
             explanation = f"{why[0].upper()}{why[1:]}. {explanation}"
+        if run.first in doubts:
+            title, explanation = "Held for people by that approval", ""
         entries.append(HistoryLine(title, explanation, run, is_cancelled=run.first in cancelled))
     return entries
 
@@ -168,9 +195,11 @@ def service_codes(cause: str | None, events: Sequence[Event]) -> list[str]:
 
 def _cancellations(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
     """Pair each cancellation with its reason. The gate stores the event that caused it next."""
-    for event, following in itertools.pairwise(events):
+    for position, event in enumerate(events):
         if event.kind != EventKind.APPROVALS_CANCELLED:
             continue
+        # One action can cancel both an approval and a release.
+        following = next((each for each in events[position:] if each.kind != event.kind), event)
         if following.kind == EventKind.TWIN_CHANGED:
             yield event, f"the {_twin_change(following.record)}"
         elif following.kind == EventKind.RELEASE_APPROVED and "release" in _actions_in(event):
@@ -183,14 +212,18 @@ def _cancellations(events: Sequence[Event]) -> Iterator[tuple[Event, str]]:
 
 def _ends_a_release(cancellation: Event, events: Sequence[Event]) -> bool:
     before = events[: events.index(cancellation)]
-    ends = (
-        EventKind.RELEASE_APPROVED,
-        EventKind.WITHDRAW,
-        EventKind.APPROVALS_CANCELLED,
-        EventKind.ALREADY_POSTED,
-    )
-    latest = [event.kind for event in before if event.kind in ends][-1:]
-    return latest == [EventKind.RELEASE_APPROVED] and "release" in _actions_in(cancellation)
+    turns = [
+        event.kind
+        for event in before
+        if event.kind == EventKind.RELEASE_APPROVED or _leaves_no_release(event)
+    ]
+    return turns[-1:] == [EventKind.RELEASE_APPROVED] and _leaves_no_release(cancellation)
+
+
+def _leaves_no_release(event: Event) -> bool:
+    if event.kind == EventKind.APPROVALS_CANCELLED:
+        return "release" in _actions_in(event)  # A release outlasts the approvals of other actions.
+    return event.kind in _CANCELLING
 
 
 def _actions_in(cancellation: Event) -> set[str]:
@@ -198,11 +231,11 @@ def _actions_in(cancellation: Event) -> set[str]:
 
 
 def _twin_change(record: dict[str, Any]) -> str:
-    return f"twin “{text.exact(record['twin'])}” {_TWIN_CHANGES[record['change']]}"
+    return f"twin “{text.exact(record['twin'])}” {TWIN_CHANGES[record['change']]}"
 
 
 def _wording(event: Event) -> Hashable:
-    if event.kind == EventKind.TWIN_CHANGED:
+    if event.kind in (EventKind.TWIN_CHANGED, EventKind.DUPLICATE):
         return id(event)  # Their order matters, so none is folded into an earlier one.
     return _sentences(event.kind, event.record), _answer(event)
 

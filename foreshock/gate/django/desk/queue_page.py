@@ -6,17 +6,17 @@ from typing import Any
 
 import attrs
 from django.http import HttpRequest
+from django.utils.text import capfirst
 
 from ... import Backlog, Event, Gate
 from ..._case import event_of
-from ..._db.sql import Selection
-from ..._row import Answer, EventRow, Row
+from ..._row import Answer, EventRow, Row, State
 from .. import models
 from ..conf import alias_of
 from ..queries import now_of
-from . import bulk, forms, search, text, words
+from . import bulk, forms, risks, search, text, words
 from .case_view import CaseView
-from .drafts import Draft
+from .drafts import Draft, Form
 
 LATE = 300  # Seconds. A hold that is more overdue than this shows that the sweeper is in trouble.
 
@@ -32,7 +32,8 @@ class Tile:
 def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
     now = now_of(alias_of(gate))
     backlog = gate.summary()
-    filters = _filters(request, backlog)
+    levels = risks.of_reviews(gate)
+    filters = _filters(request, backlog, levels)
     query = search.Query()
     page = search.Page()
     if filters.is_valid():
@@ -43,17 +44,18 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
 
     stamp = functools.partial(forms.Stamp, operator=forms.operator_of(request), shown_at=now)
     offered = {}
-    tickable = {view.row.id: view.row.version for view in views if view.can_be_requeued}
+    tickable = {view.row.id: view.row for view in views if view.can_be_requeued}
     if tickable and forms.may(request, "requeue"):
-        offered["requeue"] = draft.form(stamp(action="requeue", versions=tickable))
+        versions = {id: row.version for id, row in tickable.items()}
+        offered["requeue"] = _form(draft, stamp(action="requeue", versions=versions), tickable)
     rescreen = _bulk_rescreen(gate, request, query, views, draft)
     if rescreen and rescreen.taken:
-        offered["rescreen"] = draft.form(
-            stamp(action="rescreen", versions=rescreen.versions, cause=query.cause)
-        )
+        new = stamp(action="rescreen", versions=rescreen.versions, cause=query.cause)
+        offered["rescreen"] = _form(draft, new, rescreen.taken)
     overdue = max((row.overdue for row in backlog), default=0)
     return {
         "tiles": _tiles(backlog),
+        "levels": levels if any(level.holds for level in levels) else [],
         "overdue": overdue if overdue > LATE else None,
         "filters": filters,
         "query": query,
@@ -64,34 +66,44 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
         "forms": offered,
         "rescreen": rescreen,
         "approvers": bulk.approvers(gate, rescreen) if rescreen else [],
+        "rescreen_levels": bulk.levels(gate, rescreen) if rescreen else [],
         "draft": draft,
         "unplaced": draft.reasons_outside(offered),
-        # Ticked cases that the page no longer lists. After a refusal, which drops the draft's
-        # stamps, the message has named them already.
-        "ticks_gone": len(set(draft.ticked) - set(tickable)) if draft.stamps else 0,
+        "ticks_gone": len(set(draft.ticked) - set(tickable)),
     }
 
 
-def _filters(request: HttpRequest, backlog: list[Backlog]) -> search.Filters:
+def _form(draft: Draft, stamp: forms.Stamp, rows: dict[int, Row]) -> Form:
+    def changes_since(kept: forms.Stamp) -> str:
+        ids = [id for id, version in stamp.versions.items() if kept.versions[id] != version]
+        return f"{words.listed([rows[id].deposit_ref for id in ids])} changed" if ids else ""
+
+    return draft.form(stamp, changes_since)
+
+
+def _filters(
+    request: HttpRequest, backlog: list[Backlog], levels: list[risks.Level]
+) -> search.Filters:
     given = request.GET.copy()
     if not given.get("state"):  # Whoever searches wants the deposit, whatever became of it.
         given["state"] = "ANY" if given.get("q", "").strip() else "WAITING"
     filters = search.Filters(given, label_suffix="")
     filters.fields["cause"].widget.choices = _causes(backlog, given.get("cause", ""))
+    names = dict.fromkeys(["", *(level.name for level in levels), given.get("risk", "")])
+    filters.fields["risk"].widget.choices = [
+        (name, capfirst(text.visible(name)) or "Any") for name in names
+    ]
     return filters
 
 
 def _events_that_explain(gate: Gate, rows: list[Row]) -> dict[str, list[Event]]:
-    """Read the events with reason codes, for the rows whose stored cause is unclear.
-
-    A cause is unclear if it was cut short, or if the service and the gate both use that word.
-    """
+    """Read the events of the rows that have a note, an ending by people or an unclear cause."""
     refs = [
         row.deposit_ref
         for row in rows
-        if (row.review_key or row.answer is Answer.REJECT)
-        and row.cause
-        and (words.is_ours(row.cause) or len(row.cause) >= words.LONGEST_CAUSE)
+        if row.is_flagged
+        or (row.is_taken_over and row.state is not State.HELD)
+        or _has_an_unclear_cause(row)
     ]
     events = models.Event.objects.using(alias_of(gate)).filter(deposit_ref__in=refs)
     # An outage leaves many decisions, and none of those has a reason code.
@@ -100,6 +112,13 @@ def _events_that_explain(gate: Gate, rows: list[Row]) -> dict[str, list[Event]]:
     for values in sorted(with_codes, key=lambda values: values["id"]):
         found[values["deposit_ref"]].append(event_of(EventRow(**values)))
     return found
+
+
+def _has_an_unclear_cause(row: Row) -> bool:
+    """Say whether its cause was cut short, or is a word that the service and the gate both use."""
+    if not row.cause or not (row.review_key or row.answer is Answer.REJECT):
+        return False
+    return words.is_ours(row.cause) or len(row.cause) >= words.LONGEST_CAUSE
 
 
 def _position(query: search.Query, page: search.Page, backlog: list[Backlog]) -> str:
@@ -126,10 +145,8 @@ def _bulk_rescreen(
         return None
     if not any(view.can_be_rescreened_in_bulk for view in views):
         return None
-    steps = (query.next_step,) if query.next_step else ("REVIEW", "ALERT")
-    selection = Selection(next_steps=steps, cause=query.cause)
     kept = draft.kept_stamp("rescreen")
-    return bulk.choose(gate, selection, forms.operator_of(request), kept.versions if kept else None)
+    return bulk.choose(gate, query, forms.operator_of(request), kept.versions if kept else None)
 
 
 def _tiles(backlog: list[Backlog]) -> list[Tile]:

@@ -14,7 +14,7 @@ from ..._row import Row
 from ..conf import alias_of
 from ..models import IS_OPEN, Case
 from ..queries import found_by, matching, rows_of
-from . import words
+from . import risks, words
 from .forms import TOO_LONG
 
 PAGE = 50
@@ -43,6 +43,7 @@ class Filters(forms.Form):
     state = forms.ChoiceField(choices=_STATES, required=False)
     next_step = forms.ChoiceField(choices=_STEPS, required=False)
     cause = forms.CharField(required=False, strip=False, widget=forms.Select)
+    risk = forms.CharField(required=False, strip=False, widget=forms.Select)
     part = forms.BooleanField(required=False)
     after = forms.RegexField(_BOOKMARK, label="Page", required=False)
     before = forms.RegexField(_BOOKMARK, label="Page", required=False)
@@ -56,18 +57,19 @@ class Query:
     state: str = "WAITING"
     next_step: str = ""
     cause: str = ""
+    risk: str = ""
     part: bool = False  # Look for `q` inside refs, even though something matches it exactly.
     after: str = ""
     before: str = ""
 
     @property
     def is_filtered(self) -> bool:
-        return bool(self.state != "ANY" or self.next_step or self.cause)
+        return bool(self.state != "ANY" or self.next_step or self.cause or self.risk)
 
     @property
     def is_in_the_backlog(self) -> bool:
         """Whether `Gate.summary()` has counted just these cases."""
-        return not self.q and self.state == "WAITING"
+        return not self.q and not self.risk and self.state == "WAITING"
 
     @property
     def only_open(self) -> bool:
@@ -124,6 +126,8 @@ def _filtered(cases: Cases, query: Query) -> Cases:
         cases = cases.filter(next_step=query.next_step)
     if query.cause:
         cases = cases.filter(cause=query.cause)
+    if query.risk:
+        cases = cases.filter(risks.having(query.risk))
     return cases
 
 

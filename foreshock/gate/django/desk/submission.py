@@ -4,23 +4,28 @@ Every form goes through `Submission.apply`, once for each of its cases. The form
 version, and the gate refuses an old version inside the action's own transaction. So if a form is
 sent twice, only one request acts. Both requests then look in the history for the event with the
 form's id, and report what it says.
+
+A withdrawal only stops money, so it applies whatever has changed. It too acts only once.
 """
 
+import itertools
 from enum import Enum, auto
 
 import attrs
 
 from ... import Event, EventKind, Gate, Refused
-from ..._case import utc
 from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._errors import may_have_committed
 from ..._rules.actions import ActionRequest
-from . import history, text, twins
+from . import history, text, twins, words
+from .case_view import is_only_being_voided
+from .changes import Snapshot, twin_changes
 from .forms import Stamp
 
 _TWIN_CHANGED = "a twin changed while your page was open"
-_MOST_TWIN_CHANGES = 6  # A message tells only so many.
+_SENT_BEFORE = "it had been sent before"
+_ENDING_APPROVALS = (EventKind.APPROVALS_CANCELLED, EventKind.WITHDRAW, EventKind.VOID)
 
 
 class Fate(Enum):
@@ -35,6 +40,8 @@ class Outcome:
     kind: str = ""  # The kind of event that tells what the form did.
     why: str = ""  # Why it was refused, or what has happened since.
     has_other_words: bool = False  # The form was applied earlier, with another reason or pool.
+    approvals: int = 0  # How many a void had, once the form's own was given.
+    renewed: Stamp | None = None  # For a refusal: the stamp of someone who has read `why`.
 
 
 class Failed(Exception):
@@ -52,32 +59,51 @@ class Submission:
 
     stamp: Stamp
     request: ActionRequest
+    may_withdraw_anything: bool
 
     def apply(self, gate: Gate, ref: str, id: int) -> Outcome:
         """Apply the form to a case that its page showed. It raises only `Failed`."""
         shown = self.stamp.versions[id]
         try:
-            twin_changes = self._twin_changes(gate, ref)
-            refusal = _TWIN_CHANGED if twin_changes else self._send(gate, ref, shown)
+            if self.stamp.action == "withdraw":
+                refusal = self._withdraw(gate, ref)
+            elif self._has_changed_twins(gate, ref):
+                refusal = _TWIN_CHANGED
+            else:
+                refusal = self._send(gate, ref, shown)
         except Exception as error:
             # A rejection is saved first, and its money is moved in a second transaction.
             may_be_saved = may_have_committed(error) or self.stamp.action == "reject"
             raise Failed(error, may_be_saved=may_be_saved) from error
         try:
-            return self._outcome(gate, ref, shown, refusal, twin_changes)
+            return self._outcome(gate, ref, refusal)
         except Exception as error:
             raise Failed(error, may_be_saved=True) from error
 
-    def _twin_changes(self, gate: Gate, ref: str) -> list[str]:
+    def _has_changed_twins(self, gate: Gate, ref: str) -> bool:
         if self.stamp.twins is None and self.stamp.cause is None:
-            return []
+            return False
         with reading(gate.store) as tx:
             row = get_or_raise(tx, ref)
             found = find_twins(tx, row)
-        if self.stamp.twins is None:
-            # "Approve for all" takes no hold whose twin has a note, so any such note is new.
-            return twins.flagged(found)
-        return twins.changes(self.stamp.twins, twins.shown(gate, row, found))
+        return bool(twin_changes(self.stamp, twins.shown(gate, row, found)))
+
+    def _withdraw(self, gate: Gate, ref: str) -> str | None:
+        """Withdraw whatever waits now. Return the reason if that is refused, or else None."""
+        tried, refusal = None, None
+        # The version makes sure that both checks still hold when the gate acts.
+        while (case := gate.get(ref)) is not None and case.version != tried:
+            if any(map(self._is_own, gate.history(ref))):
+                return _SENT_BEFORE
+            if not self.may_withdraw_anything and not is_only_being_voided(case):
+                return words.ONLY_VOIDS
+            try:
+                gate._submit("withdraw", ref, self.request, case.version)
+            except Refused as refused:
+                tried, refusal = case.version, refused.reason
+            else:
+                return None
+        return refusal
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
         """Ask the gate to carry out the action. Return its reason if it refuses, or else None."""
@@ -104,28 +130,29 @@ class Submission:
         approvals = () if case is None else case.approvals
         return shown + sum(approval.action == "rescreen" for approval in approvals)
 
-    def _outcome(
-        self, gate: Gate, ref: str, shown: int, refusal: str | None, twin_changes: list[str]
-    ) -> Outcome:
+    def _is_own(self, event: Event) -> bool:
+        return event.record.get("form_id") == self.stamp.form_id
+
+    def _outcome(self, gate: Gate, ref: str, refusal: str | None) -> Outcome:
         events = gate.history(ref)
         for position, event in enumerate(events):
-            if event.record.get("form_id") == self.stamp.form_id:
-                return self._applied(event, events[position + 1 :], is_repeat=refusal is not None)
+            if self._is_own(event):
+                before, after = events[:position], events[position + 1 :]
+                return self._applied(before, event, after, is_repeat=refusal is not None)
         assert refusal is not None
-        case = gate.get(ref)
-        news = [event for event in events if event.at >= utc(self.stamp.shown_at)]
-        if news and case is not None and case.version != shown:
-            told = history.headlines(news)
-            untold = [change for change in twin_changes if change not in told]
-            changes = ". ".join([told, *untold[:_MOST_TWIN_CHANGES]])
-            why = f"it changed while your page was open: {changes}"
-        elif twin_changes:
-            why = f"{refusal}: {'. '.join(twin_changes[:_MOST_TWIN_CHANGES])}"
+        snapshot = Snapshot.read(gate, ref)
+        changes = snapshot.since(self.stamp)
+        if changes.of_the_case:
+            why = f"it changed while your page was open: {changes.text}"
+        elif changes.of_twins:
+            why = f"{_TWIN_CHANGED}: {changes.text}"
         else:
             why = text.visible(refusal)
-        return Outcome(Fate.REFUSED, why=why)
+        return Outcome(Fate.REFUSED, why=why, renewed=snapshot.renewed(self.stamp))
 
-    def _applied(self, own: Event, after: list[Event], *, is_repeat: bool) -> Outcome:
+    def _applied(
+        self, before: list[Event], own: Event, after: list[Event], *, is_repeat: bool
+    ) -> Outcome:
         kind = own.kind
         # A release that can't be booked is saved as approved, together with what stopped it.
         if (
@@ -134,12 +161,16 @@ class Submission:
             and after[0].kind in (EventKind.ALREADY_POSTED, EventKind.DUPLICATE)
         ):
             kind = after.pop(0).kind
+        elif after and history.is_doubt_of_a_void(own, after[0]):
+            after.pop(0)
         # Routing only completes a rejection, so it is no later change.
         later = [event for event in after if event.kind != EventKind.ROUTED]
-        words = own.record["reason"], own.record.get("pool")
+        entered = own.record["reason"], own.record.get("pool")
+        recent = itertools.takewhile(lambda each: each.kind not in _ENDING_APPROVALS, before[::-1])
         return Outcome(
             Fate.OUTDATED if is_repeat and later else Fate.DONE,
             kind=kind,
             why=history.headlines(later),
-            has_other_words=words != (self.request.reason, self.request.pool),
+            has_other_words=entered != (self.request.reason, self.request.pool),
+            approvals=1 + sum(history.action_of(each) == "void" for each in recent),
         )

@@ -6,6 +6,7 @@ raises none. So a form also remembers what its page showed of each twin.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -23,7 +24,12 @@ from .case_view import status_of
 Seen = Mapping[str, tuple[str, int]]
 
 _ON_ARRIVAL = (words.STEPS["REVIEW"].title, 0)
-_NEW_CAUTION = "has a new note or withdrawal"
+_NEWS_OF = {State.VOID: "voided", State.REJECTED: "rejected"}
+
+
+class Change(NamedTuple):
+    sentence: str  # It has no full stop.
+    in_history: str  # The sentence with which the case's own history may tell the same.
 
 
 @attrs.frozen
@@ -60,29 +66,40 @@ def seen(twins: Sequence[ShownTwin]) -> Seen:
     return {each.twin.row.deposit_ref: (each.status, len(each.cautions)) for each in twins}
 
 
-def changes(before: Seen, twins: Sequence[ShownTwin]) -> list[str]:
-    """Tell each change since `before` in a sentence without a full stop, the gravest twin first."""
+def changes(before: Seen, twins: Sequence[ShownTwin]) -> list[Change]:
+    """List each change since `before`, the gravest twin first."""
     found = []
     for each in twins:
         row = each.twin.row
-        name = _name(row)
         if row.deposit_ref not in before:
-            found.append(f"{name} arrived")
+            found.append(_change(row, "arrived"))
         status, cautions = before.get(row.deposit_ref, _ON_ARRIVAL)
         if each.status != status:
-            found.append(f"{name} now has the status “{status_of(row).title}”")
+            found.append(_new_status(row))
         if len(each.cautions) != cautions:
-            found.append(f"{name} {_NEW_CAUTION}")
+            found.append(_new_caution(row))
     return found
 
 
-def flagged(twins: Sequence[Twin]) -> list[str]:
-    """Tell of each twin that has a note or a withdrawal, in the words of `changes`."""
-    return [f"{_name(twin.row)} {_NEW_CAUTION}" for twin in twins if twin.row.is_flagged]
+def objections_in_bulk(twins: Sequence[ShownTwin]) -> list[Change]:
+    """List what makes a bulk rescreen skip a hold, and yet leaves the hold's version as it was."""
+    rows = [each.twin.row for each in twins]
+    credited = [_new_status(row) for row in rows if row.state is State.CREDITED]
+    return credited + [_new_caution(row) for row in rows if row.is_flagged]
 
 
-def _name(row: Row) -> str:
-    return f"The twin “{text.exact(row.deposit_ref)}”"
+def _new_status(row: Row) -> Change:
+    news = "rescreened" if row.hold_kind is HoldKind.DUE else _NEWS_OF.get(row.state)
+    return _change(row, f"now has the status “{status_of(row).title}”", news)
+
+
+def _new_caution(row: Row) -> Change:
+    return _change(row, "has a new note or withdrawal")
+
+
+def _change(row: Row, what: str, news: str | None = None) -> Change:
+    name = f"The twin “{text.exact(row.deposit_ref)}”"
+    return Change(f"{name} {what}", f"{name} {history.TWIN_CHANGES[news] if news else what}")
 
 
 def _rank(each: ShownTwin) -> tuple[bool, bool, bool]:

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ... import EventKind, GateCause
+from . import text
 
 LONGEST_CAUSE = 400  # A case stores only so many characters of its reason codes.
 _LONGEST_TITLE = 80  # Further reason codes are counted, and not named.
+_LONGEST_REF = 200  # In a message.
+MOST_NAMED = 5  # A message names only so many deposits, and so many reasons for a refusal.
 
 
 class Words(NamedTuple):
@@ -51,11 +54,29 @@ WITHOUT_SENDER = {
         "Rescreen", "Ask for a new screening. As it has no sender, people must still release it."
     ),
 }
-CONFIRMED_RELEASE = Words(
-    "Release",
-    "Screen it once more, and credit the customer unless that finds something new. "
-    "The credit cannot be undone.",
+WHAT_CONFIRMS = (
+    "The customer is credited if the service passes it, or flags it again with the same risk "
+    "level and reasons. A new gap in coverage does not stop that."
 )
+CONFIRMED_RELEASE = Words(
+    "Release", f"Screen it once more. {WHAT_CONFIRMS} The credit cannot be undone."
+)
+CHECK_THE_SENDER = (
+    "Look the transaction up, and check who sent the money. Release the deposit only if that "
+    "sender is acceptable."
+)
+NO_SENDER = (
+    f"This deposit names no sender, so the service may not have checked one. {CHECK_THE_SENDER}"
+)
+LAST_VOID = Words(
+    "Void",
+    "Close it, and book nothing. Its twin is void already, so make sure that no real payment is "
+    "left unbooked.",
+)
+WITHDRAW_VOID = Words(
+    "Withdraw", "Cancel the approvals so far, whoever gave them. The deposit stays held."
+)
+ONLY_VOIDS = "your account may withdraw only an approval to void"
 STOP_RELEASE = Words("Withdraw", "Stop the release. The deposit then waits for people again.")
 CONFIRMING = Words("Release being confirmed", "It is screened once more automatically.")
 RELEASED = Words(
@@ -79,6 +100,10 @@ OUTCOMES: dict[str, str] = {
     EventKind.WITHDRAW: "Withdrawn. The approvals no longer count.",
     EventKind.NOTE: "Your note is added.",
 }
+VOID_APPROVED = (
+    "Your approval is recorded, which makes {} of {} to void it. Any credit or release is "
+    "stopped, and the deposit stays held until someone else approves too."
+)
 # What a release did, by the kind of event that stopped its credit.
 STOPPED_RELEASES: dict[str, str] = {
     EventKind.ALREADY_POSTED: (
@@ -97,6 +122,11 @@ BULK_OUTCOMES: dict[str, str] = {
         "Your approval is recorded on {}. A deposit is screened once it has enough approvals."
     ),
 }
+ANOTHER_USERS = "Nothing was done, because the form was another user's."
+EXPIRED = (
+    "Nothing was done, because your session had expired. "
+    "What you entered is kept below. Check the page, and send it again."
+)
 SEND_AGAIN = "You can send the form again, and nothing will be done twice."
 NOT_SAVED = "Nothing was saved, and no money was moved. Send the form again once that is fixed."
 MAY_BE_SAVED = (
@@ -237,10 +267,24 @@ def reasons(codes: Sequence[str]) -> Words:
             named = flags[: len(named) + 1]
         rest = f" and {len(flags) - len(named):,} more" if named != flags else ""
         titles.insert(0, f"Flagged: {', '.join(named)}{rest}")
-        quoted = ", ".join(f"“{code}”" for code in flags)
+        in_quotes = ", ".join(f"“{code}”" for code in flags)
         noun = "reason" if len(flags) == 1 else "reasons"
-        texts.insert(0, f"The screening service gave the {noun} {quoted}.")
+        texts.insert(0, f"The screening service gave the {noun} {in_quotes}.")
     return Words("; ".join(titles), " ".join(texts))
+
+
+def about(ref: str | None, message: str) -> str:
+    """Name a message's deposit, since a message may show on the next page of any open tab."""
+    return message if ref is None else f"Deposit {quoted(ref)}: {message}"
+
+
+def quoted(ref: str) -> str:
+    return f"“{text.exact(text.shortened(ref, _LONGEST_REF))}”"
+
+
+def listed(refs: Sequence[str]) -> str:
+    named = ", ".join(map(quoted, refs[:MOST_NAMED]))
+    return f"{named} and {len(refs) - MOST_NAMED:,} more" if len(refs) > MOST_NAMED else named
 
 
 def no_permission(action: str) -> Words:

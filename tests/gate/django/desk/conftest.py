@@ -2,16 +2,22 @@ import html
 import importlib.util
 import re
 import shutil
+import threading
 import time
 
 import django.test
 import pytest
+from django.contrib.auth.base_user import BaseUserManager
 from django.contrib.auth.models import Permission
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.db import connections
 from django.utils.html import strip_tags
 
 from foreshock.gate.django.desk.forms import Stamp
 from foreshock.gate.django.models import Case
+from tests.gate.django.desk.browser import PASSWORD, QUEUE, Site, enter_password
 from tests.gate.django.project.models import Officer
+from tests.gate.service import LONG
 from tests.support import require
 
 ALL = ("requeue", "rescreen", "release", "reject", "void", "note")
@@ -23,12 +29,6 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
-
-
-def press(page, name, role="button"):
-    """Click a button or a link in a real browser, and wait for the next page."""
-    with page.expect_navigation():
-        page.get_by_role(role, name=name).click()
 
 
 def text_of(markup):
@@ -45,9 +45,24 @@ class Page:
         return text_of(self.html)
 
     @property
+    def whole_messages(self):
+        found = re.findall(r'<li class="(success|error)">(.*?)</li>', self.html, re.DOTALL)
+        return [(level, text_of(message)) for level, message in found]
+
+    @property
     def messages(self):
-        found = re.findall(r'<li class="(?:success|error)">(.*?)</li>', self.html, re.DOTALL)
-        return [text_of(message) for message in found]
+        """The messages, without the names of the deposits that the form was for."""
+        return [re.sub(r"^Deposit “.*?”: | \(“.*?\)", "", text) for _, text in self.whole_messages]
+
+    @property
+    def changes(self):
+        """What the page says has changed since its kept text was typed."""
+        found = re.findall(r'desk-changes">\s*<p>(.*?)</p>', self.html, re.DOTALL)
+        return [text_of(each) for each in found]
+
+    @property
+    def struck_out(self):
+        return re.findall(r'class="cancelled">.*?<strong>(.*?)</strong>', self.html, re.DOTALL)
 
     @property
     def advice(self):
@@ -78,10 +93,13 @@ class Page:
     def link(self, text):
         return html.unescape(re.search(rf'href="([^"]*)">[^<]*{text}', self.html)[1])
 
-    def form(self, action, *, tick=(), **typed):
+    def form(self, action, *, tick=(), has_read=False, **typed):
         """Fill in a form of this page, and return where it goes and what a browser sends."""
         (form,) = (f for f in self.html.split("<form") if f'name="action" value="{action}"' in f)
         fields = dict(re.findall(r'type="hidden" name="([^"]*)" value="([^"]*)"', form))
+        if has_read:
+            box = re.search(rf'type="checkbox" name="({action}-stamp)" value="([^"]*)"', form)
+            fields[box[1]] = box[2]
         for ref in tick:
             box = re.search(rf'name="([^"]*)" value="([^"]*)" aria-label="Select {ref}"', form)
             fields[box[1]] = box[2]
@@ -94,7 +112,7 @@ class Page:
 class Reviewer:
     """Someone at the desk, whose browser is checked for a CSRF token like a real one."""
 
-    QUEUE = "/admin/foreshock_gate/case/"
+    QUEUE = QUEUE
 
     def __init__(self, user, alias):
         self.user, self._alias = user, alias
@@ -174,3 +192,37 @@ def chromium():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def site(settings):
+    settings.ALLOWED_HOSTS = ["127.0.0.1"]
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.MIDDLEWARE = ["django.middleware.csrf.CsrfViewMiddleware", *settings.MIDDLEWARE]
+    site = Site()
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
+        server.set_app(site)
+        site.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield site
+        server.shutdown()
+
+
+@pytest.fixture
+def page(site, ann, monkeypatch, request):
+    """Ann's tab, at the queue."""
+    ann.user.set_password(PASSWORD)
+    ann.user.save()
+    manager = type(ann.user)._default_manager
+    by_email = BaseUserManager.get_by_natural_key.__get__(manager)
+    monkeypatch.setattr(manager, "get_by_natural_key", by_email, raising=False)
+    # Playwright leaves an event loop running in this thread, which Django takes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    browser = request.getfixturevalue("chromium").new_context(base_url=site.url)
+    browser.set_default_timeout(LONG * 1000)
+    tab = browser.new_page()
+    tab.goto(QUEUE)
+    enter_password(tab)
+    yield tab
+    browser.close()
+    connections.close_all()

@@ -83,7 +83,7 @@ def test_a_release_on_an_old_screening_is_confirmed_first(
 
     page = ann.act("release")
     assert "Screened 3 days ago" in page.text
-    assert "Screen it once more, and credit the customer unless" in bob.open().text
+    assert "Screen it once more. The customer is credited if" in bob.open().text
     page = bob.act("release")
     assert page.messages == ["The release is approved. A new screening must confirm it first."]
     assert ("Release being confirmed" in bob.queue().text, books.credited) == (True, [])
@@ -260,7 +260,7 @@ def test_a_rejection_that_cannot_be_routed_offers_another_pool(deliver, make_gat
     page = ann.act("reject", pool="retruns")
     assert "has yet to move the money to its pool" in page.text
     assert (page.offered, "Change the pool" in page.text) == ({"reject", "note"}, True)
-    assert "Flagged as a risk Rejected, not yet moved" in ann.queue().text
+    assert "Rejected by ann@desk.example Rejected, not yet moved" in ann.queue().text
     assert ann.queue(state="HELD").refs == []
     ann.act("reject", pool="returns")
     assert books.routed == [("a", "returns")]

@@ -212,12 +212,13 @@ def test_a_refusal_and_the_history_say_which_twin_changed_and_how(
     page = ann.send(form)
 
     (message,) = page.messages
-    assert message.startswith(
+    cancels = change != "was voided"
+    assert message == (
         "Nothing was done, because it changed while your page was open: "
-        f"Approvals cancelled. The twin “twin” {change}."
+        f"{'Approvals cancelled. ' * cancels}The twin “twin” {change}."
     )
-    assert message.count(change) == 1
-    assert f"Approvals cancelled The twin “twin” {change}. That ended bob's approval" in page.text
+    cancellation = f"Approvals cancelled The twin “twin” {change}. That ended bob's approval"
+    assert (cancellation in page.text) == cancels
     assert books.credited == []
 
 

@@ -1,101 +1,28 @@
 """What only a real browser shows: Back, double clicks, logging in again, and the layout."""
 
-import threading
-
 import pytest
-from django.contrib.auth.base_user import BaseUserManager
-from django.contrib.staticfiles.handlers import StaticFilesHandler
-from django.core.handlers.wsgi import WSGIHandler
-from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
-from django.db import connections
 
-from tests.gate.django.desk.conftest import press
+from tests.gate.django.desk.browser import (
+    QUEUE,
+    enter_password,
+    fill_in,
+    go_back_to_kept_text,
+    messages,
+    press,
+    tick,
+    ticked,
+)
 from tests.gate.service import ANN, CREDIT, LONG, REVIEW, kinds
+from tests.support import wire
 
 pytestmark = pytest.mark.slow
 
-QUEUE = "/admin/foreshock_gate/case/"
-PASSWORD = "correct horse"
-
-
-class Site:
-    """The tests' project on loopback. It can hold back its answer to the first POST."""
-
-    def __init__(self):
-        self.django = StaticFilesHandler(WSGIHandler())
-        self.waits_for_a_second_post = False
-        self.has_a_post = threading.Event()
-        self._posts = threading.Barrier(2, timeout=LONG)
-
-    def __call__(self, environ, start_response):
-        response = self.django(environ, start_response)
-        if self.waits_for_a_second_post and environ["REQUEST_METHOD"] == "POST":
-            self.has_a_post.set()
-            self._posts.wait()
-        return response
+STORED_FAULT = wire.response({}, 500, Idempotency_Replayed="true")
 
 
 @pytest.fixture
 def alias():
     return "default"  # The browser can't tell one database from another.
-
-
-@pytest.fixture
-def site(settings):
-    settings.ALLOWED_HOSTS = ["127.0.0.1"]
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-    settings.MIDDLEWARE = ["django.middleware.csrf.CsrfViewMiddleware", *settings.MIDDLEWARE]
-    site = Site()
-    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
-        server.set_app(site)
-        site.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield site
-        server.shutdown()
-
-
-@pytest.fixture
-def page(site, ann, monkeypatch, request):
-    """Ann's tab, at the queue."""
-    ann.user.set_password(PASSWORD)
-    ann.user.save()
-    manager = type(ann.user)._default_manager
-    by_email = BaseUserManager.get_by_natural_key.__get__(manager)
-    monkeypatch.setattr(manager, "get_by_natural_key", by_email, raising=False)
-    # Playwright leaves an event loop running in this thread, which Django takes for async code.
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-    browser = request.getfixturevalue("chromium").new_context(base_url=site.url)
-    browser.set_default_timeout(LONG * 1000)
-    tab = browser.new_page()
-    tab.goto(QUEUE)
-    log_in(tab)
-    yield tab
-    browser.close()
-    connections.close_all()
-
-
-def log_in(page):
-    page.fill("#id_username", "ann@desk.example")
-    page.fill("#id_password", PASSWORD)
-    press(page, "Log in")
-
-
-def fill_in(page, action, reason):
-    page.click(f"#{action} summary")
-    page.fill(f"#{action}-reason", reason)
-
-
-def tick(page, *refs):
-    for ref in refs:
-        page.get_by_label(f"Select {ref}", exact=True).check()
-
-
-def ticked(page):
-    return page.locator("tbody tr:has(:checked) .desk-ref a").all_inner_texts()
-
-
-def messages(page):
-    return page.locator(".messagelist li").all_inner_texts()
 
 
 @pytest.mark.parametrize("leaves", ["a", "c"])
@@ -108,10 +35,10 @@ def test_back_never_moves_a_tick_to_another_deposit(page, deliver, gate, leaves)
         page.get_by_role("link", name="f", exact=True).click()
     gate.void(leaves, **ANN)
 
-    page.go_back()
+    go_back_to_kept_text(page)
 
     shown = ticked(page)
-    assert shown in (["b", "d", "e"], [])  # A browser may not know the changed form again.
+    assert shown == ["b", "d", "e"]
     page.get_by_label("give a reason").fill("the key works again")
     press(page, "Requeue selected")
     assert [ref for ref in "abcdef" if "requeue" in kinds(gate, ref)] == shown
@@ -124,9 +51,10 @@ def test_back_leaves_a_reason_in_its_own_form(page, deliver, gate, ann):
     press(page, "Back to the queue", "link")
     gate.release("a", operator="ann@desk.example", reason="from another tab")
 
-    page.go_back()
+    go_back_to_kept_text(page)
 
-    assert not any(box.input_value() for box in page.locator("textarea").all())
+    assert page.input_value(".desk-draft textarea") == "a reason to release"
+    assert not any(box.input_value() for box in page.locator("form textarea").all())
 
 
 @pytest.mark.parametrize(
@@ -152,7 +80,7 @@ def test_a_double_click_acts_once_and_says_so_once(
         assert site.has_a_post.wait(LONG)
         page.mouse.click(box["x"] + 5, box["y"] + 5)
 
-    assert messages(page) == [message]
+    assert messages(page) == [f"Deposit “a”: {message}"]
     assert kinds(gate) == ["decision", event]
 
 
@@ -163,7 +91,7 @@ def test_a_reason_outlives_the_session(page, deliver, gate, ann):
     page.context.clear_cookies(name="sessionid")
 
     press(page, "Void now")
-    log_in(page)
+    enter_password(page)
 
     assert page.input_value("#void-reason") == "re-org at block 19,000,001\nsee the ticket"
     assert "your session had expired" in messages(page)[0]
@@ -181,13 +109,13 @@ def test_ticks_outlive_a_login_in_another_tab(page, deliver, gate):
     page.context.clear_cookies(name="sessionid")
     other = page.context.new_page()
     other.goto(QUEUE)
-    log_in(other)
+    enter_password(other)
 
     press(page, "Requeue selected")
 
     assert ticked(page) == ["a", "c"]
     press(page, "Requeue selected")
-    assert messages(page) == ["Requeued 2 deposits."]
+    assert messages(page) == ["Requeued 2 deposits (“a”, “c”)."]
     assert gate.history("c")[-1].record["reason"] == "the key works again"
 
 
@@ -232,7 +160,8 @@ OUT_OF_VIEW = """() => {
     const text = texts.currentNode;
     range.selectNodeContents(text);
     const beyond = range.getBoundingClientRect().right > document.documentElement.clientWidth;
-    const scrolls = text.parentElement.matches(".desk-whole") && text.length > 20;
+    const scrolls = text.parentElement.matches(".desk-whole") && text.length > 20
+      || text.parentElement.matches(".desk-amount") && text.length > 40;
     if (beyond && !scrolls && text.parentElement.checkVisibility()) found.push(text.data.trim());
   }
   return found;
@@ -385,3 +314,48 @@ def test_a_number_never_wraps(page, deliver, ann, amount):
             assert (page.evaluate(WRAPPED), page.evaluate(OUT_OF_VIEW)) == ([], []), (url, width)
             cut = page.locator(".desk-whole").evaluate_all(CUT_SHORT)
             assert len(amount) > 20 or not cut, (url, width)
+
+
+def test_an_amount_with_all_its_decimals_shows_exactly(page, deliver, ann):
+    deliver(403, amount="1234567890123.123456789012345678", asset="SHIB")
+
+    for url, part in ((QUEUE, "tbody"), (ann.url(), ".desk-head")):
+        page.goto(url)
+        amount = page.locator(f"{part} .desk-amount")
+        assert amount.inner_text() == "1,234,567,890,123.123456789012345678"
+        for width in (390, 1030, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert (amount.evaluate_all(CUT_SHORT), page.evaluate(OUT_OF_VIEW)) == (False, [])
+
+
+def test_enter_on_a_tick_box_sends_nothing(page, deliver, gate):
+    deliver(STORED_FAULT)
+    page.goto(f"{QUEUE}?cause={gate.get('a').cause}")
+    page.fill("#rescreen-reason", "half a thought")
+    page.fill("#requeue-reason", "the fault is fixed")
+    tick(page, "a")
+    sent = []
+    page.on("request", lambda request: request.is_navigation_request() and sent.append(request))
+
+    page.get_by_label("Select a", exact=True).press("Enter")
+    page.get_by_label("Select all").press("Enter")
+
+    press(page, "Requeue selected")
+    assert [request.method for request in sent] == ["POST", "GET"]
+    assert kinds(gate) == ["decision", "requeue"]
+
+
+def test_select_all_leaves_out_a_hold_with_a_note_and_its_row_shows_the_note(page, deliver, gate):
+    for ref in "abc":
+        deliver(403, ref)
+    gate.note("b", operator="eve", reason="Do not requeue")
+    gate.note("b", operator="bob", reason="The customer has called")
+    page.reload()
+
+    page.get_by_label("Select all").check()
+
+    assert ticked(page) == ["a", "c"]
+    assert "eve: Do not requeue" in page.inner_text("tbody tr:nth-child(2)")
+    page.fill("#requeue-reason", "the key works again")
+    press(page, "Requeue selected")
+    assert messages(page) == ["Requeued 2 deposits (“a”, “c”)."]

@@ -275,20 +275,6 @@ def test_the_bulk_form_gives_the_true_count_the_first_reason_and_what_it_skips(d
     assert ann.send(page.form("rescreen")).messages == ["Sent 56 deposits for a new screening."]
 
 
-def test_only_the_refused_stay_ticked_under_one_message(deliver, gate, ann):
-    for ref in "abcd":
-        deliver(403, ref)
-    form = ann.queue().form("requeue", tick="abcd")
-    for ref in "bd":
-        gate.note(ref, **ANN)
-
-    page = ann.send(form)
-
-    assert (page.ticked, len(page.messages)) == (["b", "d"], 1)
-    ann.send(page.form("requeue", tick=page.ticked))
-    assert [kinds(gate, ref).count("requeue") for ref in "abcd"] == [1] * 4
-
-
 def test_a_message_names_only_a_few_of_many_refusals_and_counts_the_rest(deliver, gate, ann):
     for ref in "abcdefg":
         deliver(403, ref)
@@ -300,3 +286,58 @@ def test_a_message_names_only_a_few_of_many_refusals_and_counts_the_rest(deliver
 
     assert page.messages[0].endswith("Note by officer e. Also left out: 2 other deposits.")
     assert page.ticked == list("abcdefg")
+
+
+def test_the_bulk_form_counts_its_holds_by_risk_and_follows_the_filter(deliver, gate, ann):
+    for ref, level in zip("abcde", ["low", "severe", None, "severe", "odd"], strict=True):
+        deliver(NEW_RULE | {"risk_level": level}, ref)
+
+    counts = "By risk level: Unrated 1 Odd 1 Severe 2 Low 1"
+    assert counts in ann.queue(cause="NEW_RULE").part("rescreen")
+    for risk in ("low", "unrated"):
+        ann.send(ann.queue(cause="NEW_RULE", risk=risk).form("rescreen"))
+    assert refs(case for case in gate.holds() if case.approvals) == "c a"
+
+
+@pytest.mark.parametrize(("action", "answer"), [("requeue", 403), ("rescreen", NEW_RULE)])
+def test_a_form_that_reaches_most_of_its_holds_is_a_success_and_comes_back_empty(
+    deliver, gate, ann, action, answer
+):
+    (cause,) = {deliver(answer, ref).cause for ref in "abc"}
+    form = ann.queue(cause=cause).form(action, tick="abc" if action == "requeue" else "")
+    gate.note("b", **BOB)
+    deliver(answer, "later")
+
+    page = ann.send(form)
+
+    ((level, message),) = page.whole_messages
+    assert (level, page.typed, page.ticked) == ("success", [], [])
+    assert "2 deposits (“a”, “c”)" in message
+    assert "“b” was left out" in message
+
+
+def test_a_form_that_reaches_no_hold_is_kept_and_covers_no_later_one(deliver, gate, ann):
+    deliver(NEW_RULE)
+    form = ann.queue(cause="NEW_RULE").form("rescreen", reason="the rule was wrong")
+    gate.note("a", **BOB)
+    deliver(NEW_RULE, "later")
+
+    page = ann.send(form)
+
+    assert (page.whole_messages[0][0], page.typed) == ("error", ["the rule was wrong"])
+    assert "rescreen" not in page.offered
+
+
+def test_a_twins_credit_keeps_a_hold_out_of_a_bulk_form_even_if_that_is_open(deliver, gate, ann):
+    deliver(NEW_RULE, **TRANSFER)
+    deliver(NEW_RULE, "twin", **TRANSFER | {"transfer_index": 37})
+    by_two(gate.rescreen, "twin")
+    # The twin's answer is unasked, so nothing keeps the hold out yet.
+    form = ann.queue(cause="NEW_RULE").form("rescreen")
+    gate.sweep()
+
+    page = ann.send(form)
+
+    assert gate.get("a").approvals == ()
+    assert "The twin “twin” now has the status “Credited”" in page.messages[0]
+    assert "Skipped: one of its twins was credited" in page.text

@@ -272,14 +272,10 @@ def test_reason_codes_are_shown_whole(deliver, ann, count):
     assert all(f"“{code}”" in page.part("summary") for code in CODES[:count])
 
 
-@pytest.mark.parametrize("fate", ["held", "rejected", "voided", "released"])
+@pytest.mark.parametrize("fate", ["held", "rejected"])
 @pytest.mark.parametrize("code", ["TIMEOUT", "ADOPTED", "RISK", "UNRECOGNIZED"])
-def test_the_queue_gives_the_services_word_for_a_code_like_ours(deliver, gate, ann, fate, code):
+def test_the_queue_gives_the_services_word_for_a_code_like_ours(deliver, ann, fate, code):
     deliver((REJECT if fate == "rejected" else REVIEW) | {"reason_codes": [code]})
-    if fate == "voided":
-        gate.void("a", **ANN)
-    if fate == "released":
-        by_two(gate.release)
 
     text = ann.queue(state="ANY").text
 

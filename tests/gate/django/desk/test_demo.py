@@ -8,7 +8,7 @@ import time
 import pytest
 
 from foreshock.gate.django.desk import words
-from tests.gate.django.desk.conftest import press
+from tests.gate.django.desk.browser import press
 from tests.gate.service import LONG
 from tests.support import ROOT
 
@@ -67,7 +67,7 @@ def test_the_demo_has_a_case_of_every_cause_that_the_desk_explains(reviewers):
     time.sleep(2)  # The demo's sweeper runs each second, and must leave these cases as they are.
     alice.reload()
 
-    shown = set(alice.locator("tbody .desk-why").all_inner_texts())
+    shown = {cell.splitlines()[0] for cell in alice.locator("tbody .desk-why").all_inner_texts()}
 
     assert {words.cause(code).title for code in words.KNOWN_CAUSES} - shown == set()
     assert {said.title for said in words.STEPS.values()} <= set(
@@ -114,4 +114,4 @@ def test_two_reviewers_work_through_the_demo(reviewers):
     bob.get_by_label("Select all").check()
     bob.fill("#requeue-reason", "the key has its permission back")
     press(bob, "Requeue selected")
-    assert bob.inner_text(".messagelist") == f"Requeued {alerts} deposits."
+    assert bob.inner_text(".messagelist").startswith(f"Requeued {alerts} deposits (")

@@ -250,3 +250,40 @@ def test_a_lost_permission_is_told_on_a_page_that_back_can_return_to(deliver, an
     assert (page.status, page.typed) == (status, [REASON])
     assert page.messages[0].startswith("Nothing was done")
     assert "Ask an administrator for the permission" in page.text
+
+
+def test_every_message_of_a_case_names_its_deposit(deliver, gate, ann, log_in):
+    deliver(REVIEW)
+    old = ann.open().form("void")
+    pages = [ann.act("note"), ann.act("note", reason=" "), ann.send(old)]
+    pages.append(log_in("cat", may=["view"]).force("void"))
+    Session.objects.all().delete()
+    ann.send(old)
+    log_in_again(ann, ann.user)
+    pages.append(ann.open())
+
+    assert [page.whole_messages[0][1][:13] for page in pages] == ["Deposit “a”: "] * 5
+
+
+def test_ones_own_note_is_no_change_to_the_text_in_another_form(deliver, gate, ann):
+    deliver(REVIEW)
+    url, fields = ann.open().form("note")
+
+    page = ann.send((url, fields | {"void-reason": REASON}))
+
+    assert (page.typed, page.changes) == ([REASON], [])
+    assert ann.send(page.form("void")).messages == ["Voided. No money was moved."]
+
+
+def test_a_refused_text_that_back_shows_later_says_what_has_changed_since(deliver, gate, ann):
+    deliver(REVIEW)
+    form = ann.open().form("void", reason=REASON)
+    gate.note("a", **BOB)
+    refused = ann.send(form)
+    gate.note("a", operator="cat", reason="Do not void")
+
+    page = ann.visit(refused.url)
+
+    assert (refused.changes, page.changes) == ([], ["Since you filled this in: Note by cat."])
+    assert ann.send(page.form("void")).messages[0].startswith("Nothing was done")
+    assert ann.send(page.form("void", has_read=True)).messages == ["Voided. No money was moved."]

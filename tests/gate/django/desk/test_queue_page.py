@@ -6,7 +6,7 @@ from django.db import connections
 from django.test.utils import CaptureQueriesContext
 
 from foreshock.gate.django.desk import search
-from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW
+from tests.gate.service import ANN, CREDIT, DEGRADED, REJECT, REVIEW, by_two
 
 pytestmark = pytest.mark.slow
 
@@ -159,7 +159,7 @@ def test_the_queue_makes_the_same_queries_for_one_case_as_for_many(deliver, gate
 
     assert {count(), count(state="ANY"), count(cause="RISK")} == {few}
     assert count(q="risk") == few + 1  # To look for exact matches first.
-    assert few == 10  # The session, the user, two for permissions, and six of ours.
+    assert few == 11  # The session, the user, two for permissions, and seven of ours.
 
 
 def test_ids_and_versions_are_not_written_with_thousands_separators(deliver, gate, books, ann):
@@ -206,3 +206,42 @@ def test_a_page_gives_its_position_and_the_way_back(deliver, ann, monkeypatch):
 
 def test_a_search_that_is_too_long_is_refused_in_plain_words(ann):
     assert "Search: Shorten the text to 2000 characters." in ann.queue(q="x" * 2001).text
+
+
+def test_each_risk_level_has_a_count_and_a_filter(backlog, deliver, ann):
+    deliver(REVIEW | {"risk_level": ""}, "blank")
+    page = ann.queue()
+    assert "Reviews by risk: Unrated 2 Odd 1 Severe 1 High 2 Medium 0 Low 1" in page.text
+
+    listed = {
+        "Unrated": ["risk_None", "blank"],
+        "Odd": ["risk_odd"],
+        "Severe": ["risk_severe"],
+        "High": ["risk_high", "risk_high_later"],
+        "Medium": [],
+    }
+    for level, refs in listed.items():
+        assert ann.visit(page.link(f"{level} <b>")).refs == refs
+    assert ann.queue(risk="severe", state="ANY").refs == ["rejected", "risk_severe"]
+    assert "The filters hide 1 deposit" in ann.queue(risk="low", q="risk_severe").text
+
+
+def test_a_deposit_that_people_have_closed_says_how_it_ended(deliver, gate, ann):
+    for ref in "abcd":
+        deliver(REVIEW | {"reason_codes": ["MIXER"]}, ref)
+    by_two(gate.release, "a")
+    gate.reject("b", pool="returns", **ANN)
+    gate.void("c", **ANN)
+    gate.void("d", **ANN)
+    by_two(gate.rescreen, "d")
+    gate.sweep()
+
+    endings = {
+        "a": "Released by ann and bob",
+        "b": "Rejected by ann",
+        "c": "Voided by ann",
+        "d": "Passed screening",
+    }
+    for ref, ending in endings.items():
+        row = ann.queue(q=ref).text.partition("These match exactly")[2]
+        assert (ending in row, "MIXER" in row) == (True, False), row

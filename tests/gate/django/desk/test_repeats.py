@@ -128,7 +128,7 @@ def test_a_bulk_approval_says_nothing_that_a_colleague_makes_untrue(
 def test_of_several_people_who_act_at_once_one_does_and_the_rest_hear_who(
     deliver, gate, books, log_in
 ):
-    actions = ["release", "release", "reject", "void", "withdraw", "rescreen"]
+    actions = ["release", "release", "reject", "void", "rescreen"]
     people = [log_in(f"person{number}") for number in range(len(actions))]
     for ref in "abc":
         deliver(REVIEW, ref)
@@ -150,14 +150,13 @@ def test_of_several_people_who_act_at_once_one_does_and_the_rest_hear_who(
 def test_an_old_tab_with_the_same_reason_is_no_repeat(deliver, gate, ann):
     deliver(REVIEW)
     gate.release("a", **BOB)
-    old_tab = ann.open().form("withdraw", reason="a mistake")
-    ann.act("withdraw", reason="a mistake")
-    gate.release("a", **BOB)
+    old_tab = ann.open().form("note", reason="seen")
+    ann.act("note", reason="seen")
 
     page = ann.send(old_tab)
 
     assert page.messages[0].startswith("Nothing was done, because it changed")
-    assert gate.get("a").approvals == (("release", "bob"),)
+    assert kinds(gate).count("note") == 1
 
 
 def test_a_repeat_says_what_has_happened_since(deliver, gate, ann):

@@ -199,7 +199,13 @@ CLAIMS = {
     "The credit is tried again automatically, and succeeds once the ledger is fixed": lambda f: (
         f.is_due
     ),
-    "It is credited if the new screening passes it, or flags it .*": lambda f: f.is_released,
+    "The customer is credited if the service passes it, or flags it again .*": lambda f: (
+        f.is_released or f.walk.gate.options(f.ref)["release"].confirms
+    ),
+    "A new gap in coverage does not stop that": always,
+    "This deposit names no sender, so the service may not have checked one": lambda f: (
+        not f.has_sender
+    ),
     "A rejection or any other flag cancels the release": lambda f: f.is_released,
     "Until then, one person can (withdraw) it": Facts.can,
     "Its release was cancelled, because (.*)": lambda f, why: (
@@ -240,9 +246,7 @@ CLAIMS = {
     "Credit the customer": lambda f: (
         f.can("release") and not f.walk.gate.options(f.ref)["release"].confirms
     ),
-    "Screen it once more, and credit the customer unless that finds something new": lambda f: (
-        f.walk.gate.options(f.ref)["release"].confirms
-    ),
+    "Screen it once more": lambda f: f.walk.gate.options(f.ref)["release"].confirms,
     "(?:This|The credit) cannot be undone|Only if it has no money of its own": always,
     "Refuse it, and move the money to a pool": lambda f: (
         f.walk.routes and f.case.state != "REJECTED"
@@ -252,6 +256,14 @@ CLAIMS = {
         f.case.state == "REJECTED" and not f.is_routed
     ),
     "Close it, and book nothing": lambda f: f.can("void"),
+    "Its twin is void already, so make sure that no real payment is left unbooked": lambda f: (
+        any(twin.state == "VOID" for twin in f.twins)
+        and f.walk.gate.options(f.ref)["void"].people == 2
+    ),
+    "Your approval stops any credit or release at once|It is voided only when .*": lambda f: (
+        f.walk.gate.options(f.ref)["void"].people == 2 and "void" not in f.given
+    ),
+    "The deposit stays held": lambda f: f.given == ["void"] and f.case.next_step == "REVIEW",
     "Cancel the approvals so far, whoever gave them": lambda f: bool(f.given),
     "Stop the release|The deposit then waits for people again": lambda f: f.is_released,
     "Keep a fact with the case|It moves no money, and stops none": always,

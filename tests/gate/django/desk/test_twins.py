@@ -89,3 +89,18 @@ def test_a_retry_of_a_twin_stops_no_form(deliver, add_twins, service, gate, ann,
     assert gate.get("a").next_step != "REDECIDE"
 
     assert ann.send(form).messages == ["Voided. No money was moved."]
+
+
+@pytest.mark.parametrize("change", ["void", "reject", "rescreen"])
+def test_a_refusal_tells_a_twins_change_once(deliver, add_twins, gate, ann, change):
+    deliver(REVIEW, **TRANSFER)
+    add_twins(37)
+    form = ann.open().form("release")
+    if change == "void":
+        gate.void("twin37", **BOB)
+    else:
+        by_two(getattr(gate, change), "twin37", **({"pool": "p"} if change == "reject" else {}))
+
+    (message,) = ann.send(form).messages
+
+    assert (message.startswith("Nothing was done"), message.count("twin37")) == (True, 1)

@@ -1,0 +1,154 @@
+"""In a real browser: no refusal is out of sight, and no old reason acts in a fresh form."""
+
+import pytest
+
+from tests.gate.django.desk.browser import (
+    QUEUE,
+    fill_in,
+    go_back_to_kept_text,
+    is_in_view,
+    messages,
+    press,
+    tick,
+    ticked,
+)
+from tests.gate.service import ANN, BOB, REVIEW, TRANSFER, by_two, kinds
+
+pytestmark = pytest.mark.slow
+
+REASON = "the twin is held, so this is the one to pay"
+CREDITED = "The twin “twin” now has the status “Credited”."
+
+
+@pytest.fixture
+def alias():
+    return "default"  # The browser can't tell one database from another.
+
+
+@pytest.fixture
+def typed(page, deliver, gate, ann):
+    """Ann has typed the last approval of a release. The next sweep credits the deposit's twin."""
+    deliver(REVIEW, **TRANSFER)
+    deliver(REVIEW, "twin", **TRANSFER | {"transfer_index": 37})
+    by_two(gate.rescreen, "twin")
+    gate.release("a", **BOB)
+    page.set_viewport_size({"width": 1280, "height": 500})
+    page.goto(ann.url())
+    page.fill("#release-reason", REASON)
+
+
+def open_the_twin(page):
+    with page.expect_navigation():
+        page.click("#twins a")
+
+
+def test_a_refusal_after_a_jump_to_the_twins_is_in_view(page, typed, gate, books):
+    page.get_by_role("link", name="Compare the details").click()
+    gate.sweep()
+
+    press(page, "Release now")
+
+    assert messages(page) == [
+        "Deposit “a”: Nothing was done, because a twin changed while your page was open: "
+        + CREDITED
+    ]
+    assert books.credited == ["twin"]
+
+
+@pytest.mark.parametrize("detour", ["a note", "Back after a jump", "Reload"])
+def test_kept_text_says_what_has_changed_and_does_not_act_unread(page, typed, gate, books, detour):
+    gate.sweep()
+    if detour == "a note":
+        fill_in(page, "note", "asked for the payslips")
+        press(page, "Add the note")
+    elif detour == "Reload":
+        page.reload()
+        page.wait_for_url("**draft=1")
+    else:
+        page.get_by_role("link", name="Compare the details").click()
+        open_the_twin(page)
+        go_back_to_kept_text(page)
+
+    assert page.input_value("#release-reason") == REASON
+    page.get_by_role("button", name="Release now").evaluate("(it) => it.scrollIntoView(false)")
+    assert is_in_view(page.locator("#release .desk-changes"))
+    assert CREDITED in page.inner_text("#release .desk-changes")
+    press(page, "Release now")
+    assert (CREDITED in messages(page)[0], books.credited) == (True, ["twin"])
+
+
+def test_kept_text_acts_once_its_changes_have_been_read(page, typed, gate, books):
+    gate.sweep()
+    open_the_twin(page)
+    go_back_to_kept_text(page)
+
+    page.get_by_label("I have read this").check()
+    press(page, "Release now")
+
+    assert sorted(books.credited) == ["a", "twin"]
+
+
+def test_text_is_kept_in_an_open_section_while_its_twin_is_voided(page, deliver, gate, ann):
+    deliver(REVIEW, "twin", **TRANSFER)
+    deliver(REVIEW, **TRANSFER)
+    page.goto(ann.url())
+    fill_in(page, "note", "the first thought")
+    fill_in(page, "void", "the second thought")
+    open_the_twin(page)
+    fill_in(page, "void", "its details are wrong")
+    press(page, "Void now")
+
+    go_back_to_kept_text(page, steps=2)
+
+    for action, text in (("note", "the first thought"), ("void", "the second thought")):
+        box = page.locator(f"#{action}-reason")
+        assert (box.input_value(), box.is_visible()) == (text, True)
+    assert kinds(gate) == ["duplicate", "twin_changed"]
+
+
+def test_without_a_script_back_puts_no_old_reason_into_a_fresh_form(page, typed, gate):
+    page.route("**/desk.js", lambda route: route.abort())
+    page.goto(page.url + "?again")
+    page.fill("#release-reason", REASON)
+    open_the_twin(page)
+    gate.sweep()
+
+    page.go_back()
+
+    assert page.input_value("#release-reason") == ""
+
+
+def test_back_does_not_show_one_users_text_to_the_next(page, typed, bob, ann):
+    open_the_twin(page)
+    page.context.add_cookies(
+        [
+            {
+                "name": "sessionid",
+                "value": bob.browser.cookies["sessionid"].value,
+                "url": page.url.partition("/admin")[0],
+            }
+        ]
+    )
+
+    go_back_to_kept_text(page)
+
+    assert messages(page) == ["Deposit “a”: Nothing was done, because the form was another user's."]
+    assert page.input_value("#release-reason") == ""
+
+
+def test_ticks_that_back_restores_do_not_pass_a_new_note(page, deliver, gate):
+    for ref in "ab":
+        deliver(403, ref)
+    page.goto(QUEUE)
+    tick(page, "a", "b")
+    page.fill("#requeue-reason", "the key works again")
+    with page.expect_navigation():
+        page.click(".desk-ref a")
+    gate.note("b", **ANN)
+
+    go_back_to_kept_text(page)
+
+    assert ticked(page) == ["a", "b"]
+    assert "“b” changed" in page.inner_text(".desk-changes")
+    press(page, "Requeue selected")
+    assert messages(page)[0].startswith("Requeued 1 deposit (“a”). “b” was left out")
