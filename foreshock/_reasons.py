@@ -52,7 +52,7 @@ def _collect(value: object, reasons: Reasons, in_reason: bool) -> None:
 
 
 def _codes(name: str, value: object) -> list[str | None]:
-    values = []
+    values: list[object] = []
     if name == "reason_codes":
         values = value if isinstance(value, list) else [None]
     elif name == "reason_code":

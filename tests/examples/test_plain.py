@@ -384,3 +384,17 @@ def test_it_passes_the_drill_with_every_hook(foreshock_drill, tmp_path):
         sweep=lambda: ledger.sweep(),
         restart=restart,
     )
+
+
+@pytest.mark.parametrize("scenario", ["reject", "replayed_credit"])
+def test_a_late_answer_about_a_credited_deposit_is_only_saved(ledger, scenario):
+    def answer_after_another_worker(deposit, round):
+        ledger.credit_once(deposit, fake_decision(deposit))
+        return fake_decision(deposit, scenario)
+
+    stalled = SimpleNamespace(timeout=5, decide=answer_after_another_worker)
+    Ledger(stalled, ledger.path).handle(deposit())
+
+    assert (credited(ledger), rows(ledger, "rejections")) == (["d"], [])
+    assert [row[2:5] for row in rows(ledger, "deposits")] == [(0, "NONE", None)]
+    assert len(rows(ledger, "decisions")) == 2
