@@ -25,7 +25,7 @@ def posted(db, deposit):
 
 
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
-gate = Gate(client, DjangoStore(), credit=credit, posted=posted)
+gate = Gate(client, DjangoStore(), credit=credit, route=None, posted=posted)
 
 
 def check():

@@ -25,7 +25,7 @@ def posted(db, deposit):
 client = Client(os.environ["FORESHOCK_BASE_URL"], os.environ["FORESHOCK_API_KEY"])
 engine = sa.create_engine(os.environ["DATABASE_URL"])
 store = SQLAlchemyStore(engine)
-gate = Gate(client, store, credit=credit, posted=posted)
+gate = Gate(client, store, credit=credit, route=None, posted=posted)
 
 if __name__ == "__main__":
     store.create_tables()

@@ -2,15 +2,22 @@ import re
 
 import pytest
 
-from tests.support import ROOT, run_python
+from tests.support import run_python
 
 
-def test_the_readme_shows_the_demos_real_output(foreshock):
+def test_the_demo_shows_each_verdict_and_each_recovery(foreshock):
     demo = foreshock("demo")
 
-    lines = [line.rstrip() for line in demo.stdout.splitlines() if line.strip()]
-    assert (demo.returncode, demo.stderr, len(lines)) == (0, "", 10)
-    assert set(lines) <= set((ROOT / "README.md").read_text().splitlines())
+    assert (demo.returncode, demo.stderr) == (0, "")
+    assert re.findall(r"(dep_\d+) .*? (CREDIT|REJECT|HOLD) +(risk \w+|\w+)", demo.stdout) == [
+        ("dep_1001", "CREDIT", "risk low"),
+        ("dep_1002", "REJECT", "risk severe"),
+        ("dep_1003", "HOLD", "SCREENING_DEGRADED"),
+        ("dep_1003", "CREDIT", "risk low"),
+        ("dep_1004", "HOLD", "SERVER_ERROR"),
+        ("dep_1004", "CREDIT", "risk low"),
+        ("dep_1005", "HOLD", "TIMEOUT"),
+    ]
 
 
 @pytest.mark.parametrize(

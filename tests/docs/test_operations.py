@@ -1,17 +1,9 @@
 """What the runbook for a ledger on decide() shows is what the client does."""
 
-import pytest
-
-from foreshock import Cause, NextStep
 from tests.support import run_python
-from tests.support.docs import PAGES, blocks
+from tests.support.docs import blocks
 
 PAGE = "docs/operations.md"
-
-
-@pytest.mark.parametrize("member", [*Cause, *NextStep])
-def test_each_cause_and_next_step_has_a_row(member):
-    assert f"\n| `{member}` |" in PAGES[PAGE].partition("\n## Common incidents")[0]
 
 
 def test_the_logging_setup_prints_the_line_that_the_page_shows(docs_environment):

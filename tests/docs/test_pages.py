@@ -93,6 +93,11 @@ def test_the_reference_has_every_field_of_a_decision():
     assert [name for name in names if f"`{name}`" not in PAGES["docs/reference.md"]] == []
 
 
+@pytest.mark.parametrize("member", [*foreshock.Cause, *foreshock.NextStep])
+def test_each_cause_and_next_step_has_a_row_in_the_reference(member):
+    assert f"\n| `{member}` |" in PAGES["docs/reference.md"]
+
+
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_each_link_and_each_named_test_exists(page):
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
