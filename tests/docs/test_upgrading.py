@@ -23,7 +23,9 @@ def test_the_program_lists_the_money_that_is_in_no_book(database_url, sandbox, c
         gate = Gate(client, books.store, **books.callbacks)
         sandbox.play("reject")
         gate.handle(Deposit("routed", amount="1", from_address="0xbad"))
-        rejection = "unrouted was rejected, and never routed to quarantine"
+        without_route = Gate(client, books.store, **books.callbacks | {"route": None})
+        without_route.handle(Deposit("forgotten", amount="1", from_address="0xbad"))
+        rejection = "forgotten was rejected, and never routed to quarantine"
 
         assert listed() == [
             "lost and its twins are all void",
