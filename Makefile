@@ -10,7 +10,7 @@ MUTATED = 'foreshock._verdict.*' 'foreshock._releasable.*' 'foreshock._reasons.*
 # At the bound, the full count gives what the shortcut gives. And filler that the next line deletes.
 EQUIVALENT = x__too_deep__mutmut_(6|18|20)
 # The change's `old` is overwritten before it is returned.
-EQUIVALENT += x_acted__mutmut_52
+EQUIVALENT += x__begun__mutmut_5
 # Filler for a missing excerpt, which is no JSON either way.
 EQUIVALENT += x__proves_a_verdict__mutmut_5
 # The arm of a `match` that no action reaches.
