@@ -13,7 +13,8 @@ from foreshock import Deposit, from_base_units
 Record = Mapping[str, Any]  # What a feed says about one transfer, as parsed JSON or a CSV row.
 AddressBook = Mapping[str, str | None]  # Each of our addresses, with its customer if it has one.
 
-NO_VALUE = {"null", "\\n", "none", "nan", "n/a"}  # How exports write a blank, in lower case.
+# How exports write a blank, in lower case.
+NO_VALUE = {"null", "\\n", "none", "nan", "na", "<na>", "n/a", "#n/a", "nil", "undefined", "-"}
 
 
 class NotADeposit(Exception):

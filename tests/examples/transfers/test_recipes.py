@@ -282,7 +282,10 @@ def test_an_address_book_spells_addresses_as_the_recipe_does():
         address_book([*pairs, (ETH_OURS, "cus_2")], eth_address)
 
 
-@pytest.mark.parametrize("nobody", ["NULL", " null ", "\\N", "None", "N/A", float("nan")])
+@pytest.mark.parametrize(
+    "nobody",
+    ["NULL", " null ", "\\N", "None", "N/A", float("nan"), "NA", "<NA>", "#N/A", "undefined", "-"],
+)
 def test_an_exports_word_for_no_value_is_not_taken_for_a_customer(nobody):
     with pytest.raises(ValueError, match=f"{ETH_HOT} has the customer .* leave it blank"):
         address_book([(ETH_HOT, nobody)], eth_address)
