@@ -10,9 +10,9 @@ from tests.gate.service import ANN, BOB
 from tests.support.docs import blocks
 
 
-def test_the_program_lists_the_money_that_is_in_no_book(database_url, sandbox, capsys):
+def test_the_program_lists_the_money_that_was_booked_twice_or_never(database_url, sandbox, capsys):
     def listed():
-        names["list_unbooked"](gate)
+        names["list_doubtful_cases"](gate)
         return capsys.readouterr().out.splitlines()
 
     names = {}
@@ -36,3 +36,15 @@ def test_the_program_lists_the_money_that_is_in_no_book(database_url, sandbox, c
         for operator in (ANN, BOB):
             gate.rescreen("lost", **operator)
         assert listed() == [rejection]
+
+        sandbox.recover()
+        transfer = {"amount": "1", "from_address": "0xa", "to_address": "0xb", "tx_hash": "0xff"}
+        gate.handle(Deposit("first", asset="ETH", **transfer))
+        gate.handle(Deposit("second", asset="WETH", **transfer))
+        for operator in (ANN, BOB):
+            gate.rescreen("second", **operator)
+        gate.sweep(early=True)
+        assert listed()[-2:] == [
+            "first and a twin are both credited",
+            "second and a twin are both credited",
+        ]
