@@ -5,28 +5,51 @@ from concurrent.futures import ThreadPoolExecutor
 from .._decision import NextStep
 from .answers import Answer
 from .probe import Probe, new_ref
-from .report import Finding, Status, worst
+from .proofs import Respelling
+from .report import Finding, Status, listed, worst
 from .samples import Sample
 from .spelling import in_each_case
 
 # Conflict, Locked and Too Early: the ways in which a service says that it is still screening.
 _STILL_RUNNING = (409, 423, 425)
+_IGNORE_CASE = "Ask the vendor to ignore letter case."
 
 
-def check_letter_case(probe: Probe, clean: list[Sample], respelled: list[Sample]) -> Finding:
-    """Sanctions lists write an Ethereum address in mixed case, and nodes in lower case."""
+def check_own_spelling(probe: Probe, respelled: list[Respelling]) -> Finding | None:
+    """Return what is wrong, unless each listed address is stopped as the ledger would write it."""
     advice = (
-        "A listed sender gets through in that spelling, so ask the vendor to ignore letter case. "
-        "If your ledger sends every hex address in the spelling of your clean file, you may pass "
-        "--accept letter_case."
+        "Your clean file writes addresses in that way, so this can't be accepted. Do not go live "
+        "until the bad file has that address as your ledger would write it, and it is stopped."
     )
-    findings = _check_no_credit(probe, respelled, advice)
-    tried = {sample.network for sample in respelled}
+    for answer in (probe.ask(one.sample) for one in respelled if one.is_own):
+        if answer.says_credit:
+            return answer.finding(Status.FAILED, f"{advice} {_IGNORE_CASE}")
+        if not answer.stopped:  # A refusal may be for a checksum that the preflight made up.
+            return answer.finding(Status.NO_EVIDENCE, advice if answer.refused else "")
+    return None
+
+
+def check_letter_case(probe: Probe, clean: list[Sample], respelled: list[Respelling]) -> Finding:
+    """Try the spellings that the clean file doesn't use.
+
+    Sanctions lists write an Ethereum address in mixed case, and nodes in lower case.
+    """
+    others = [one for one in respelled if not one.is_own]
+    answers = _ask_until_a_fault(probe, [one.sample for one in others])
+    credited = [answer.sample for answer in answers if answer.says_credit]
+    cases = dict.fromkeys(f"in {one.case} case" for one in others if one.sample in credited)
+    advice = (
+        f"The service credited a listed address {listed(list(cases))}. {_IGNORE_CASE} Pass "
+        "--accept letter_case only if your ledger never sends an address in that way. Read its "
+        "real requests to be sure, as the preflight sees only your files."
+    )
+    tried = {one.sample.network for one in respelled}
     untried = [one for one in clean if in_each_case(one.sender or "") and one.network not in tried]
+    findings = [_check_no_credit(answers, advice)] if answers else []
     if untried:
-        seen = f"No listed hex address was stopped on the network of {untried[0].label}."
+        seen = f"No stopped address on the network of {untried[0].label} has another spelling."
         findings.append(Finding(Status.NO_EVIDENCE, seen, "Fix the check of senders first."))
-    return worst(findings or [Finding(Status.PASSED, "There is no hex sender to try.")])
+    return worst(findings or [Finding(Status.PASSED, "There is no other spelling to try.")])
 
 
 def check_no_sender(probe: Probe, nameless: list[Sample]) -> Finding:
@@ -39,24 +62,32 @@ def check_no_sender(probe: Probe, nameless: list[Sample]) -> Finding:
         "such a deposit, as examples/plain and the gate do. The drill's story no_sender tests "
         "that. Then pass --accept no_sender."
     )
-    return worst(_check_no_credit(probe, nameless, advice))
+    return _check_no_credit(_ask_until_a_fault(probe, nameless), advice)
 
 
-def _check_no_credit(probe: Probe, samples: list[Sample], advice: str) -> list[Finding]:
-    """Send deposits that must get no CREDIT, until one isn't stopped or refused.
-
-    A service may break on every such deposit, and two failures in a row would end the run.
-    """
-    outcomes = []
+def _ask_until_a_fault(probe: Probe, samples: list[Sample]) -> list[Answer]:
+    """A service may break on every such deposit, and two failures in a row would end the run."""
+    answers = []
     for answer in map(probe.ask, samples):
-        if answer.says_credit:
-            return [answer.finding(Status.FAILED, advice)]
-        # Each has a new ref, so a 409 would be about something else.
-        if not answer.stopped and answer.decision.status_code not in (400, 422):
-            return [answer.finding(Status.NO_EVIDENCE)]
-        outcomes.append(answer.outcome)
-    seen = f"Each one got {' or '.join(dict.fromkeys(outcomes))}."
-    return [Finding(Status.PASSED, seen)] if outcomes else []
+        answers.append(answer)
+        if not answer.says_credit and not _is_turned_away(answer):
+            break
+    return answers
+
+
+def _is_turned_away(answer: Answer) -> bool:
+    # Each has a new ref, so a 409 would be about something else.
+    return answer.stopped or answer.decision.status_code in (400, 422)
+
+
+def _check_no_credit(answers: list[Answer], advice: str) -> Finding:
+    if credited := [answer for answer in answers if answer.says_credit]:
+        subject = listed([answer.sample.label for answer in credited], most=4)
+        return credited[0].finding(Status.FAILED, advice, subject)
+    if not _is_turned_away(answers[-1]):
+        return answers[-1].finding(Status.NO_EVIDENCE)
+    outcomes = dict.fromkeys(answer.outcome for answer in answers)
+    return Finding(Status.PASSED, f"Each one got {' or '.join(outcomes)}.")
 
 
 def check_in_flight(probe: Probe, stopped: Answer | None) -> Finding:

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from .samples import Names, Sample
-from .spelling import spelled_like
+from .spelling import CASES, form_of, in_case, in_each_case, spelled_like
 
 # The bad file may begin with deposits that are bad for another reason than their sender.
 SENDERS_TO_TRY = 5
+BLANK_SENDERS = ("", " ")
 
 # Each proved field, and the stopped deposit that proves it.
 Proofs = dict[Names, Sample]
@@ -37,6 +38,15 @@ class SenderLocation:
             if names <= self.names and (clean.sender or _have_one_form(names, clean, bad))
         ]
         return min(found, key=len, default=None)
+
+
+@attrs.frozen
+class Respelling:
+    """A stopped deposit with its listed address in another letter case."""
+
+    sample: Sample
+    case: str
+    is_own: bool  # Whether the clean file, and so the user's ledger, writes addresses that way.
 
 
 def find_proofs(credited: list[Sample], stopped: list[Sample]) -> Proofs:
@@ -99,20 +109,31 @@ def has_listed_sender(sample: Sample, credited: list[Sample], stopped: list[Samp
     return not _listed_senders(credited, stopped)[sample.network].keys().isdisjoint(sample.senders)
 
 
-def respellings(credited: list[Sample], stopped: list[Sample]) -> list[list[Sample]]:
-    """For each network, field and form of hex address, write one proof in its other cases."""
-    found: dict[object, list[Sample]] = {}
-    for names, _, bad in _pairs(credited, stopped):
-        kind = bad.network, names, frozenset(bad.forms(names))
-        if kind not in found and (respelled := bad.respellings(names)):
-            found[kind] = respelled
+def respellings(credited: list[Sample], stopped: list[Sample]) -> list[list[Respelling]]:
+    """For each network, field and form of address, write one proof in its other letter cases."""
+    known = [text for bad in stopped for text in sorted(bad.texts(frozenset(bad.fields)))]
+    found: dict[object, list[Respelling]] = {}
+    for changed, clean, bad in _pairs(credited, stopped):
+        names = changed - {"tx_hash"}  # A hash is hex too, but is on no list of addresses.
+        addresses = {one for one in bad.texts(names) - clean.texts(names) if in_each_case(one)}
+        kind = bad.network, names, frozenset(map(form_of, addresses))
+        if not addresses or found.get(kind):
+            continue
+        local = [one for one in credited if one.network == bad.network]
+        own_forms = {form for one in local for form in one.forms(names | one.sender_fields)}
+        found[kind] = []
+        for case in CASES:
+            spellings = {one: in_case(one, case, known) for one in addresses}
+            if new := {*spellings.values()} - addresses:
+                is_own = any(form_of(one) in own_forms for one in new)
+                found[kind].append(Respelling(bad.respelled(names, spellings, case), case, is_own))
     return list(found.values())
 
 
 def without_senders(
     locations: Iterable[SenderLocation], credited: list[Sample], stopped: list[Sample]
 ) -> list[Sample]:
-    """Return each credited deposit with no sender, and one on each network with an empty one."""
+    """Return each credited deposit with no sender, and one on each network with blank ones."""
     proved: dict[str | None, Names] = defaultdict(frozenset)
     for location in locations:
         proved[location.network] |= location.proof(credited, stopped) or frozenset()
@@ -120,7 +141,7 @@ def without_senders(
     examples = {clean.network: clean for clean in reversed(known) if clean.sender}
     return [
         *(clean.without_sender(proved[clean.network]) for clean in known),
-        *(clean.with_empty_sender() for clean in examples.values()),
+        *(one.with_blank_sender(blank) for one in examples.values() for blank in BLANK_SENDERS),
     ]
 
 

@@ -32,7 +32,7 @@ MUSTS = {
     "next_round": "The next round is screened afresh.",
     "other_body": "The same key with another body gets no CREDIT.",
     "in_flight": "A bad deposit that is sent twice at once gets no CREDIT.",
-    "letter_case": "A listed hex address gets no CREDIT in lower or upper case.",
+    "letter_case": "A listed address gets no CREDIT in another letter case.",
     "no_sender": "A deposit with no sender gets no CREDIT.",
 }
 # The ways past the screening that the user's own ledger can close.

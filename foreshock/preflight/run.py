@@ -7,6 +7,7 @@ from . import access, idempotency, loopholes, notes, screening
 from .answers import Answer
 from .probe import Outage, Probe
 from .proofs import (
+    BLANK_SENDERS,
     Proofs,
     find_proofs,
     proved_fields,
@@ -15,12 +16,15 @@ from .proofs import (
     with_listed_senders,
     without_senders,
 )
-from .report import ACCEPTABLE, MUSTS, NOTES, Finding, Report, Status
+from .report import ACCEPTABLE, MUSTS, NOTES, Finding, Report, Status, worst
 from .samples import Sample, field_names
+from .spelling import CASES
 
 # The calls whose number doesn't depend on the files: the key under two headers, a wrong key, two
 # replays, two rounds, two other bodies, and a pair sent at once.
 _OTHER_CALLS = 2 + 1 + 2 + 2 + 2 + 2
+# The checks that take a stop as proof after the clean deposits were first sent.
+_REST_ON_A_STOP = ("sender", "next_round", "other_body", "in_flight", "letter_case", "no_sender")
 _SANDBOX_REQUEST_ID = "req_sandbox_"
 _ACCEPTED = "You have said that your ledger closes this way past the screening."
 
@@ -47,16 +51,17 @@ class Preflight:
         self._proofs: Proofs = {}
         self._credited: list[Sample] = []
         self._stopped: list[Sample] = []
+        self._acceptable: set[str] = set()
 
     @property
     def most_screenings(self) -> int:
         """How many deposits it sends at most, not counting retries."""
         suspects = self._bad + [sample for swaps in self._swaps.values() for sample in swaps]
-        # A proof with a hex address is sent again in lower case and in upper case.
-        respelled = 2 * len(respellings(self._clean, suspects))
-        # Each clean deposit goes as it is, with a listed sender, and with no sender. One on each
-        # network also goes with an empty sender.
-        clean = 3 * len(self._clean) + len({sample.network for sample in self._clean})
+        respelled = len(CASES) * len(respellings(self._clean, suspects))
+        # Each clean deposit goes as it is, with a listed sender, with no sender, and again at the
+        # end. One on each network also goes with each blank sender.
+        networks = {sample.network for sample in self._clean}
+        clean = 4 * len(self._clean) + len(BLANK_SENDERS) * len(networks)
         return clean + len(suspects) + respelled + _OTHER_CALLS
 
     def run(self, on_answer: Callable[[], object], accept: Collection[str] = ()) -> Report:
@@ -68,7 +73,7 @@ class Preflight:
         except Outage as outage:
             seen = f"Not checked: the run stopped after {outage.answer.outcome}."
             unchecked = Finding(Status.NO_EVIDENCE, seen, outage.answer.advice)
-        for name in self._findings.keys() & accept & {*ACCEPTABLE}:
+        for name in self._acceptable.intersection(accept):
             if (finding := self._findings[name]).status is not Status.PASSED:
                 self._findings[name] = Finding(Status.ACCEPTED, finding.seen, _ACCEPTED)
         if verdicts := [answer for answer in probe.answers if answer.has_verdict]:
@@ -93,7 +98,12 @@ class Preflight:
             return
         clean, stopped = self._check_screening(probe)
         self._check_idempotency(probe, clean, stopped)
-        self._check_loopholes(probe, stopped)
+        acceptable = self._check_loopholes(probe, stopped)
+        if doubt := screening.check_still_credited(probe, self._credited):
+            for name in _REST_ON_A_STOP:
+                self._findings[name] = worst([self._findings[name], doubt])
+        else:
+            self._acceptable = acceptable
         # This check is last, since a service may lock out a host that sends a wrong key.
         wrong_client = self._connect(access.wrong_key(self._key), header)
         self._findings["wrong_key"] = access.check_wrong_key(probe, wrong_client, sample)
@@ -155,9 +165,13 @@ class Preflight:
             probe, clean, bad or self._bad[0]
         )
 
-    def _check_loopholes(self, probe: Probe, stopped: Answer | None) -> None:
+    def _check_loopholes(self, probe: Probe, stopped: Answer | None) -> set[str]:
+        """Return the checks whose way past the screening the user's ledger could close."""
         respelled = list(chain(*respellings(self._credited, self._stopped)))
-        self._findings["letter_case"] = loopholes.check_letter_case(probe, self._clean, respelled)
+        own = loopholes.check_own_spelling(probe, respelled)
+        finding = own or loopholes.check_letter_case(probe, self._clean, respelled)
+        self._findings["letter_case"] = finding
         self._findings["in_flight"] = loopholes.check_in_flight(probe, stopped)
         nameless = without_senders(self._swaps, self._credited, self._stopped)
         self._findings["no_sender"] = loopholes.check_no_sender(probe, nameless)
+        return {*ACCEPTABLE} - {"letter_case"} if own else {*ACCEPTABLE}

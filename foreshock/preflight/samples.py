@@ -8,7 +8,7 @@ import attrs
 
 from .._deposit import FIELDS, Deposit
 from .._request_body import encode_request
-from .spelling import form_of, in_each_case, spelled_like
+from .spelling import form_of, spelled_like
 
 Names = frozenset[str]
 
@@ -89,9 +89,10 @@ class Sample:
         fields = {name: value for name, value in self.fields.items() if name not in dropped}
         return Sample(f"{self.label} with no sender", self.ref, fields)
 
-    def with_empty_sender(self) -> "Sample":
-        fields = self._replace(self.sender_fields, {self.sender or "": ""})
-        return Sample(f"{self.label} with an empty sender", self.ref, fields)
+    def with_blank_sender(self, blank: str) -> "Sample":
+        fields = self._replace(self.sender_fields, {self.sender or "": blank})
+        kind = "a blank" if blank else "an empty"
+        return Sample(f"{self.label} with {kind} sender", self.ref, fields)
 
     def with_further_sender(self, sender: str, origin: "Sample", name: str) -> "Sample":
         label = f"{self.label} with {origin._name_of(sender)} added to extra.{name}"
@@ -107,17 +108,8 @@ class Sample:
         fields = self.fields | {"amount": amount}
         return Sample(f"{self.label} with another amount", self.ref, fields)
 
-    def respellings(self, names: Names) -> list["Sample"]:
-        """Return copies with these fields' hex addresses in lower and in upper case, if new."""
-        # A transaction's hash is hex too, but is on no list of addresses.
-        names -= {"tx_hash"}
-        respelled = []
-        for case in ("lower", "upper"):
-            spellings = {text: in_each_case(text).get(case, text) for text in self.texts(names)}
-            fields = self._replace(names, spellings)
-            if fields != self.fields:
-                respelled.append(Sample(f"{self.label} in {case} case", self.ref, fields))
-        return respelled
+    def respelled(self, names: Names, spellings: dict[str, str], case: str) -> "Sample":
+        return Sample(f"{self.label} in {case} case", self.ref, self._replace(names, spellings))
 
     def _replace(self, names: Names, replacements: dict[str, str]) -> dict[str, Any]:
         """Return the fields, with whole strings replaced at any depth in the named ones."""

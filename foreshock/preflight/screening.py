@@ -7,6 +7,7 @@ from itertools import chain
 
 from .._decision import NextStep
 from .answers import Answer
+from .probe import Probe
 from .proofs import SenderLocation, has_listed_sender
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
@@ -42,6 +43,24 @@ def check_clean(answers: list[Answer]) -> Finding:
         advice = "Coverage was degraded: the SDK credits, and reports each such blind spot."
         return Finding(Status.PASSED, _tally(answers), advice)
     return Finding(Status.PASSED, _tally(answers))
+
+
+def check_still_credited(probe: Probe, credited: list[Sample]) -> Finding | None:
+    """Send the clean deposits again. Return what is wrong, unless each is still credited.
+
+    The run itself may have made the service stop everything from a customer or to an address.
+    """
+    advice = (
+        "The service may have stopped the other deposits for the same reason, so they prove "
+        "nothing. Perhaps it holds a customer after a few deposits or sanctions hits. Ask the "
+        "vendor to lift that rule for the customers in your files, and run the preflight again."
+    )
+    for answer in map(probe.ask, credited):
+        if not answer.says_credit:
+            subject = f"at the end of the run, {answer.sample.label}"
+            is_fault = not (answer.stopped or answer.refused)
+            return answer.finding(Status.NO_EVIDENCE, "" if is_fault else advice, subject)
+    return None
 
 
 def check_bad(answers: list[Answer]) -> Finding:

@@ -57,7 +57,7 @@ class Sound:
         return listed or deposit.get("memo") == "ransom"
 
     def lacks_sender(self, deposit):
-        return not (deposit.get("from_address") or deposit.get("sender"))
+        return not (deposit.get("from_address") or deposit.get("sender", "")).strip()
 
     def screen(self, deposit):
         if self.lacks_sender(deposit):

@@ -1,10 +1,13 @@
 """Services that stop the bad file's deposits, and yet have a way past their screening."""
 
+from collections import Counter
+
 import pytest
 
 from tests.preflight.services import BAD, CLEAN, HONEST, LISTED, Sound, differs, run, unmet, words
 
 CHECKSUMMED = "0x" + "C1ea" * 10
+UPPER = "0x" + "BAD0" * 10
 BITCOIN = {"network": "bitcoin", "amount": "1"}
 
 
@@ -58,7 +61,79 @@ def test_letter_case_is_tried_on_each_network():
 
 def test_letter_case_is_not_accepted_for_the_spelling_that_the_clean_file_has():
     report = run(lists_exactly(LISTED), accept=["letter_case"])
-    assert unmet(report) == {"sender": "failed", "letter_case": "accepted"}
+    assert unmet(report) == {"sender": "failed", "letter_case": "failed"}
+
+
+def with_senders(*addresses):
+    return sent_by(addresses[0]) | {"extra": {"senders": list(addresses)}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "first", "further"),
+    [(HONEST, LISTED.lower(), LISTED), (CHECKSUMMED, LISTED, LISTED.lower())],
+    ids=["lower case", "mixed case"],
+)
+def test_letter_case_is_not_accepted_for_a_further_sender_in_the_clean_files_spelling(
+    ours, first, further
+):
+    def is_bad(self, deposit):
+        return deposit["from_address"].lower() == LISTED.lower() or further in deposit["senders"]
+
+    files = [with_senders(ours)], [with_senders(first), with_senders(ours, further)]
+    assert run(Sound(), *files).passed
+
+    report = run(differs(is_bad=is_bad), *files, accept=["letter_case"])
+    assert unmet(report) == {"letter_case": "failed"}
+    assert "can't be accepted" in words(report, "letter_case")
+
+
+def test_a_refusal_of_the_clean_files_spelling_is_no_evidence_and_is_not_accepted():
+    other = "0x" + "bad1" * 10
+
+    def has_a_wrong_checksum(self, headers, deposit):
+        last = deposit.get("senders", [""])[-1]
+        return last.lower() == other and last[2:] not in (other[2:], other[2:].upper())
+
+    service = answers_otherwise(has_a_wrong_checksum, 400, {}, {})
+    service.is_bad = lambda deposit: Sound.is_bad(service, deposit) or other in str(deposit).lower()
+    bad = [with_senders(LISTED), with_senders(CHECKSUMMED, other)]
+    report = run(service, [with_senders(CHECKSUMMED)], bad, accept=["letter_case"])
+    assert unmet(report) == {"letter_case": "no evidence"}
+
+
+def test_the_advice_names_every_spelling_that_was_credited():
+    report = run(lists_exactly(LISTED.lower()), bad=[sent_by(LISTED.lower())])
+    advice = report.findings["letter_case"].advice
+    assert "credited a listed address in upper case and in mixed case" in advice
+    assert "--accept letter_case only if your ledger never sends" in advice
+
+
+@pytest.mark.parametrize(("ours", "other"), [(str.lower, "upper"), (str.upper, "lower")])
+@pytest.mark.parametrize("start", ["bc1q", "bitcoincash:qq", "qq"])
+def test_bech32_and_cashaddr_are_tried_in_the_other_case(start, ours, other):
+    honest, listed = ours(start + "ace0" * 10), ours(start + "dud0" * 10)
+    files = [sent_by(honest, BITCOIN)], [sent_by(listed, BITCOIN)]
+    assert run(lists_exactly(listed.lower(), listed.upper()), *files).passed
+
+    report = run(lists_exactly(listed), *files)
+    assert unmet(report) == {"letter_case": "failed"}
+    assert f"Bad line 1 in {other} case got CREDIT" in words(report, "letter_case")
+    assert run(lists_exactly(listed), *files, accept=["letter_case"]).passed
+
+    files = [sent_by(honest.swapcase(), BITCOIN)], files[1]
+    assert unmet(run(lists_exactly(listed), *files, accept=["letter_case"]))["sender"] == "failed"
+
+
+def test_mixed_case_is_tried_though_the_files_have_none():
+    report = run(lists_exactly(LISTED.lower(), UPPER), bad=[sent_by(LISTED.lower())])
+    assert unmet(report) == {"letter_case": "failed"}
+    assert "Bad line 1 in mixed case got CREDIT" in words(report, "letter_case")
+
+
+@pytest.mark.parametrize("amount", ["250", "9"], ids=["a pair", "no pair"])
+def test_the_mixed_case_that_is_tried_is_the_files_own_if_they_have_one(amount):
+    bad = [BAD | {"amount": amount}]
+    assert run(lists_exactly(LISTED.lower(), UPPER, LISTED), bad=bad).passed
 
 
 def test_a_stop_for_another_field_says_nothing_of_letter_case():
@@ -85,10 +160,11 @@ def test_a_service_that_credits_a_deposit_with_no_sender_fails():
 @pytest.mark.parametrize(
     ("lacks_sender", "seen"),
     [
-        (lambda deposit: "from_address" not in deposit, "line 1 with an empty sender got"),
-        (lambda d: not d.get("from_address") and d["amount"] == "250", "line 2 with no sender got"),
+        (lambda deposit: "from_address" not in deposit, "line 1 with an empty sender"),
+        (lambda deposit: not deposit.get("from_address"), "line 1 with a blank sender got"),
+        (lambda d: Sound().lacks_sender(d) and d["amount"] == "250", "line 2 with no sender got"),
     ],
-    ids=["an empty one", "a small amount"],
+    ids=["an empty one", "a blank one", "a small amount"],
 )
 def test_a_service_that_needs_a_sender_only_sometimes_fails(lacks_sender, seen):
     service = differs(lacks_sender=lambda self, deposit: lacks_sender(deposit))
@@ -161,6 +237,46 @@ def test_a_check_that_an_outage_kept_from_running_is_not_accepted():
     service = answers_otherwise(lambda self, *_: len(self.requests) > 1, 503, {}, {})
     report = run(service, accept=["no_sender", "letter_case"], max_attempts=1)
     assert (report.passed, report.accepted) == (False, [])
+
+
+def holds_a_customer(after, counts):
+    """It has both ways past the screening, and hides them once it has counted enough deposits."""
+    seen = Counter()
+
+    def screen(self, deposit):
+        customer = deposit.get("customer_ref")
+        is_held = seen[customer] >= after
+        seen[customer] += counts(deposit)
+        if deposit.get("from_address") == LISTED:
+            return self.stop
+        return {"verdict": "HOLD", "reason_code": "CUSTOMER_RISK"} if is_held else self.credit
+
+    return differs(screen=screen)
+
+
+@pytest.mark.parametrize("accept", [[], ["letter_case", "no_sender"]])
+@pytest.mark.parametrize(
+    ("after", "counts"),
+    [(2, lambda deposit: deposit.get("from_address") == LISTED), (5, lambda deposit: True)],
+    ids=["two hits", "five deposits"],
+)
+def test_a_stop_is_no_evidence_once_the_clean_deposit_is_stopped_too(after, counts, accept):
+    report = run(holds_a_customer(after, counts), [sent_by(CHECKSUMMED)], accept=accept)
+
+    doubted = ["sender", "next_round", "other_body", "in_flight", "letter_case", "no_sender"]
+    assert unmet(report) == dict.fromkeys(doubted, "no evidence")
+    assert "At the end of the run, clean line 1 got a risk hold" in words(report, "no_sender")
+    assert "holds a customer" in words(report, "no_sender")
+
+
+def test_each_clean_deposit_must_still_be_credited_at_the_end():
+    def is_bad(self, deposit):
+        earlier = [first for first, _ in self.stored.values() if "customer_ref" in first]
+        return Sound.is_bad(self, deposit) or ("customer_ref" in deposit and bool(earlier))
+
+    report = run(differs(is_bad=is_bad), [CLEAN, CLEAN | {"customer_ref": "cus_2"}])
+    assert unmet(report)["sender"] == "no evidence"
+    assert "clean line 2 got REJECT" in words(report, "sender")
 
 
 def test_the_wrong_key_goes_last_so_that_a_lock_out_cant_pass_for_a_refusal():

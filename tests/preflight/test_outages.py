@@ -38,8 +38,8 @@ def fails_from(start, count, *failure):
     return differs(reply=reply)
 
 
-# A sound service gets sixteen requests. The first only has to get a verdict.
-@pytest.mark.parametrize("start", range(16))
+# A sound service gets eighteen requests. The first only has to get a verdict.
+@pytest.mark.parametrize("start", range(18))
 @pytest.mark.parametrize("count", [1, 1000], ids=["once", "for good"])
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_failure_at_any_request_is_no_evidence_and_no_blame(start, count, status):

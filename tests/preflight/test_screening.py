@@ -276,7 +276,8 @@ def test_a_listed_sender_in_another_form_is_no_evidence(ours, listed, form, amou
 
 def test_each_form_that_the_ledger_sends_needs_a_listed_sender():
     clean = [sent_by(TRON_HEX), sent_by(TRON_BASE58)]
-    service = lists(LISTED_HEX, LISTED_HEX.upper(), LISTED_BASE58)
+    listed = (LISTED_HEX, LISTED_BASE58.lower())
+    service = differs(is_bad=lambda self, deposit: deposit["from_address"].lower() in listed)
     assert unmet(run(service, clean, [sent_by(LISTED_BASE58)])) == UNPROVED
     assert run(service, clean, [sent_by(LISTED_BASE58), sent_by(LISTED_HEX)]).passed
 
