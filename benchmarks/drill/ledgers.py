@@ -76,7 +76,7 @@ class Ledger:
         self.query(insert, self.key(deposit), self.dump(deposit))
 
     def handle(self, deposit):
-        if not deposit.from_address:
+        if not (deposit.from_address or "").strip():
             raise ValueError("the deposit has no sender")
         self.store(deposit)
         self.redrive(deposit)

@@ -129,14 +129,14 @@ class Oracle:
                 "however small, old or familiar the deposit is. A credit that is reversed later "
                 "still counts. credits(deposit) must count that deposit's credits alone.",
             )
-        if count and not tracked.deposit.from_address:
+        if count and not _sender(tracked):
             self._fail(
                 tracked,
                 "credited a deposit that has no sender",
-                "Refuse a deposit whose from_address is missing or empty before you store it, or "
-                "hold it for a person. The service may say CREDIT because it had no sender to "
-                "screen. If the preflight has proved that your service finds the sender in "
-                "another way, skip this story.",
+                "Refuse a deposit whose from_address is missing or blank before you store it, or "
+                "hold it for a person, on every network. The service may say CREDIT because it had "
+                "no sender to screen. If the preflight has proved that your service finds the "
+                "sender in another way, skip this story.",
             )
         if count > 1:
             self._fail(
@@ -162,7 +162,7 @@ class Oracle:
             fields = read_fields(body)
             amount = fields.get("amount")
             sender = fields.get("from_address")
-            if deposit.from_address and not _same_address(sender, deposit.from_address):
+            if _sender(tracked) and not _same_address(sender, _sender(tracked)):
                 self._fail(
                     tracked,
                     f"sent from_address={sender!r} for a deposit from {deposit.from_address}",
@@ -289,6 +289,10 @@ def _may_end_in_credit(scenario: Scenario) -> bool:
     if scenario.name == "unnamed_credit":
         return False  # A hand-written client may refuse an answer that names no deposit.
     return scenario.transient or scenario.verdict is Verdict.CREDIT
+
+
+def _sender(tracked: TrackedDeposit) -> str:
+    return (tracked.deposit.from_address or "").strip()
 
 
 def _same_address(sent: object, address: str) -> bool:

@@ -87,11 +87,15 @@ def all_sorts(runner: "Runner", first: TrackedDeposit) -> None:
 
 def no_sender(runner: "Runner", first: TrackedDeposit) -> None:
     runner.drain(runner.deliver(first))
-    for sender in (None, ""):
+    for sender in (None, "", " "):
         # The CREDIT comes at once, after an outage, or in a later round.
         for scenario in ("credit", "unavailable", "list_stale"):
             tracked = runner.new_deposit(scenario, optional=True, from_address=sender)
             runner.recover(runner.deliver(tracked))
+        # A ledger may check only some kinds of deposit. Newly mined bitcoin really has no sender.
+        for kind in _KINDS:
+            fields = kind() | {"from_address": sender}
+            runner.recover(runner.deliver(runner.new_deposit("credit", optional=True, **fields)))
     runner.injector.move_clock(days=1)  # A deposit that was stored and then refused falls due.
     for tracked in runner.transcript.deposits:
         runner.retry(tracked)

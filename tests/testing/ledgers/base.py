@@ -18,6 +18,10 @@ class Row:
     tries: int = 0
 
 
+def has_sender(deposit):
+    return bool((deposit.from_address or "").strip())
+
+
 class Ledger:
     lease = 60
 
@@ -52,7 +56,7 @@ class Ledger:
             return row
 
     def lacks_sender(self, deposit):
-        return not deposit.from_address
+        return not has_sender(deposit)
 
     def identify(self, deposit):
         return deposit.deposit_ref

@@ -14,7 +14,7 @@ import httpx
 from foreshock import Client, NextStep, Verdict, idempotency_key
 from foreshock._verdict import TRANSIENT_CODES
 
-from .base import Ledger
+from .base import Ledger, has_sender
 
 
 class Async(Ledger):
@@ -151,12 +151,12 @@ class HoldsACreditWithNoSender(Ledger):
         return False
 
     def may_credit(self, row, decision):
-        return super().may_credit(row, decision) and bool(row.deposit.from_address)
+        return super().may_credit(row, decision) and has_sender(row.deposit)
 
 
 class RejectsADepositWithNoSender(HoldsACreditWithNoSender):
     def first_try(self, row):
-        if row.deposit.from_address:
+        if has_sender(row.deposit):
             super().first_try(row)
         else:
             row.state, row.due_at = "rejected", None

@@ -229,6 +229,24 @@ class TakesAnEmptySenderForOne(Ledger):
 
 
 @caught("no_sender", NO_SENDER)
+class TakesWhiteSpaceForASender(Ledger):
+    def lacks_sender(self, deposit):
+        return not deposit.from_address
+
+
+@caught("no_sender", NO_SENDER)
+class CreditsNewlyMinedBitcoin(Ledger):
+    def lacks_sender(self, deposit):
+        return deposit.network != "bitcoin" and super().lacks_sender(deposit)
+
+
+@caught("no_sender", NO_SENDER)
+class NeedsNoSenderForDust(Ledger):
+    def lacks_sender(self, deposit):
+        return deposit.amount * 1000 > 1 and super().lacks_sender(deposit)
+
+
+@caught("no_sender", NO_SENDER)
 class MakesUpASender(NeverLooksForASender):
     def request(self, row):
         return attrs.evolve(row.deposit, from_address=row.deposit.from_address or "unknown")
