@@ -29,8 +29,8 @@ _WORD_OR_NUMBER = re.compile(r"[A-Za-z_-]+|[0-9]+")
 class DenyList:
     """Finds listed addresses in a request, in a time that doesn't grow with the list.
 
-    The less a line looks like an address, the fewer places it is looked for. That makes a header
-    harmless, with no need to guess whether the file has one.
+    The less a line looks like an address, the fewer places it is looked for. That makes most
+    headers harmless, with no need to guess whether the file has one.
     """
 
     def __init__(self, entries: Iterable[str]) -> None:
@@ -39,7 +39,9 @@ class DenyList:
         any_case = set()
         exact = set()
         self._short = set()
-        for address in read_addresses(entries):
+        for line in read_addresses(entries):
+            bare = line.rpartition(":")[2]  # A deposit may lack the network's prefix, as in eth:0x.
+            address = bare if len(bare) >= _FULL_LENGTH else line
             if len(address) < _FULL_LENGTH:
                 self._short.add(_usual_spelling(address))
             elif _CASELESS.fullmatch(address):
@@ -109,7 +111,9 @@ def _strings(request: dict[str, object]) -> Iterator[tuple[str, bool]]:
             case str(text):
                 yield text, not _WORD_OR_NUMBER.fullmatch(text)
             case list(items):
-                todo += items
+                # It may be a list of senders, in which a plain word is an account's name.
+                yield from ((item, True) for item in items if isinstance(item, str))
+                todo += (item for item in items if not isinstance(item, str))
             case dict(fields):
                 todo += fields.values()
                 yield from ((name, False) for name in fields.keys() - FIELDS)
