@@ -79,7 +79,7 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         ref: str | None = None,
     ) -> HttpResponse:
         if "keep" in request.POST:
-            return drafts.keep(request)
+            return drafts.keep(request, actions.not_carried_out(load_gate(), request))
         action = request.POST.get("action", "")
         if action not in offered:
             raise BadRequest("This page has no such action.")
@@ -117,12 +117,14 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def _forbidden(self, request: HttpRequest) -> HttpResponse:
         """Answer a user who may not see the desk."""
+        if "keep" in request.POST:
+            return drafts.keep(request, drafts.Draft.posted(request))
         if request.method == "POST":
             return _answer(
                 request, actions.Reply("Nothing was done.", drafts.Draft.posted(request))
             )
         problem = words.no_permission("view")
-        context = {"problem": problem, "unplaced": drafts.take(request).reasons.values()}
+        context = {"problem": problem, "unplaced": drafts.take(request).outside([])}
         response = self._page(request, "problem", problem.title, context)
         response.status_code = 403
         return response
@@ -173,7 +175,7 @@ def _outage(error: Exception, said: list[str], draft: drafts.Draft) -> HttpRespo
     context = {
         "problem": words.NOT_MIGRATED if is_unmigrated else words.NO_DATABASE,
         "said": said,
-        "unplaced": draft.reasons.values(),
+        "unplaced": draft.outside([]),
     }
     response = HttpResponse(render_to_string("foreshock_gate/outage.html", context), status=503)
     add_never_cache_headers(response)

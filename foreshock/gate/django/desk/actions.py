@@ -1,5 +1,6 @@
 """Carrying out the form that a page sent, and putting what came of it into one message."""
 
+import json
 import logging
 from collections import defaultdict
 
@@ -48,8 +49,8 @@ def act_on_case(gate: Gate, request: HttpRequest, case: models.Case) -> Reply:
         result = words.MAY_BE_SAVED if failed.may_be_saved else words.NOT_SAVED
         return Reply(f"{_report(request, failed)} {result}", draft)
 
-    if outcome.renewed is not None:
-        return Reply(f"Nothing was done, because {outcome.why}.", draft.restamped(outcome.renewed))
+    if outcome.fate is Fate.REFUSED:
+        return Reply(f"Nothing was done, because {outcome.why}.", draft)
     if outcome.has_other_words:
         return Reply(f"{_SENT_BEFORE} {_OTHER_WORDS}", _as_a_new_form(draft, submission))
     left = draft.done().past(submission.stamp) if draft.action == "note" else draft.done()
@@ -94,6 +95,24 @@ def act_on_many(gate: Gate, request: HttpRequest) -> Reply:
         return Reply(f"Nothing was done. {message}", draft)
     # Those that were left out need a look of their own, so the form isn't filled in again for them.
     return Reply(message, draft.done(), is_success=Fate.OUTDATED not in fates)
+
+
+def not_carried_out(gate: Gate, request: HttpRequest) -> Draft:
+    """Read a tab's copy of its forms, and leave out those that the history shows to be done."""
+    draft = Draft.posted(request)
+    using = alias_of(gate)
+    for stamp in filter(None, map(draft.kept_stamp, draft.stamps)):
+        cases = models.Case.objects.using(using).filter(id__in=stamp.versions)
+        events = models.Event.objects.using(using).filter(
+            deposit_ref__in=cases.values("deposit_ref"), record__contains=stamp.form_id
+        )
+        saved = {json.loads(each).get("reason") for each in events.values_list("record", flat=True)}
+        reason = draft.reasons.get(stamp.action, "").strip()
+        if saved and (
+            not reason or reason in saved
+        ):  # Other words are in no history, so they stay.
+            draft = attrs.evolve(draft, action=stamp.action).done()
+    return draft
 
 
 def _as_a_new_form(draft: Draft, submission: Submission) -> Draft:

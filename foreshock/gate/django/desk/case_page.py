@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import attrs
+from django.contrib import messages
 from django.http import HttpRequest
 
 from ...._deposit import Deposit
@@ -59,6 +60,7 @@ class Offer:
         if not self.is_final and self.action == "void":
             return (
                 "Your approval stops any credit or release at once. "
+                "Withdrawing the approval won't undo that: the deposit would need a rescreen. "
                 "It is voided only when someone else approves too."
             )
         if not self.is_final:
@@ -109,7 +111,7 @@ def context(gate: Gate, request: HttpRequest, ref: str, draft: Draft) -> dict[st
         "opened": draft.action or (None if draft.reasons else joined),
         "pools": gate.pools,
         "pool": draft.pool or approved_pool or case.pool or "",
-        "unplaced": draft.reasons_outside([offer.action for offer in allowed]),
+        "unplaced": draft.outside([offer.action for offer in allowed]),
     }
 
 
@@ -146,14 +148,21 @@ def _offers(
             offer = Offer(
                 action=action,
                 words=_words_for(gate, action, option, view, snapshot.twins),
-                refusal=option.refusal and _refusal(action, row, option.refusal),
+                refusal=option.refusal and _refusal(action, view, option.refusal),
                 people=option.people,
                 given=sum(approval.action == action for approval in view.case.approvals),
-                form=draft.form(stamp, changes_since),
+                form=_told_once(request, row.deposit_ref, draft.form(stamp, changes_since)),
                 warning=words.NO_SENDER if action == "release" and _lacks_sender(gate, row) else "",
             )
             offers.append(offer)
     return offers
+
+
+def _told_once(request: HttpRequest, ref: str, form: Form) -> Form:
+    """Mark a form whose changes are in a refusal that this page shows."""
+    said = map(str, messages.get_messages(request))
+    own = (each for each in said if each.startswith(words.about(ref, "")))
+    return attrs.evolve(form, is_told=any(f": {form.changes}." in each for each in own))
 
 
 def _lacks_sender(gate: Gate, row: Row) -> bool:
@@ -186,10 +195,15 @@ def _words_for(
     return words.ACTIONS[action]
 
 
-def _refusal(action: str, row: Row, gates_reason: str) -> str:
+def _refusal(action: str, view: CaseView, gates_reason: str) -> str:
     """Return the reason to show for a refusal. Where possible, it says what the case waits for."""
+    row = view.row
     if action == "release" and row.release is not None:
         return "people have released it already"
+    if action == "release" and view.is_stopped_by_a_void:
+        return "someone began to void it, so it needs a rescreen first"
+    if action == "release" and row.hold_kind is HoldKind.IN_DOUBT:
+        return "the deposit itself is in doubt, and a release can't settle that"
     if action == "requeue" and row.next_step == "REVIEW":
         return "it waits for people, and not for the service"
     if action != "rescreen" or row.hold_kind is not HoldKind.DUE:

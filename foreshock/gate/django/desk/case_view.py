@@ -1,13 +1,14 @@
 """One case, as both pages show it."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from datetime import datetime
 
 import attrs
 
 from ...._decision import NextStep
-from ... import GateCause
+from ... import EventKind, GateCause
 from ..._case import Case, Event, case_of, utc
 from ..._row import HoldKind, Row, State
 from ..._rules.actions import ALLOWED, NEVER_RESCREENED_IN_BULK, Action
@@ -54,6 +55,16 @@ class CaseView:
         """Whether the books may have its money, although the gate has not booked it."""
         return self.is_open and self.own_cause == GateCause.ALREADY_POSTED
 
+    @property
+    def is_stopped_by_a_void(self) -> bool:
+        """Whether its doubt came from an approval to void it. The gate calls that a duplicate."""
+        row = self.row
+        if row.hold_kind is not HoldKind.IN_DOUBT or row.cause != GateCause.DUPLICATE_TRANSFER:
+            return False
+        pairs = itertools.pairwise(self.events)
+        doubts = [(before, event) for before, event in pairs if event.kind == EventKind.DUPLICATE]
+        return bool(doubts) and history.is_doubt_of_a_void(*doubts[-1])
+
     @functools.cached_property
     def service_codes(self) -> list[str]:
         if self.row.hold_kind in (HoldKind.IN_DOUBT, HoldKind.ALREADY_POSTED):
@@ -82,6 +93,8 @@ class CaseView:
     def why(self) -> words.Words:
         if not self.is_already_posted and (ending := history.ending(self.row.state, self.events)):
             return ending
+        if self.is_stopped_by_a_void:
+            return words.VOID_BEGUN
         if self.service_codes:
             return words.reasons(self.service_codes)
         if self.case.release_pending and self.case.cause == GateCause.UNDECIDED:

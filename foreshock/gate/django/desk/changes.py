@@ -12,7 +12,7 @@ from ..._db.twins import find_twins
 from ..._row import Row
 from ..._rules.transitions import Twin
 from . import history, twins
-from .forms import Stamp, new_form_id
+from .forms import Stamp
 from .twins import ShownTwin
 
 _MOST_TWIN_CHANGES = 6  # A message tells only so many.
@@ -48,16 +48,6 @@ class Snapshot:
             row = get_or_raise(tx, ref)
             found = find_twins(tx, row)
         return cls(now, row, found, twins.shown(gate, row, found), gate.history(ref))
-
-    def renewed(self, stamp: Stamp) -> Stamp:
-        """Return the stamp for someone who has been told all the changes since `stamp`."""
-        return attrs.evolve(
-            stamp,
-            form_id=new_form_id(),
-            shown_at=self.now,
-            versions={self.row.id: self.row.version},
-            twins=None if stamp.twins is None else twins.seen(self.shown_twins),
-        )
 
     def since(self, stamp: Stamp) -> Changes:
         own = ""

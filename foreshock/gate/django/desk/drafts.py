@@ -5,11 +5,13 @@ answer to a POST. The next view of that page fills the draft in. The redirect ad
 to the address, so Back and Reload fill the draft in again. A later visit to the page has no such
 parameter, and starts with empty forms.
 
-Text that was never sent takes the same way. After Back or Reload, `desk.js` posts it to be kept.
-The browser's own refilling is turned off, as it would put old text into a form with a new stamp.
+The session has one draft for each of a few pages, so `desk.js` gives each tab a copy of its own.
+After Back or Reload it posts that copy, which then takes the same way. The browser's own refilling
+is turned off, as it would put old text into a form with a new stamp.
 
 Kept text always keeps its stamp, so it acts only on what its writer saw. If something has changed
-since, the form says what, and has a tick box that sends the new stamp.
+since, the form says what, and has a tick box that sends the new stamp. A refusal renews no stamp,
+because after a double click nobody has read it.
 """
 
 from collections.abc import Callable, Collection
@@ -43,6 +45,7 @@ class Form:
     reason: str
     changes: str = ""  # What has changed since it was filled in, without a last full stop.
     new_stamp: str = ""  # For someone who has read `changes`.
+    is_told: bool = False  # A message on the same page tells `changes`.
 
 
 @attrs.frozen(kw_only=True)
@@ -101,14 +104,20 @@ class Draft:
         reason = self.reasons.get(stamp.action, "")
         kept = self.kept_stamp(stamp.action)
         if kept is None:
+            # A new SECRET_KEY makes a stamp unreadable. A withdrawal needs no confirmation.
+            if stamp.action in self.stamps and stamp.action != "withdraw":
+                unreadable = self.stamps[stamp.action]
+                return Form(stamp.action, unreadable, reason, words.UNKNOWN_CHANGES, stamp.signed())
             return Form(stamp.action, stamp.signed(), reason)
         has_ticks = stamp.action == "requeue" and self.ticked
         old = stamp.continuing(kept, self.ticked if has_ticks else stamp.versions)
-        return Form(stamp.action, old.signed(), reason, changes_since(old), stamp.signed())
+        new = attrs.evolve(stamp, form_id=kept.form_id)  # So older copies can tell that it is done.
+        return Form(stamp.action, old.signed(), reason, changes_since(old), new.signed())
 
-    def reasons_outside(self, offered: Collection[str]) -> list[str]:
+    def outside(self, offered: Collection[str]) -> list[Form]:
         """List what was typed into forms that the page no longer has."""
-        return [reason for action, reason in self.reasons.items() if action not in offered]
+        gone = [action for action in self.reasons if action not in offered]
+        return [Form(action, self.stamps[action], self.reasons[action]) for action in gone]
 
 
 def redirect_with(
@@ -134,9 +143,12 @@ def redirect_with(
     return redirect(_address(request, is_marked=has_draft))
 
 
-def keep(request: HttpRequest) -> HttpResponse:
+def keep(request: HttpRequest, draft: Draft) -> HttpResponse:
     """Keep what `desk.js` sent after Back or Reload, for the user who typed it. Nothing is done."""
-    draft = Draft.posted(request)
+    # The page that sent this was replaced before anyone could read its messages.
+    for name, level in (("success", messages.SUCCESS), ("error", messages.ERROR)):
+        for message in request.POST.getlist(name):
+            messages.add_message(request, level, message)
     writers = (stamp.operator for stamp in map(draft.kept_stamp, draft.stamps) if stamp)
     writer = next(writers, None)
     return redirect_with(request, draft if writer else Draft(), writer or "")

@@ -2,13 +2,14 @@
 
 import functools
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 from django.http import HttpRequest
 from django.utils.text import capfirst
 
-from ... import Backlog, Event, Gate
+from ... import Backlog, Event, Gate, GateCause
 from ..._case import event_of
 from ..._row import Answer, EventRow, Row, State
 from .. import models
@@ -45,9 +46,11 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
     stamp = functools.partial(forms.Stamp, operator=forms.operator_of(request), shown_at=now)
     offered = {}
     tickable = {view.row.id: view.row for view in views if view.can_be_requeued}
+    unticked = _ticks_to_drop(draft, tickable)
     if tickable and forms.may(request, "requeue"):
         versions = {id: row.version for id, row in tickable.items()}
-        offered["requeue"] = _form(draft, stamp(action="requeue", versions=versions), tickable)
+        new = stamp(action="requeue", versions=versions)
+        offered["requeue"] = _form(draft, new, tickable, unticked)
     rescreen = _bulk_rescreen(gate, request, query, views, draft)
     if rescreen and rescreen.taken:
         new = stamp(action="rescreen", versions=rescreen.versions, cause=query.cause)
@@ -67,16 +70,34 @@ def context(gate: Gate, request: HttpRequest, draft: Draft) -> dict[str, Any]:
         "rescreen": rescreen,
         "approvers": bulk.approvers(gate, rescreen) if rescreen else [],
         "rescreen_levels": bulk.levels(gate, rescreen) if rescreen else [],
-        "draft": draft,
-        "unplaced": draft.reasons_outside(offered),
+        "ticked": set(draft.ticked) - set(unticked),
+        "unplaced": draft.outside(offered),
         "ticks_gone": len(set(draft.ticked) - set(tickable)),
     }
 
 
-def _form(draft: Draft, stamp: forms.Stamp, rows: dict[int, Row]) -> Form:
+def _ticks_to_drop(draft: Draft, rows: dict[int, Row]) -> list[int]:
+    """List the ticked holds that may have gained a note, which could say not to requeue them."""
+    kept = draft.kept_stamp("requeue")
+    seen = kept.versions if kept else {}
+    ticked = [rows[id] for id in draft.ticked if id in rows]
+    return [row.id for row in ticked if row.is_flagged and seen.get(row.id) != row.version]
+
+
+def _form(
+    draft: Draft, stamp: forms.Stamp, rows: dict[int, Row], unticked: Sequence[int] = ()
+) -> Form:
     def changes_since(kept: forms.Stamp) -> str:
-        ids = [id for id, version in stamp.versions.items() if kept.versions[id] != version]
-        return f"{words.listed([rows[id].deposit_ref for id in ids])} changed" if ids else ""
+        changed = [id for id, version in stamp.versions.items() if kept.versions[id] != version]
+        groups = {
+            "{} changed": [id for id in changed if id not in unticked],
+            "The tick is removed from {}, where there is a note to read first": unticked,
+        }
+        return ". ".join(
+            sentence.format(words.listed([rows[id].deposit_ref for id in ids]))
+            for sentence, ids in groups.items()
+            if ids
+        )
 
     return draft.form(stamp, changes_since)
 
@@ -103,6 +124,7 @@ def _events_that_explain(gate: Gate, rows: list[Row]) -> dict[str, list[Event]]:
         for row in rows
         if row.is_flagged
         or (row.is_taken_over and row.state is not State.HELD)
+        or row.cause == GateCause.DUPLICATE_TRANSFER
         or _has_an_unclear_cause(row)
     ]
     events = models.Event.objects.using(alias_of(gate)).filter(deposit_ref__in=refs)

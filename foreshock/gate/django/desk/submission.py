@@ -41,7 +41,6 @@ class Outcome:
     why: str = ""  # Why it was refused, or what has happened since.
     has_other_words: bool = False  # The form was applied earlier, with another reason or pool.
     approvals: int = 0  # How many a void had, once the form's own was given.
-    renewed: Stamp | None = None  # For a refusal: the stamp of someone who has read `why`.
 
 
 class Failed(Exception):
@@ -140,15 +139,14 @@ class Submission:
                 before, after = events[:position], events[position + 1 :]
                 return self._applied(before, event, after, is_repeat=refusal is not None)
         assert refusal is not None
-        snapshot = Snapshot.read(gate, ref)
-        changes = snapshot.since(self.stamp)
+        changes = Snapshot.read(gate, ref).since(self.stamp)
         if changes.of_the_case:
             why = f"it changed while your page was open: {changes.text}"
         elif changes.of_twins:
             why = f"{_TWIN_CHANGED}: {changes.text}"
         else:
             why = text.visible(refusal)
-        return Outcome(Fate.REFUSED, why=why, renewed=snapshot.renewed(self.stamp))
+        return Outcome(Fate.REFUSED, why=why)
 
     def _applied(
         self, before: list[Event], own: Event, after: list[Event], *, is_repeat: bool

@@ -76,6 +76,11 @@ LAST_VOID = Words(
 WITHDRAW_VOID = Words(
     "Withdraw", "Cancel the approvals so far, whoever gave them. The deposit stays held."
 )
+VOID_BEGUN = Words(
+    "Someone began to void it",
+    "An approval to void it stopped any credit or release, even if that approval has ended since. "
+    "It needs a rescreen before it can be credited.",
+)
 ONLY_VOIDS = "your account may withdraw only an approval to void"
 STOP_RELEASE = Words("Withdraw", "Stop the release. The deposit then waits for people again.")
 CONFIRMING = Words("Release being confirmed", "It is screened once more automatically.")
@@ -127,6 +132,7 @@ EXPIRED = (
     "Nothing was done, because your session had expired. "
     "What you entered is kept below. Check the page, and send it again."
 )
+UNKNOWN_CHANGES = "The page may have changed, so please read it again"
 SEND_AGAIN = "You can send the form again, and nothing will be done twice."
 NOT_SAVED = "Nothing was saved, and no money was moved. Send the form again once that is fixed."
 MAY_BE_SAVED = (

@@ -17,10 +17,14 @@ class Site:
     def __init__(self):
         self.django = StaticFilesHandler(WSGIHandler())
         self.waits_for_a_second_post = False
+        self.is_down = False  # A proxy then answers each POST with a 502.
         self.has_a_post = threading.Event()
         self._posts = threading.Barrier(2, timeout=LONG)
 
     def __call__(self, environ, start_response):
+        if self.is_down and environ["REQUEST_METHOD"] == "POST":
+            start_response("502 Bad Gateway", [("Content-Type", "text/plain")])
+            return [b"Bad Gateway"]
         response = self.django(environ, start_response)
         if self.waits_for_a_second_post and environ["REQUEST_METHOD"] == "POST":
             self.has_a_post.set()
@@ -64,6 +68,17 @@ def messages(page):
     found = page.locator(".messagelist li").all()
     assert all(map(is_in_view, found))
     return [each.inner_text() for each in found]
+
+
+def return_by(page, script):
+    """Go Back or reload, and wait for the page that answers the tab's copy of its forms."""
+    with page.expect_response(lambda response: response.request.redirected_from) as answer:
+        page.evaluate(script)
+    answer.value.finished()
+    page.wait_for_function(
+        "document.readyState == 'complete' "
+        "&& performance.getEntriesByType('navigation')[0].redirectCount"
+    )
 
 
 def go_back_to_kept_text(page, steps=1):

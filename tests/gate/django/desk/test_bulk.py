@@ -285,7 +285,7 @@ def test_a_message_names_only_a_few_of_many_refusals_and_counts_the_rest(deliver
     page = ann.send(form)
 
     assert page.messages[0].endswith("Note by officer e. Also left out: 2 other deposits.")
-    assert page.ticked == list("abcdefg")
+    assert (page.ticked, page.typed) == ([], ["checked"])  # Each has gained a note.
 
 
 def test_the_bulk_form_counts_its_holds_by_risk_and_follows_the_filter(deliver, gate, ann):

@@ -29,7 +29,7 @@ def test_a_form_left_open_while_the_case_changed_is_refused(deliver, gate, books
         "ann gave an approval to release it."
     ]
     assert (page.typed, everything()) == ([REASON], before)
-    bob.send(page.form("release"))
+    bob.send(page.form("release", has_read=True))
     assert books.credited == ["a"]
 
 
@@ -164,7 +164,7 @@ def test_a_draft_belongs_to_its_address_and_ends_with_its_form(deliver, gate, an
 
     assert (ann.visit(page.url).typed, ann.open().typed) == ([REASON], [])
     assert page.link("Back to the queue") == ann.QUEUE
-    assert ann.send(page.form("note")).url == ann.url()
+    assert ann.send(page.form("note", has_read=True)).url == ann.url()
     assert ann.visit(page.url).typed == []
 
 
@@ -207,7 +207,7 @@ def test_a_form_does_not_pass_the_credit_of_a_twin(
         "Nothing was done, because a twin changed while your page was open: "
         "The twin “twin” now has the status “Credited”."
     ]
-    ann.send(page.form("release"))  # She has now seen it, and finds them to be two payments.
+    ann.send(page.form("release", has_read=True))  # She finds them to be two payments.
     assert sorted(books.credited) == ["a", "twin"]
 
 
@@ -284,6 +284,41 @@ def test_a_refused_text_that_back_shows_later_says_what_has_changed_since(delive
 
     page = ann.visit(refused.url)
 
-    assert (refused.changes, page.changes) == ([], ["Since you filled this in: Note by cat."])
+    assert refused.changes == ["The message at the top of this page says what has changed."]
+    assert page.changes == ["Since you filled this in: Note by bob. Note by cat."]
     assert ann.send(page.form("void")).messages[0].startswith("Nothing was done")
     assert ann.send(page.form("void", has_read=True)).messages == ["Voided. No money was moved."]
+
+
+def test_a_stamp_that_cannot_be_read_is_renewed_only_by_the_tick(deliver, gate, books, ann):
+    deliver(REVIEW)
+    gate.release("a", **BOB)
+    url, fields = ann.open().form("release")
+
+    page = ann.send((url, fields | {"release-stamp": "signed with an older key"}))
+    page = ann.send(page.form("release"))
+
+    assert (books.credited, "The page may have changed" in page.changes[0]) == ([], True)
+    ann.send(page.form("release", has_read=True))
+    assert books.credited == ["a"]
+
+
+def test_a_message_about_another_deposit_does_not_stand_for_the_changes(deliver, gate, ann):
+    forms = {}
+    for ref in "ab":
+        deliver(REVIEW, ref)
+        forms[ref] = ann.open(ref).form("void")
+        gate.note(ref, **BOB)
+    refused = ann.send(forms["a"])
+    ann.browser.post(*forms["b"])
+
+    assert ann.visit(refused.url).changes == ["Since you filled this in: Note by bob."]
+
+
+def test_a_tick_stays_on_a_hold_whose_note_was_on_the_page(deliver, gate, ann):
+    deliver(403)
+    gate.note("a", **BOB)
+
+    page = ann.send(ann.queue().form("requeue", tick="a", reason=""))
+
+    assert (page.ticked, page.changes) == (["a"], [])

@@ -9,6 +9,7 @@ from tests.gate.django.desk.browser import (
     is_in_view,
     messages,
     press,
+    return_by,
     tick,
     ticked,
 )
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 REASON = "the twin is held, so this is the one to pay"
 CREDITED = "The twin “twin” now has the status “Credited”."
+BACK, RELOAD = "history.back()", "location.reload()"
 
 
 @pytest.fixture
@@ -148,7 +150,109 @@ def test_ticks_that_back_restores_do_not_pass_a_new_note(page, deliver, gate):
 
     go_back_to_kept_text(page)
 
-    assert ticked(page) == ["a", "b"]
-    assert "“b” changed" in page.inner_text(".desk-changes")
+    assert ticked(page) == ["a"]
+    assert "removed from “b”, where there is a note" in page.inner_text(".desk-changes")
+    page.get_by_label("I have read this").check()
     press(page, "Requeue selected")
-    assert messages(page)[0].startswith("Requeued 1 deposit (“a”). “b” was left out")
+    assert messages(page) == ["Requeued 1 deposit (“a”)."]
+
+
+def test_a_second_click_does_not_pass_a_refusal(page, typed, gate, books):
+    gate.sweep()
+
+    for _ in range(2):
+        press(page, "Release now")
+        assert books.credited == ["twin"]
+        assert CREDITED in messages(page)[0]
+        assert page.inner_text("body").count(CREDITED) == 1
+
+    return_by(page, RELOAD)
+    assert (messages(page), CREDITED in page.inner_text(".desk-changes")) == ([], True)
+    page.get_by_label("I have read this").check()
+    press(page, "Release now")
+    assert sorted(books.credited) == ["a", "twin"]
+
+
+def test_a_refusal_whose_answer_never_came_is_shown_and_still_holds(page, typed, gate, books):
+    def lose_the_answer(route):
+        route.fetch(max_redirects=0)
+        route.fulfill(status=204)
+
+    gate.sweep()
+    page.route(page.url, lose_the_answer, times=1)
+    with page.expect_response(page.url):
+        page.get_by_role("button", name="Release now").click(no_wait_after=True)
+
+    return_by(page, RELOAD)
+
+    assert CREDITED in messages(page)[0]
+    press(page, "Release now")
+    assert books.credited == ["twin"]
+
+
+@pytest.mark.parametrize("other_tab", ["types", "sends a note", "fills the session"])
+def test_each_tab_keeps_its_own_text_and_stamp(page, typed, gate, ann, other_tab):
+    return_by(page, RELOAD)
+    other = page.context.new_page()
+    for number in range(5 if other_tab == "fills the session" else 1):
+        other.goto(ann.url() + f"?page={number}" * (other_tab == "fills the session"))
+        fill_in(other, "note", "from the other tab")
+        if other_tab == "sends a note":
+            press(other, "Add the note")
+        else:
+            return_by(other, RELOAD)
+    gate.sweep()
+
+    return_by(page, RELOAD)
+
+    assert (page.input_value("#release-reason"), page.input_value("#note-reason")) == (REASON, "")
+    assert CREDITED in page.inner_text("#release .desk-changes")
+
+
+def test_text_whose_form_has_gone_outlasts_another_reload(page, typed, gate):
+    gate.void("a", **BOB)
+
+    for _ in range(2):
+        return_by(page, RELOAD)
+        assert page.input_value(".desk-draft textarea") == REASON
+
+
+@pytest.mark.parametrize("was_kept", [False, True])
+def test_back_after_a_proxys_error_has_the_text_with_its_stamp(page, site, typed, gate, was_kept):
+    if was_kept:
+        return_by(page, RELOAD)
+    site.is_down = True
+    press(page, "Release now")
+    site.is_down = False
+    gate.sweep()
+
+    return_by(page, BACK)
+
+    assert page.input_value("#release-reason") == REASON
+    assert CREDITED in page.inner_text("#release .desk-changes")
+
+
+def test_back_does_not_refill_a_form_that_was_carried_out(page, typed, gate):
+    fill_in(page, "note", " one line\nand another ")
+    gate.note("a", **BOB)
+    press(page, "Add the note")
+    page.locator("#note").get_by_label("I have read this").check()
+    press(page, "Add the note")
+    assert messages(page) == ["Deposit “a”: Your note is added."]
+
+    for _ in range(2):  # To the refusal, and then to the first page.
+        return_by(page, BACK)
+        texts = page.input_value("#note-reason"), page.input_value("#release-reason")
+        assert texts == ("", REASON)
+
+
+def test_back_does_not_refill_a_requeue_that_was_carried_out(page, deliver):
+    deliver(403)
+    page.goto(QUEUE)
+    tick(page, "a")
+    page.fill("#requeue-reason", "the key works again")
+    press(page, "Requeue selected")
+
+    return_by(page, BACK)
+
+    assert (ticked(page), page.input_value("#requeue-reason")) == ([], "")

@@ -34,7 +34,7 @@ def test_a_note_on_a_twin_stops_an_open_form_and_stands_beside_the_button(
     ]
     assert WARNING in page.part("release")
     assert WARNING in page.part("twins")
-    ann.send(page.form("release"))
+    ann.send(page.form("release", has_read=True))
     assert books.credited == ["a"]
 
 
@@ -101,6 +101,8 @@ def test_a_refusal_tells_a_twins_change_once(deliver, add_twins, gate, ann, chan
     else:
         by_two(getattr(gate, change), "twin37", **({"pool": "p"} if change == "reject" else {}))
 
-    (message,) = ann.send(form).messages
+    page = ann.send(form)
 
+    (message,) = page.messages
     assert (message.startswith("Nothing was done"), message.count("twin37")) == (True, 1)
+    assert "twin37" not in " ".join(page.changes)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from foreshock.gate import ConflictingDeposit
 from tests.gate.django import project
 from tests.gate.service import ANN, BOB, DAY, REVIEW, TRANSFER, by_two
 
@@ -84,3 +85,26 @@ def test_that_permission_withdraws_no_other_approval(twins, gate, log_in):
     assert gate.get("a").approvals == (("rescreen", "ann"),)
     assert "withdraw" not in pages[0].offered
     assert "your account may withdraw only an approval to void" in pages[1].messages[0]
+
+
+def test_a_void_that_was_begun_and_withdrawn_is_not_called_a_duplicate(twins, gate, ann):
+    assert "Possible duplicate" in ann.open("twin").part("summary")
+    gate.void("twin", **BOB)
+    offer = ann.open().part("void")
+    ann.act("void")
+    assert "Someone began to void it" in ann.queue().text
+
+    page = ann.act("withdraw")
+
+    assert "Withdrawing the approval won't undo that" in offer
+    assert page.part("summary").startswith("Someone began to void it")
+    assert "Release , because someone began to void it, so it needs a rescreen" in page.text
+    assert "Possible duplicate" not in page.text
+
+
+def test_a_doubt_is_not_said_to_lack_a_full_screening(deliver, ann):
+    deliver(REVIEW, amount="1")
+    with pytest.raises(ConflictingDeposit):
+        deliver(REVIEW, amount="2")
+
+    assert "Release , because the deposit itself is in doubt" in ann.open().text

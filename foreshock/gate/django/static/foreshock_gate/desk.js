@@ -3,14 +3,17 @@
 
 // What is typed is saved with this step of the tab's history, together with the forms' stamps.
 // On a return to that step, the server is asked to keep it. See drafts.py.
+// Sending a form leaves this copy in place, as the form may never arrive.
 {
   const form = document.getElementById("desk-form");
   const saved = history.state?.deskFields;
-  let hasTyped = false;
+  let hasCopy = false;
 
   function save() {
-    const fields = [...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken");
-    history.replaceState({ deskFields: fields }, "");
+    const unplaced = document.querySelectorAll(".desk-draft [name]");
+    const fields = [...(form ? new FormData(form) : []), ...[...unplaced].map((it) => [it.name, it.value])];
+    history.replaceState({ deskFields: fields.filter(([name]) => name !== "csrfmiddlewaretoken") }, "");
+    hasCopy = true;
   }
 
   if (saved) {
@@ -18,19 +21,14 @@
     for (const [name, value] of saved) {
       keep.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
     }
-    history.replaceState(null, "");
+    history.replaceState(null, ""); // The answer starts with no copy, so it isn't sent in a loop.
     keep.submit(); // The page is still loading, so this adds no step to the history.
-  } else if (form) {
-    for (const type of ["input", "change"]) {
-      form.addEventListener(type, () => {
-        hasTyped = true;
-        save();
-      });
-    }
-    window.addEventListener("hashchange", () => hasTyped && save()); // A jump is a step too.
-    form.addEventListener("submit", (event) => {
-      if (event.submitter?.name === "action") history.replaceState(null, ""); // The server has it.
-    });
+  } else {
+    const hasText = [...document.querySelectorAll("textarea")].some((box) => box.value);
+    if (hasText || new URLSearchParams(location.search).has("draft")) save();
+    form?.addEventListener("input", save);
+    form?.addEventListener("change", save);
+    window.addEventListener("hashchange", () => hasCopy && save()); // A jump is a step too.
   }
 }
 
