@@ -263,6 +263,18 @@ CLAIMS = {
     "Your approval stops any credit or release at once|It is voided only when .*": lambda f: (
         f.walk.gate.options(f.ref)["void"].people == 2 and "void" not in f.given
     ),
+    "Withdrawing the approval won't undo that: the deposit would need a rescreen": lambda f: (
+        f.walk.gate.options(f.ref)["void"].people == 2
+    ),
+    "An approval to void it stopped .*|It needs a rescreen before it can be credited"
+    "|because someone began to void it, so it needs a rescreen first": lambda f: (
+        any(event.record.get("action") == "void" for event in f.events)
+        and not f.allows & {"release", "requeue"}
+        and not f.is_released
+    ),
+    "because the deposit itself is in doubt, and a release can't settle that": lambda f: (
+        f.case.cause in ("DUPLICATE_TRANSFER", "CONFLICT", "REDELIVERED")
+    ),
     "The deposit stays held": lambda f: f.given == ["void"] and f.case.next_step == "REVIEW",
     "Cancel the approvals so far, whoever gave them": lambda f: bool(f.given),
     "Stop the release|The deposit then waits for people again": lambda f: f.is_released,
