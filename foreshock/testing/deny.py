@@ -40,7 +40,8 @@ class DenyList:
         exact = set()
         self._short = set()
         for line in read_addresses(entries):
-            bare = line.rpartition(":")[2]  # A deposit may lack the network's prefix, as in eth:0x.
+            # A deposit may lack a network's prefix, as in eth:0x, or a tag after the address.
+            bare = max(line.split(":"), key=len)
             address = bare if len(bare) >= _FULL_LENGTH else line
             if len(address) < _FULL_LENGTH:
                 self._short.add(_usual_spelling(address))

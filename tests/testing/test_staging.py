@@ -102,6 +102,8 @@ def test_a_header_or_a_short_address_stops_no_other_deposit(line, fields):
         (f"eth:{HEX}", {"from_address": HEX.lower()}),
         (f"eip155:1:{HEX}", {"from_address": HEX}),
         (f"tron:{BASE58}", {"from_address": BASE58}),
+        (f"{BASE58}:12345", {"from_address": BASE58}),
+        (f"eth:{HEX}:mainnet", {"from_address": HEX.lower()}),
         ("0.0.12", {"from_address": "0.0.12"}),
         ("mallory.near", {"extra": {"sender": "mallory.near"}}),
         ("0xBAD", {"extra": {"senders": ["0xfeed", "0xbad"]}}),
