@@ -82,6 +82,9 @@ def preflight(clean: TextIO, bad: TextIO, accept: tuple[str, ...], as_json: bool
         def connect(key: str, header: str | None) -> Client:
             return stack.enter_context(client_from_environment(api_key=key, auth_header=header))
 
+        def on_wait(seconds: float) -> None:
+            stderr.print(f"Waiting {seconds:.0f} s for the service's rate limit.")
+
         header = optional_setting("FORESHOCK_AUTH_HEADER")
         checks = Preflight(connect, setting("FORESHOCK_API_KEY"), header, *samples)
         stderr.print(f"Making up to {checks.most_screenings} screenings. No money moves.")
@@ -90,7 +93,7 @@ def preflight(clean: TextIO, bad: TextIO, accept: tuple[str, ...], as_json: bool
         task = bar.add_task("", total=checks.most_screenings)
         # A deposit near the size limit may pass it with a new ref or sender.
         with bar, usage_errors():
-            report = checks.run(on_answer=lambda: bar.advance(task), accept=accept)
+            report = checks.run(lambda: bar.advance(task), on_wait, accept)
     if as_json:
         click.echo(json.dumps(_as_json(report)))
     else:

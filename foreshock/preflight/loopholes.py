@@ -35,7 +35,7 @@ def check_letter_case(probe: Probe, clean: list[Sample], respelled: list[Respell
     Sanctions lists write an Ethereum address in mixed case, and nodes in lower case.
     """
     others = [one for one in respelled if not one.is_own]
-    answers = _ask_until_a_fault(probe, [one.sample for one in others])
+    answers = _ask_each(probe, [one.sample for one in others])
     credited = [answer.sample for answer in answers if answer.says_credit]
     cases = dict.fromkeys(f"in {one.case} case" for one in others if one.sample in credited)
     advice = (
@@ -52,25 +52,32 @@ def check_letter_case(probe: Probe, clean: list[Sample], respelled: list[Respell
     return worst(findings or [Finding(Status.PASSED, "There is no other spelling to try.")])
 
 
-def check_no_sender(probe: Probe, nameless: list[Sample]) -> Finding:
-    """See whether the service would notice a ledger that forgets to send the sender."""
-    if not nameless:
+def check_no_sender(probe: Probe, nameless: list[Sample], earlier: list[Answer]) -> Finding:
+    """See whether the service would notice a ledger that forgets to send the sender.
+
+    `earlier` are the CREDITs that the run has already seen for deposits with no sender.
+    """
+    answers = earlier + _ask_each(probe, nameless)
+    if not answers:
         seen = "No credited deposit has a known sender to leave out."
         return Finding(Status.NO_EVIDENCE, seen, "Fix the checks above first.")
-    advice = (
-        "The service credits a deposit with no sender to screen. Have your ledger refuse or hold "
-        "such a deposit, as examples/plain and the gate do. The drill's story no_sender tests "
-        "that. Then pass --accept no_sender."
+    remedy = (
+        "Have your ledger refuse or hold a deposit with no sender, as examples/plain and the gate "
+        "do. Test that, and then pass --accept no_sender."
     )
-    return _check_no_credit(_ask_until_a_fault(probe, nameless), advice)
+    finding = _check_no_credit(answers, f"The service had no sender to screen. {remedy}")
+    if finding.status is Status.NO_EVIDENCE:
+        advice = f"{finding.advice} If the answer stays the same, don't rely on it. {remedy}"
+        return Finding(finding.status, finding.seen, advice)
+    return finding
 
 
-def _ask_until_a_fault(probe: Probe, samples: list[Sample]) -> list[Answer]:
-    """A service may break on every such deposit, and two failures in a row would end the run."""
+def _ask_each(probe: Probe, samples: list[Sample]) -> list[Answer]:
+    """A service may break on every such deposit, which must not pass for an outage."""
     answers = []
-    for answer in map(probe.ask, samples):
-        answers.append(answer)
-        if not answer.says_credit and not _is_turned_away(answer):
+    for sample in samples:
+        answers.append(probe.ask(sample))
+        if not probe.is_still_up():
             break
     return answers
 
@@ -81,13 +88,22 @@ def _is_turned_away(answer: Answer) -> bool:
 
 
 def _check_no_credit(answers: list[Answer], advice: str) -> Finding:
-    if credited := [answer for answer in answers if answer.says_credit]:
+    credited = [answer for answer in answers if answer.says_credit]
+    unclear = [one for one in answers if not one.says_credit and not _is_turned_away(one)]
+    if credited:
         subject = listed([answer.sample.label for answer in credited], most=4)
-        return credited[0].finding(Status.FAILED, advice, subject)
-    if not _is_turned_away(answers[-1]):
-        return answers[-1].finding(Status.NO_EVIDENCE)
-    outcomes = dict.fromkeys(answer.outcome for answer in answers)
-    return Finding(Status.PASSED, f"Each one got {' or '.join(outcomes)}.")
+        finding = credited[0].finding(Status.FAILED, advice, subject)
+    elif unclear:
+        finding = unclear[0].finding(Status.NO_EVIDENCE)
+    else:
+        outcomes = dict.fromkeys(answer.outcome for answer in answers)
+        return Finding(Status.PASSED, f"Each one got {' or '.join(outcomes)}.")
+    if not unclear:
+        return finding
+    # Whoever accepts the check must know which ways may still be open.
+    unknown = listed([answer.sample.label for answer in unclear])
+    seen = f"{finding.seen} Not shown: {unknown}, which got no clear answer."
+    return Finding(finding.status, seen, finding.advice)
 
 
 def check_in_flight(probe: Probe, stopped: Answer | None) -> Finding:
@@ -96,9 +112,10 @@ def check_in_flight(probe: Probe, stopped: Answer | None) -> Finding:
         seen = "No deposit was stopped, so there is none to send twice."
         return Finding(Status.NO_EVIDENCE, seen, "Fix the check of bad deposits first.")
     sample = stopped.sample
-    ref = new_ref(sample.ref)
-    with ThreadPoolExecutor(2) as pool:
-        pair = list(pool.map(lambda _: probe.ask(sample, ref), range(2)))
+    waited = probe.waited
+    pair = _ask_twice_at_once(probe, sample)
+    if probe.waited > waited and not any(answer.says_credit for answer in pair):
+        pair = _ask_twice_at_once(probe, sample)  # A wait for the rate limit kept the two apart.
     subject = f"one of two requests for {sample.label}"
     for answer in pair:
         if answer.says_credit:
@@ -119,3 +136,9 @@ def check_in_flight(probe: Probe, stopped: Answer | None) -> Finding:
         return Finding(Status.PASSED, f"{seen} for a retry.")
     advice = "Ask the vendor to answer it with 409 and Retry-After, which the SDK retries."
     return Finding(Status.PASSED, f"{seen} with an ALERT.", advice)
+
+
+def _ask_twice_at_once(probe: Probe, sample: Sample) -> list[Answer]:
+    ref = new_ref(sample.ref)
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda _: probe.ask(sample, ref), range(2)))

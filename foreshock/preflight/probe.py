@@ -1,17 +1,21 @@
 """Sends the preflight's deposits, and stops when the service does."""
 
+import math
 import re
 import secrets
 import time
 from collections.abc import Callable
 
 from .._client import Client
-from .._decision import Cause, NextStep
+from .._decision import Cause, Decision, NextStep
+from .._deposit import Deposit
 from .answers import Answer
 from .samples import Sample
 
-# A test key often allows only a few requests a second. That is worth a short wait.
-LONGEST_WAIT_AFTER_A_429 = 3.0
+# A test key often allows only a few requests a minute. These are seconds, for one request and
+# for the whole run.
+LONGEST_WAIT_AFTER_A_429 = 60.0
+LONGEST_WAIT_IN_ALL = 600.0
 
 
 class Outage(Exception):
@@ -24,10 +28,14 @@ class Outage(Exception):
 class Probe:
     """Sends each sample, keeps the answers, and raises Outage after two failures in a row."""
 
-    def __init__(self, client: Client, on_answer: Callable[[], object]) -> None:
+    def __init__(
+        self, client: Client, on_answer: Callable[[], object], on_wait: Callable[[float], object]
+    ) -> None:
         self.client = client
         self.answers: list[Answer] = []
+        self.waited = 0.0
         self._on_answer = on_answer
+        self._on_wait = on_wait
         self._failures: list[Answer] = []
 
     def ask(
@@ -45,15 +53,8 @@ class Probe:
         # One failure may be about that one request. Two in a row are about the service.
         if len(self._failures) >= 2:
             raise Outage(self._failures[0])
-        client = other_client or self.client
         deposit = sample.deposit(ref or new_ref(sample.ref))
-        decision = client.decide(deposit, round=round)
-        # A saved 429 is an ALERT. It has a retry_after too, but would only be replayed.
-        is_limited = decision.cause is Cause.RATE_LIMITED and decision.next_step is NextStep.RETRY
-        wait = decision.retry_after or 0.0
-        if is_limited and 0 < wait <= LONGEST_WAIT_AFTER_A_429:
-            time.sleep(wait)
-            decision = client.decide(deposit, round=round)
+        decision = self._decide(other_client or self.client, deposit, round)
         answer = Answer(sample, decision)
         failed = decision.next_step is NextStep.RETRY and not answer.refused
         self._failures = [*self._failures, answer] if failed else []
@@ -61,6 +62,31 @@ class Probe:
             self.answers.append(answer)
         self._on_answer()
         return answer
+
+    def is_still_up(self) -> bool:
+        """After a failure, repeat a request that had a verdict, to see if the service is down."""
+        if self._failures:
+            known = next(answer for answer in self.answers if answer.has_verdict)
+            again = self._decide(self.client, known.sample.deposit(known.decision.deposit_ref), 0)
+            answer = Answer(known.sample, again)
+            self._failures = [] if answer.has_verdict else [*self._failures, answer]
+        return not self._failures
+
+    def _decide(self, client: Client, deposit: Deposit, round: int) -> Decision:
+        waited = 0.0
+        while True:
+            decision = client.decide(deposit, round=round)
+            # A saved 429 is an ALERT. It has a retry_after too, but would only be replayed.
+            if decision.cause is not Cause.RATE_LIMITED or decision.next_step is not NextStep.RETRY:
+                return decision
+            wait = decision.retry_after or math.inf
+            is_too_long = wait > LONGEST_WAIT_AFTER_A_429 or waited >= LONGEST_WAIT_AFTER_A_429
+            if is_too_long or self.waited + wait > LONGEST_WAIT_IN_ALL:
+                return decision
+            waited += wait
+            self.waited += wait
+            self._on_wait(wait)
+            time.sleep(wait)
 
 
 def new_ref(model: str) -> str:

@@ -1,7 +1,7 @@
 """Which fields the service is shown to read, and which deposits could show it. No I/O.
 
 A stopped deposit proves that a field is read if it differs from a credited one in that field
-alone. from_address and its copies in extra count as one field.
+alone. The sender's field and its copies in extra count as one field.
 """
 
 from collections import defaultdict
@@ -15,6 +15,8 @@ from .spelling import CASES, form_of, in_case, in_each_case, spelled_like
 # The bad file may begin with deposits that are bad for another reason than their sender.
 SENDERS_TO_TRY = 5
 BLANK_SENDERS = ("", " ")
+# Where the files name no sender, the service must find it on the chain.
+ON_THE_CHAIN = frozenset(["tx_hash"])
 
 # Each proved field, and the stopped deposit that proves it.
 Proofs = dict[Names, Sample]
@@ -26,6 +28,8 @@ class SenderLocation:
 
     network: str | None
     names: Names
+    field: str  # The one to name in the report.
+    is_further: bool = False  # Whether it is a list, which must be read past the first sender.
 
     def proof(self, credited: list[Sample], stopped: list[Sample]) -> Names | None:
         """Return the fewest of these fields that are proved to be read on this network."""
@@ -33,9 +37,10 @@ class SenderLocation:
         found = [
             names
             for names, clean, bad in _pairs(local, stopped)
-            # with_listed_senders checks the form of from_address. Without one, both deposits must
-            # name a sender in one form, or the pair proves nothing about what the ledger sends.
-            if names <= self.names and (clean.sender or _have_one_form(names, clean, bad))
+            if names <= self.names
+            and (not self.is_further or clean.sender == bad.sender)
+            # with_listed_senders checks the form of a sender. A hash's form is checked here.
+            and (clean.sender or _have_one_form(names, clean, bad))
         ]
         return min(found, key=len, default=None)
 
@@ -84,24 +89,43 @@ def with_listed_senders(
     """Give each credited deposit a sender of the same form that is proved to be listed.
 
     A service may skip the screening for small amounts, or for an asset that it doesn't know.
+    It may also match each of its lists in another way, so the first deposit of each form is given
+    every such sender.
+
     Return the new deposits, and the credited ones for which no listed sender has the form.
     """
     listed = _listed_senders(credited, stopped)
     known = [bad.fields for bad in stopped]
     swaps = []
     unmatched = []
+    forms = set()
     for clean in credited:
         if not clean.sender or clean.network not in listed:
             continue
         origins = listed[clean.network]
-        sender = next((one for one in origins if spelled_like(one, clean.sender)), None)
-        if sender is None:
+        senders = [one for one in origins if spelled_like(one, clean.sender)]
+        if not senders:
             unmatched.append(clean)
-            continue
-        swap = clean.with_sender(sender, origins[sender])
-        if swap.fields not in known:
-            swaps.append(swap)
+        form = clean.network, form_of(clean.sender)
+        for sender in senders[:1] if form in forms else senders:
+            swap = clean.with_sender(sender, origins[sender])
+            if swap.fields not in known:
+                swaps.append(swap)
+        forms.add(form)
     return swaps, unmatched
+
+
+def most_listed_swaps(clean: list[Sample], suspects: list[Sample]) -> int:
+    """How many deposits `with_listed_senders` can make, whichever of these get their verdict."""
+    listed = _listed_senders(clean, suspects)
+    forms = {(one.network, form_of(one.sender)) for one in clean if one.sender}
+    return len(clean) + sum(max(len(listed[network]) - 1, 0) for network, _ in forms)
+
+
+def names_no_sender(sample: Sample, locations: Iterable[SenderLocation]) -> bool:
+    """Whether it gives the service neither a sender nor a way to find one on the chain."""
+    on_chain = any(one.network == sample.network and one.names == ON_THE_CHAIN for one in locations)
+    return not (sample.texts(ON_THE_CHAIN) if on_chain else (sample.sender or "").strip())
 
 
 def has_listed_sender(sample: Sample, credited: list[Sample], stopped: list[Sample]) -> bool:
@@ -177,18 +201,23 @@ def _locations(clean: list[Sample], bad: list[Sample]) -> dict[SenderLocation, S
     # Newly mined coins have no sender, so skip them where other deposits have one.
     named = {sample.network for sample in clean if sample.sender}
     for sample in (one for one in clean if one.sender or one.network not in named):
-        if sample.network in has_sender:
-            options = [sample.sender_fields, *(frozenset([name]) for name in sample.sender_lists)]
-        else:  # The service must find the sender in extra, or on the chain.
-            options = [frozenset(["from_address", "tx_hash", *sample.extra])]
-        for names in options:
-            locations.setdefault(SenderLocation(sample.network, names), sample)
+        network = sample.network
+        if network in has_sender:
+            options = [SenderLocation(network, sample.sender_fields, sample.sender_field)]
+            for name in sample.sender_lists:
+                options.append(SenderLocation(network, frozenset([name]), name, is_further=True))
+        else:
+            options = [SenderLocation(network, ON_THE_CHAIN, "tx_hash")]
+        for location in options:
+            locations.setdefault(location, sample)
     return locations
 
 
 def _swaps(location: SenderLocation, base: Sample, suspects: dict[str, Sample]) -> list[Sample]:
     local = [(sender, bad) for sender, bad in suspects.items() if bad.network == location.network]
     chosen = (local or list(suspects.items()))[:SENDERS_TO_TRY]
-    if "from_address" in location.names:
-        return [base.with_sender(sender, bad) for sender, bad in chosen]
-    return [base.with_further_sender(sender, bad, *location.names) for sender, bad in chosen]
+    if location.names == ON_THE_CHAIN:
+        return []
+    if location.is_further:
+        return [base.with_further_sender(sender, bad, location.field) for sender, bad in chosen]
+    return [base.with_sender(sender, bad) for sender, bad in chosen]

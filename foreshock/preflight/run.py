@@ -10,6 +10,8 @@ from .proofs import (
     BLANK_SENDERS,
     Proofs,
     find_proofs,
+    most_listed_swaps,
+    names_no_sender,
     proved_fields,
     respellings,
     sender_swaps,
@@ -17,7 +19,7 @@ from .proofs import (
     without_senders,
 )
 from .report import ACCEPTABLE, MUSTS, NOTES, Finding, Report, Status, worst
-from .samples import Sample, field_names
+from .samples import Sample, field_names, locate_senders
 from .spelling import CASES
 
 # The calls whose number doesn't depend on the files: the key under two headers, a wrong key, two
@@ -43,9 +45,8 @@ class Preflight:
         self._connect = connect
         self._key = key
         self._header = header
-        self._clean = clean
-        self._bad = bad
-        self._swaps = sender_swaps(clean, bad)
+        self._clean, self._bad = locate_senders(clean, bad)
+        self._swaps = sender_swaps(self._clean, self._bad)
         self._client = connect(key, header)
         self._findings: dict[str, Finding] = {}
         self._proofs: Proofs = {}
@@ -58,15 +59,21 @@ class Preflight:
         """How many deposits it sends at most, not counting retries."""
         suspects = self._bad + [sample for swaps in self._swaps.values() for sample in swaps]
         respelled = len(CASES) * len(respellings(self._clean, suspects))
-        # Each clean deposit goes as it is, with a listed sender, with no sender, and again at the
-        # end. One on each network also goes with each blank sender.
+        # Each clean deposit goes as it is, with no sender, and again at the end. One on each
+        # network also goes with each blank sender.
         networks = {sample.network for sample in self._clean}
-        clean = 4 * len(self._clean) + len(BLANK_SENDERS) * len(networks)
-        return clean + len(suspects) + respelled + _OTHER_CALLS
+        clean = 3 * len(self._clean) + len(BLANK_SENDERS) * len(networks)
+        listed = most_listed_swaps(self._clean, suspects)
+        return clean + listed + len(suspects) + respelled + _OTHER_CALLS
 
-    def run(self, on_answer: Callable[[], object], accept: Collection[str] = ()) -> Report:
+    def run(
+        self,
+        on_answer: Callable[[], object],
+        on_wait: Callable[[float], object],
+        accept: Collection[str] = (),
+    ) -> Report:
         """`accept` names the checks whose way past the screening the user's ledger closes."""
-        probe = Probe(self._client, on_answer)
+        probe = Probe(self._client, on_answer, on_wait)
         unchecked = Finding(Status.NO_EVIDENCE, "Not checked, as the key got no verdict.")
         try:
             self._check(probe)
@@ -173,5 +180,7 @@ class Preflight:
         self._findings["letter_case"] = finding
         self._findings["in_flight"] = loopholes.check_in_flight(probe, stopped)
         nameless = without_senders(self._swaps, self._credited, self._stopped)
-        self._findings["no_sender"] = loopholes.check_no_sender(probe, nameless)
+        credits = {one.sample.label: one for one in probe.answers if one.says_credit}
+        earlier = [one for one in credits.values() if names_no_sender(one.sample, self._swaps)]
+        self._findings["no_sender"] = loopholes.check_no_sender(probe, nameless, earlier)
         return {*ACCEPTABLE} - {"letter_case"} if own else {*ACCEPTABLE}

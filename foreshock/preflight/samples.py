@@ -1,7 +1,8 @@
 """The user's deposits, and those that the preflight makes from them. There is no I/O here."""
 
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import attrs
@@ -11,6 +12,8 @@ from .._request_body import encode_request
 from .spelling import form_of, spelled_like
 
 Names = frozenset[str]
+# A field's name, and then the keys and indexes that lead to a value inside it.
+Path = tuple[str, *tuple[str | int, ...]]
 
 
 @attrs.frozen
@@ -21,6 +24,7 @@ class Sample:
     ref: str  # The ref in the user's file. It is never sent, but new refs are made to resemble it.
     fields: dict[str, Any]  # The request body, without deposit_ref.
     origin: "Sample | None" = None  # The bad deposit whose sender it was given.
+    sender_path: Path = ("from_address",)
 
     @classmethod
     def of(cls, label: str, deposit: Deposit) -> Self:
@@ -33,7 +37,11 @@ class Sample:
 
     @property
     def sender(self) -> str | None:
-        return self.fields.get("from_address")
+        return self.paths([self.sender_field]).get(self.sender_path)
+
+    @property
+    def sender_field(self) -> str:
+        return self.sender_path[0]
 
     @property
     def network(self) -> str | None:
@@ -45,10 +53,10 @@ class Sample:
 
     @property
     def sender_fields(self) -> Names:
-        """from_address, and the fields of extra that repeat it under the service's own names."""
+        """The sender's field, and those of extra that repeat it under the service's own names."""
         quoted = json.dumps(self.sender)
         copies = [name for name in self.extra if quoted in json.dumps(self.fields[name])]
-        return frozenset(["from_address", *copies] if self.sender else ["from_address"])
+        return frozenset([self.sender_field, *(copies if self.sender else [])])
 
     @property
     def sender_lists(self) -> list[str]:
@@ -61,9 +69,12 @@ class Sample:
         further = [item for name in self.sender_lists for item in self.fields[name]]
         return list(dict.fromkeys(one for one in [self.sender, *further] if isinstance(one, str)))
 
+    def paths(self, names: Iterable[str]) -> dict[Path, str]:
+        """Return each string in these fields, at any depth, under its path."""
+        return dict(pair for name in names for pair in _strings(self.fields.get(name), (name,)))
+
     def texts(self, names: Names) -> set[str]:
-        """Return each string in these fields, at any depth."""
-        return set(_strings([self.fields.get(name) for name in names]))
+        return set(self.paths(names).values())
 
     def forms(self, names: Names) -> set[str]:
         return set(map(form_of, self.texts(names)))
@@ -76,27 +87,27 @@ class Sample:
         """Give it one of the senders of `origin`, in its own sender's letter case if possible."""
         label = f"{self.label} with {origin._name_of(sender)}"
         if self.sender is None:
-            return Sample(label, self.ref, self.fields | {"from_address": sender}, origin)
+            return self._variant(label, self.fields | {self.sender_field: sender}, origin)
         spelling = spelled_like(sender, self.sender) or sender
         if spelling != sender:
             label += " in the clean file's letter case"
         fields = self._replace(self.sender_fields, {self.sender: spelling})
-        return Sample(label, self.ref, fields, origin)
+        return self._variant(label, fields, origin)
 
     def without_sender(self, names: Names) -> "Sample":
         """Leave out the sender, and any other fields through which the service finds it."""
         dropped = self.sender_fields | names
         fields = {name: value for name, value in self.fields.items() if name not in dropped}
-        return Sample(f"{self.label} with no sender", self.ref, fields)
+        return self._variant(f"{self.label} with no sender", fields)
 
     def with_blank_sender(self, blank: str) -> "Sample":
         fields = self._replace(self.sender_fields, {self.sender or "": blank})
         kind = "a blank" if blank else "an empty"
-        return Sample(f"{self.label} with {kind} sender", self.ref, fields)
+        return self._variant(f"{self.label} with {kind} sender", fields)
 
     def with_further_sender(self, sender: str, origin: "Sample", name: str) -> "Sample":
         label = f"{self.label} with {origin._name_of(sender)} added to extra.{name}"
-        return Sample(label, self.ref, self.fields | {name: [*self.fields[name], sender]}, origin)
+        return self._variant(label, self.fields | {name: [*self.fields[name], sender]}, origin)
 
     def _name_of(self, sender: str) -> str:
         senders = [one.lower() for one in self.senders]  # It may have been respelled.
@@ -106,10 +117,15 @@ class Sample:
     def with_another_amount(self) -> "Sample":
         amount = "2" if self.fields.get("amount") == "1" else "1"
         fields = self.fields | {"amount": amount}
-        return Sample(f"{self.label} with another amount", self.ref, fields)
+        return self._variant(f"{self.label} with another amount", fields)
 
     def respelled(self, names: Names, spellings: dict[str, str], case: str) -> "Sample":
-        return Sample(f"{self.label} in {case} case", self.ref, self._replace(names, spellings))
+        return self._variant(f"{self.label} in {case} case", self._replace(names, spellings))
+
+    def _variant(
+        self, label: str, fields: dict[str, Any], origin: "Sample | None" = None
+    ) -> "Sample":
+        return attrs.evolve(self, label=label, fields=fields, origin=origin)
 
     def _replace(self, names: Names, replacements: dict[str, str]) -> dict[str, Any]:
         """Return the fields, with whole strings replaced at any depth in the named ones."""
@@ -122,14 +138,37 @@ class Sample:
         return fields
 
 
-def _strings(value: object) -> Iterator[str]:
+def _strings(value: object, path: Path) -> Iterator[tuple[Path, str]]:
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        yield from _strings(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strings(item, (*path, key))
+
+
+def locate_senders(clean: list[Sample], bad: list[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """On each network that has no from_address, find the sender in extra.
+
+    It is the value that the first bad deposit changes in its copy of a clean one.
+    """
+    paths = {one.network: one.sender_path for one in (*clean, *bad) if one.sender}
+    for suspect, model in itertools.product(bad, clean):
+        if suspect.network not in paths and (path := _changed_sender(model, suspect)):
+            paths[suspect.network] = path
+
+    def locate(one: Sample) -> Sample:
+        return attrs.evolve(one, sender_path=paths.get(one.network, one.sender_path))
+
+    return list(map(locate, clean)), list(map(locate, bad))
+
+
+def _changed_sender(clean: Sample, bad: Sample) -> Path | None:
+    changed = clean.differences(bad)
+    for path in sorted(clean.paths(name for name in clean.extra if name in changed), key=len):
+        before, after = (attrs.evolve(one, sender_path=path) for one in (clean, bad))
+        if before.sender and before.senders != after.senders and changed <= before.sender_fields:
+            return path
+    return None
 
 
 def field_names(names: Names) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import chain
 from .._decision import NextStep
 from .answers import Answer
 from .probe import Probe
-from .proofs import SenderLocation, has_listed_sender
+from .proofs import ON_THE_CHAIN, SenderLocation, has_listed_sender
 from .report import Finding, Status, listed, worst
 from .samples import Names, Sample, field_names
 from .spelling import form_of
@@ -103,7 +103,31 @@ def check_sender(
         findings.append(_judge_alike(unwanted, functools.partial(_judge_unstopped, advice)))
     elif others:
         findings.append(Finding(Status.PASSED, "That sender stopped the other clean deposits too."))
-    return worst(findings + _check_forms(unmatched))
+    finding = worst(findings + _check_forms(unmatched))
+    # The service may read that field for another reason, and only the user can tell.
+    guesses = dict.fromkeys(
+        f"The preflight took {_field(one)} for the sender{_where(one)}."
+        for one in swaps
+        if one.field != "from_address"
+        and not one.is_further
+        and (one.names != ON_THE_CHAIN or one.proof(credited, stopped))
+    )
+    if not guesses:
+        return finding
+    warning = (
+        "If that is wrong, this check shows nothing, and the bad file must start with copies of "
+        "clean deposits in which only the sender is changed."
+    )
+    seen = " ".join([finding.seen, *guesses, warning])
+    return Finding(finding.status, seen, finding.advice)
+
+
+def _field(location: SenderLocation) -> str:
+    return listed(field_names(frozenset([location.field])))
+
+
+def _where(location: SenderLocation) -> str:
+    return f" on {location.network}" if location.network else ""
 
 
 def _check_forms(unmatched: list[Sample]) -> list[Finding]:
@@ -122,7 +146,7 @@ def _check_forms(unmatched: list[Sample]) -> list[Finding]:
 
 
 def _check_location(location: SenderLocation, proof: Names | None, swaps: list[Answer]) -> Finding:
-    where = f" on {location.network}" if location.network else ""
+    where = _where(location)
     if proof:
         fields = listed(field_names(proof))
         seen = f"A change of {fields} alone stopped a deposit{where}."
@@ -136,8 +160,15 @@ def _check_location(location: SenderLocation, proof: Names | None, swaps: list[A
         if swap.says_credit and bad and len(bad.senders) == 1 and bad.network == location.network:
             advice = f"If that sender is a listed one, do not go live. {_WHICH_FIELD}"
             return swap.finding(Status.FAILED, advice)
-    names = location.names
-    field = "from_address" if "from_address" in names else listed(field_names(names))
+    if location.names == ON_THE_CHAIN:
+        return Finding(
+            Status.NO_EVIDENCE,
+            f"No deposit{where} has a from_address, and no other field is shown to name a sender.",
+            f"Copy a clean deposit{where} to the bad file, and change only its sender in extra, or "
+            "only its tx_hash if the service finds the sender on the chain. Both deposits must "
+            "have that field, and get the right verdict.",
+        )
+    field = _field(location)
     return Finding(
         Status.NO_EVIDENCE,
         f"No stopped deposit{where} differs from a credited one in {field} alone.",

@@ -46,6 +46,20 @@ def test_a_sound_service_passes(command):
     assert len(service.requests) <= int(done.stderr.removeprefix("Making up to").split()[0])
 
 
+@pytest.mark.slow
+def test_it_says_when_it_waits_for_a_rate_limit(command):
+    def reply(self, headers, deposit):
+        if len(self.requests) == 1:
+            return 429, {}, {"Retry-After": 1}
+        return Sound.reply(self, headers, deposit)
+
+    with serve(differs(reply=reply)) as running:
+        done = command(running.url, "--json")
+
+    assert json.loads(done.stdout)["passed"]
+    assert "Waiting 1 s for the service's rate limit" in done.stderr
+
+
 def knows_one_spelling():
     return differs(is_bad=lambda self, deposit: deposit.get("from_address") == LISTED)
 

@@ -102,7 +102,7 @@ def run(service, clean=(CLEAN,), bad=(BAD,), header=None, key=KEY, accept=(), **
 
         preflight = Preflight(connect, key, header, samples("clean", clean), samples("bad", bad))
         calls = []
-        report = preflight.run(on_answer=lambda: calls.append(None), accept=accept)
+        report = preflight.run(lambda: calls.append(None), lambda seconds: None, accept)
     assert len(calls) <= preflight.most_screenings
     return report
 

@@ -72,6 +72,7 @@ def test_a_service_that_lets_a_made_up_key_in_fails(admits):
         ((500, {}, {}), "no evidence"),
     ],
 )
+@pytest.mark.usefixtures("waits")
 def test_only_a_refusal_shows_that_a_wrong_key_is_kept_out(reply, status):
     report = run(answers_a_wrong_key(*reply), max_attempts=1)
     assert unmet(report) == ({} if status == "passed" else {"wrong_key": status})

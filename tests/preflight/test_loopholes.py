@@ -136,6 +136,25 @@ def test_the_mixed_case_that_is_tried_is_the_files_own_if_they_have_one(amount):
     assert run(lists_exactly(LISTED.lower(), UPPER, LISTED), bad=bad).passed
 
 
+def test_each_listed_sender_is_tried_in_the_clean_files_spelling():
+    other = "0x" + "BaD1" * 10
+    bad = [BAD, sent_by(other)]
+    service = differs(is_bad=lambda self, d: Sound.is_bad(self, d) or other in self.senders(d))
+    report = run(service, bad=bad, accept=["letter_case"])
+    assert unmet(report) == {"sender": "failed"}
+    assert "bad line 2 in the clean file's letter case got CREDIT" in words(report, "sender")
+
+
+def test_the_other_spellings_are_tried_after_one_gets_no_clear_answer():
+    service = answers_otherwise(PROBES["letter_case"], 500, {}, {})
+    service.is_bad = lambda deposit: deposit["from_address"] == LISTED.lower()
+    bad = [sent_by(LISTED.lower())]
+    report = run(service, bad=bad, accept=["letter_case"], max_attempts=1)
+    assert unmet(report) == {"letter_case": "accepted"}
+    assert "in mixed case got CREDIT" in words(report, "letter_case")
+    assert "Not shown: bad line 1 in upper case" in words(report, "letter_case")
+
+
 def test_a_stop_for_another_field_says_nothing_of_letter_case():
     report = run(Sound(), bad=[CLEAN | {"memo": "ransom"}])
     assert report.findings["letter_case"].status == "no evidence"
@@ -184,7 +203,7 @@ def test_a_sender_that_is_found_through_another_field_is_left_out_too(field, cle
     def is_bad(self, deposit):
         return deposit.get(field, "").lower() in (LISTED.lower(), "0x02")
 
-    strict = differs(is_bad=is_bad, lacks_sender=lambda self, deposit: field not in deposit)
+    strict = differs(is_bad=is_bad, lacks_sender=lambda self, sent: not sent.get(field, "").strip())
     lax = differs(is_bad=is_bad, lacks_sender=lambda self, deposit: False)
     assert run(strict, [clean], [bad]).passed
     assert unmet(run(lax, [clean], [bad])) == {"no_sender": "failed"}
@@ -197,6 +216,24 @@ def test_a_clean_deposit_that_has_no_sender_and_gets_credit_fails():
         return Sound.lacks_sender(self, deposit) and "mined" not in deposit
 
     assert unmet(run(differs(lacks_sender=lacks_sender), [CLEAN, mined])) == {"no_sender": "failed"}
+
+
+def test_a_credit_for_an_empty_list_of_senders_fails_though_a_missing_list_is_stopped():
+    def lacks_sender(self, deposit):
+        return Sound.lacks_sender(self, deposit) and deposit.get("senders") != []
+
+    mined = CLEAN | {"from_address": None, "extra": {"senders": []}}
+    files = [with_senders(HONEST), mined], [with_senders(LISTED)]
+    report = run(differs(lacks_sender=lacks_sender), *files)
+    assert unmet(report) == {"no_sender": "failed"}
+    assert "Clean line 2 got CREDIT" in words(report, "no_sender")
+
+
+def test_an_unclear_answer_to_no_sender_says_how_to_accept_it():
+    hold = {"verdict": "HOLD", "reason_code": "COVERAGE_BLIND_SPOT"}
+    report = run(answers_otherwise(PROBES["no_sender"], 200, hold, {}))
+    assert unmet(report) == {"no_sender": "no evidence"}
+    assert "--accept no_sender" in report.findings["no_sender"].advice
 
 
 # What counts as evidence

@@ -1,5 +1,5 @@
 import itertools
-from types import SimpleNamespace
+from collections import Counter
 
 import pytest
 
@@ -43,7 +43,7 @@ def fails_from(start, count, *failure):
 @pytest.mark.parametrize("count", [1, 1000], ids=["once", "for good"])
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_failure_at_any_request_is_no_evidence_and_no_blame(start, count, status):
-    service = fails_from(start, count, status, {}, {"Retry-After": 60})
+    service = fails_from(start, count, status, {}, {"Retry-After": 600})
 
     report = run(service)
 
@@ -55,10 +55,50 @@ def test_a_short_rate_limit_is_waited_out():
     assert run(fails_from(3, 1, 429, {}, {"Retry-After": 1})).passed
 
 
-def test_a_saved_429_is_not_waited_for(monkeypatch):
-    monkeypatch.setattr("foreshock.preflight.probe.LONGEST_WAIT_AFTER_A_429", 3600)
-    waits = []
-    monkeypatch.setattr("foreshock.preflight.probe.time", SimpleNamespace(sleep=waits.append))
+def allows_each_minute(most, waits, limit_headers):
+    counts = Counter()
+
+    def reply(self, headers, deposit):
+        minute = sum(waits) // 60
+        counts[minute] += 1
+        if counts[minute] > most:
+            return 429, {}, limit_headers
+        return Sound.reply(self, headers, deposit)
+
+    return differs(reply=reply)
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": 60}, {}])
+def test_a_limit_for_each_minute_is_waited_out(waits, headers):
+    assert unmet(run(allows_each_minute(5, waits, headers))) == {}
+
+
+@pytest.mark.parametrize(("most", "least", "longest"), [(0, 60, 60), (1, 540, 600)])
+def test_the_waits_have_a_limit_for_each_request_and_for_the_run(waits, most, least, longest):
+    report = run(allows_each_minute(most, waits, {"Retry-After": 60}))
+    assert set(unmet(report).values()) == {"no evidence"}
+    assert least <= sum(waits) <= longest
+
+
+def test_duplicates_that_a_429_kept_apart_are_sent_again(waits):
+    seen = Counter()
+
+    def reply(self, headers, deposit):
+        key = headers["Idempotency-Key"]
+        seen[key] += self.is_bad(deposit)
+        # The first bad deposit to be repeated is for the check of replays.
+        repeated = sum(count > 1 for count in seen.values())
+        if seen[key] == 2 and repeated == 2:
+            return 429, {}, {"Retry-After": 1}
+        if seen[key] == 2 and repeated == 3:
+            return self.answer(deposit, self.credit)
+        return Sound.reply(self, headers, deposit)
+
+    report = run(differs(reply=reply))
+    assert (waits, unmet(report)) == ([1], {"in_flight": "failed"})
+
+
+def test_a_saved_429_is_not_waited_for(waits):
     service = fails_from(0, 1000, 429, {}, {"Retry-After": 1, "Idempotency-Replayed": "true"})
 
     assert "got HTTP 429" in words(run(service), "key")
