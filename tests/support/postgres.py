@@ -105,7 +105,7 @@ def either_host(*clusters):
 
 
 @contextmanager
-def pgbouncer(url, *, pool_size=4):
+def pgbouncer(url, *, pool_size=4, query_timeout=0):
     """Yield a URL that reaches `url`'s database through PgBouncer in transaction mode.
 
     The servers take turns, so a client that relies on its session's state fails soon.
@@ -128,6 +128,7 @@ def pgbouncer(url, *, pool_size=4):
             "server_round_robin = 1",
             f"default_pool_size = {pool_size}",
             "max_client_conn = 500",
+            f"query_timeout = {query_timeout}",
         ]
         (home / "pgbouncer.ini").write_text("\n".join(settings) + "\n")
         (home / "pgbouncer.ini").chmod(0o644)

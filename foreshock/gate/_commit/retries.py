@@ -34,6 +34,11 @@ class LockWaits:
         """Wait only briefly, so that one locked account doesn't delay the deposits behind it."""
         return cls(1.0, 0.1)
 
+    @classmethod
+    def for_a_stop(cls) -> "LockWaits":
+        """Wait in short steps, since a pooler may cut a long wait, and the stop would be lost."""
+        return cls(1.0, 1.0)
+
 
 @attrs.frozen
 class Failure:
@@ -60,6 +65,12 @@ class Attempt:
         yield
         self.is_in_callback = False
 
+    def go_back_to(self, last_callback: str | None) -> None:
+        """Go on after a failed callback has been undone. Its time has been counted already."""
+        self.began_at = time.monotonic()
+        self.last_callback = last_callback
+        self.is_in_callback = False
+
 
 @attrs.define(kw_only=True)
 class Retries:
@@ -68,6 +79,7 @@ class Retries:
     lock_waits: LockWaits
     turns: Turns
     raises: bool  # Whether a failed booking is raised, instead of being recorded.
+    may_stop: bool  # Whether an operator may be stopping money with this write.
     # The next try leaves out a callback that has failed, and stores the failure instead.
     failed_booking: Failure | None = None
     failed_notice: Failure | None = None
@@ -83,7 +95,7 @@ class Retries:
             return True
         self._conflicts = 0
 
-        suspect = _suspect(attempt, error)
+        suspect = suspect_of(attempt, error)
         if suspect is None:
             return False
         if faults.is_lock_timeout(error):
@@ -109,7 +121,7 @@ class Retries:
         return self.lock_waits.spent_on_notices < NOTICE_LOCK_BUDGET
 
 
-def _suspect(attempt: Attempt, error: Exception) -> str | None:
+def suspect_of(attempt: Attempt, error: Exception) -> str | None:
     """Name the last callback that ran, unless it can't be the cause of the error."""
     if attempt.is_committing:
         # SQLite's COMMIT waits for readers, such as a backup, whatever the callbacks wrote.

@@ -22,7 +22,7 @@ from .._row import EventKind, Row
 from .._rules import bookings, transitions
 from .._rules.transitions import Change, NewEvent
 from .callbacks import Callbacks
-from .retries import Attempt, Failure, LockWaits, Retries
+from .retries import Attempt, Failure, LockWaits, Retries, suspect_of
 from .same_service import ServiceCheck
 from .turns import Turns
 
@@ -93,14 +93,17 @@ class CaseWriter:
         notifies: bool = True,
         lock_waits: LockWaits | None = None,
         raises: bool = False,
+        may_stop: bool = False,
     ) -> list[Change]:
         """Lock `ref` and `keys`, commit the plan's changes, and return them as they were stored.
 
         Only the plan's first change can move money or get a notice. `books` says that it may move
-        money. If a callback fails, the write is made again without it, and records the failure.
-        With `raises`, a failed booking is raised instead.
+        money. If a callback fails, the write is made without it, and records the failure.
+        With `raises`, a failed booking is raised instead. `may_stop` says that an operator may be
+        stopping money.
         """
-        retries = Retries(lock_waits=lock_waits or LockWaits(), turns=self.turns, raises=raises)
+        waits = lock_waits or (LockWaits.for_a_stop() if may_stop else LockWaits())
+        retries = Retries(lock_waits=waits, turns=self.turns, raises=raises, may_stop=may_stop)
         while True:
             may_book = books and retries.failed_booking is None
             attempt = Attempt()
@@ -190,22 +193,49 @@ class CaseWriter:
         retries: Retries,
         attempt: Attempt,
     ) -> Change:
-        """Write a change's notice, or add to the change that the notice has failed."""
-        if retries.failed_notice is not None:
-            event = _report(retries.failed_notice, change.new.deposit_ref, attempt)
-            return attrs.evolve(change, events=(*change.events, event))
+        """Write a change's notice, or add to the change that the notice has failed.
+
+        If the change books no money, a failed notice is undone alone. Undoing the whole write would
+        unlock the case, and a worker could credit the deposit that this change is stopping.
+        """
+        last_callback = attempt.last_callback
+        while retries.failed_notice is None:
+            try:
+                with tx.session.kept_open() as resume:
+                    self._notify(tx, first_read, change, retries, attempt)
+            except Exception as error:
+                is_alone = change.booking is None and suspect_of(attempt, error) == "on_change"
+                if not (is_alone and tx.undo_savepoint(resume)):
+                    raise
+                retries.prepare_next(attempt, error)
+                attempt.go_back_to(last_callback)
+            else:
+                return change
+        event = _report(retries.failed_notice, change.new.deposit_ref, attempt)
+        return attrs.evolve(change, events=(*change.events, event))
+
+    def _notify(
+        self,
+        tx: Transaction,
+        first_read: FirstRead,
+        change: Change,
+        retries: Retries,
+        attempt: Attempt,
+    ) -> None:
         activity = Activity()
         was_booked = change.booking is not None
         try:
-            with attempt.running("on_change"), tx.savepoint(), activity.timed():
-                self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
+            with attempt.running("on_change"), tx.savepoint():
+                with activity.timed():
+                    self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
+                if retries.may_stop:
+                    tx.stop_deferring_constraints()  # A failed COMMIT would unlock the case.
         except Exception:
             # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
             # A stalled network looks the same to it, but makes a statement slow, and not a pause.
             has_idled = activity.longest_pause >= first_read.idle_timeout
             attempt.lost_connection = tx.session.is_broken and not has_idled
             raise
-        return change
 
 
 def _report(failure: Failure, ref: str, attempt: Attempt) -> NewEvent:

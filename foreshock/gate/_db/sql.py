@@ -3,7 +3,7 @@
 import json
 import math
 import operator
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -271,11 +271,29 @@ class Transaction:
         yield
         self._run("RELEASE SAVEPOINT foreshock_callback")
 
+    def undo_savepoint(self, resume: Callable[[], None]) -> bool:
+        """Undo a `savepoint` block that raised, or return False if the transaction has ended.
+
+        The locks and limits from before the block stay. `resume` is from the session's `kept_open`.
+        """
+        try:
+            resume()
+            self._run("ROLLBACK TO SAVEPOINT foreshock_callback")
+            self._run("RELEASE SAVEPOINT foreshock_callback")
+        except Exception:  # noqa: BLE001 - the block's own error is the one to raise
+            return False
+        return True
+
+    def stop_deferring_constraints(self) -> None:
+        """Check now what COMMIT would check, and defer nothing more. SQLite can't do that."""
+        if self.session.is_postgres:  # pragma: PostgreSQL
+            self._run("SET CONSTRAINTS ALL IMMEDIATE")
+
     def check_deferred_constraints(self) -> None:
         """Raise if what was written so far would fail at COMMIT. SQLite can't tell before that."""
         if self.session.is_postgres:  # pragma: PostgreSQL
             self._run("SAVEPOINT foreshock_check")
-            self._run("SET CONSTRAINTS ALL IMMEDIATE")
+            self.stop_deferring_constraints()
             self._run("ROLLBACK TO SAVEPOINT foreshock_check")  # They are deferred again.
 
     # Reading cases

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, Protocol
 
@@ -83,6 +83,13 @@ class Session(Protocol):
         """Run the application's code, and refuse what would post outside this transaction.
 
         Tell `activity` when each statement on `db` begins and ends.
+        """
+
+    def kept_open(self) -> AbstractContextManager[Callable[[], None]]:
+        """Run the application's code so that an error in it doesn't end the transaction.
+
+        Yield a function to call after such an error, before rolling back to a savepoint. It makes
+        the store forget the block, and accept statements again.
         """
 
 

@@ -72,11 +72,15 @@ class Operators:
                 raise Refused(str(verb), ref, "it has changed since you read it")
             return [rule(tx, row, first_read.now)]
 
-        # This is a write because only a write checks that the database belongs to our service.
+        if verb != Action.RELEASE:
+            self.writer.callbacks.refuse_reentry()
+            with queries.reading(self.writer.store) as tx:
+                keys = transfer_lock(get_or_raise(tx, ref))
+            return self.writer.write(plan, ref=ref, keys=keys, may_stop=True)[0]
+        # A write that books doesn't check that the database belongs to our service. This one does.
         with self.writer.transaction() as (tx, _):
             keys = transfer_lock(get_or_raise(tx, ref))
-        books = verb == Action.RELEASE
-        return self.writer.write(plan, ref=ref, keys=keys, books=books, raises=True)[0]
+        return self.writer.write(plan, ref=ref, keys=keys, books=True, raises=True)[0]
 
     def requeue_all(self, request: ActionRequest) -> int:
         """Requeue each hold with the request's cause, a page to a transaction. Return how many."""

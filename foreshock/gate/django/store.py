@@ -180,3 +180,14 @@ class _Session:
             for connection in connections.all():
                 stack.enter_context(connection.execute_wrapper(watch))
             yield
+
+    @contextmanager
+    def kept_open(self) -> Iterator[Callable[[], None]]:
+        connection: Any = self._connection
+        hooks = len(connection.run_on_commit)
+
+        def resume() -> None:
+            del connection.run_on_commit[hooks:]
+            connection.set_rollback(False)
+
+        yield resume

@@ -1,8 +1,8 @@
 """The gate's store for SQLAlchemy, on SQLite or PostgreSQL."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 from ..._errors import needs_extra
@@ -100,7 +100,8 @@ class SQLAlchemyStore:
                 _refuse_autocommit(db)
                 if mode == "write":
                     db.execution_options(isolation_level="READ COMMITTED")
-            with db.begin():
+            with session.begun:
+                session.begin()
                 if self._is_sqlite:
                     _lock_sqlite(session)
                 yield session
@@ -185,6 +186,10 @@ class _Session:
         schema = db.schema_for_object(_tables.cases)
         quote = db.dialect.identifier_preparer.quote_schema
         self.schema_prefix = f"{quote(schema)}." if schema else ""
+        self.begun = ExitStack()  # It commits or rolls back what `begin` has begun.
+
+    def begin(self) -> None:
+        self.begun.enter_context(self.db.begin())
 
     @property
     def is_broken(self) -> bool:
@@ -204,6 +209,17 @@ class _Session:
 
     def guarded(self, activity: Activity) -> AbstractContextManager[None]:
         return _guards.guarding(self.db, activity)
+
+    @contextmanager
+    def kept_open(self) -> Iterator[Callable[[], None]]:
+        def resume() -> None:
+            # SQLAlchemy takes the transaction for ended, even if its rollback was stopped.
+            if not self.db.in_transaction():
+                self.begun.close()
+                self.begin()
+
+        with _guards.keeping_open(self.db):
+            yield resume
 
 
 def _check_database(dialect: sa.Dialect) -> None:

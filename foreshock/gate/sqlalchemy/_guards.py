@@ -1,9 +1,10 @@
-"""Stopping a SQLAlchemy callback from writing outside the gate's transaction.
+"""Stopping a SQLAlchemy callback from ending the gate's transaction, or writing outside it.
 
 Such a write would survive a rollback, so each new try would post the money again.
 The listeners are on the store's engine, and do nothing outside a callback.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,7 +25,14 @@ class _Callback:
         return not self.db.closed and self.db.engine.pool is other.engine.pool
 
 
+@attrs.frozen
+class _KeptOpen:
+    db: sa.Connection
+    callers_error: BaseException | None
+
+
 _running = ContextVar[_Callback | None]("foreshock_callback", default=None)
+_kept_open = ContextVar[_KeptOpen | None]("foreshock_kept_open", default=None)
 
 
 def watch(engine: sa.Engine) -> None:
@@ -34,6 +42,7 @@ def watch(engine: sa.Engine) -> None:
         engine = original
     if not sa.event.contains(engine, "commit", _refuse_a_commit):
         sa.event.listen(engine, "commit", _refuse_a_commit)
+        sa.event.listen(engine, "rollback", _stop_a_rollback)
         sa.event.listen(engine, "before_cursor_execute", _watch_a_statement)
         sa.event.listen(engine, "after_cursor_execute", _note_its_end)
         sa.event.listen(engine, "handle_error", _note_its_failure)
@@ -46,6 +55,25 @@ def guarding(db: sa.Connection, activity: Activity) -> Iterator[None]:
         yield
     finally:
         _running.reset(token)
+
+
+@contextmanager
+def keeping_open(db: sa.Connection) -> Iterator[None]:
+    token = _kept_open.set(_KeptOpen(db, sys.exception()))
+    try:
+        yield
+    finally:
+        _kept_open.reset(token)
+
+
+def _stop_a_rollback(db: sa.Connection) -> None:
+    """Raise the error that led to a rollback, in place of that rollback.
+
+    An ORM Session whose flush fails rolls back the whole transaction, which would free its locks.
+    """
+    kept, error = _kept_open.get(), sys.exception()
+    if kept and db is kept.db and error is not None and error is not kept.callers_error:
+        raise error
 
 
 def _refuse_a_commit(db: sa.Connection) -> None:

@@ -6,6 +6,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sess
 
 from foreshock.gate import ReadBackFailed
 from tests.gate.service import ANN, BOB, FAILED, REJECT, REVIEW, UnhurriedGate, deposit, standing
+from tests.gate.suite.test_callers import DriverError
 
 
 class Base(DeclarativeBase):
@@ -175,3 +176,43 @@ def test_a_posting_that_waits_in_another_session_is_no_credit(make_gate, books, 
     engine.dispose()
     gate.sweep(early=True)
     assert (gate.get("a").cause, booked(books)) == ("ALREADY_POSTED", ["a"])
+
+
+@pytest.mark.parametrize("use", [flushed, committed, begun])
+@pytest.mark.parametrize("error", ["a lock timeout", "a duplicate key"])
+def test_a_notice_whose_flush_fails_does_not_end_the_transaction_of_a_stop(
+    make_gate, books, service, use, error
+):
+    def work(session):
+        tries.append(len(writes))
+        session.add(Entry(id=2, ref="the notice"))
+        session.flush()
+        if len(tries) == 1:
+            session.add(Entry(id=1))
+
+    def count(mode):
+        writes.append(mode)
+        return transaction(mode)
+
+    def as_a_lock_timeout(context):
+        if error == "a lock timeout":
+            raise DriverError("55P03")
+
+    tries, writes, transaction = [], [], books.store.transaction
+    service.answer = REVIEW
+    make_gate(books.credit).handle(deposit())
+    sa.event.listen(books.engine, "handle_error", as_a_lock_timeout)
+    books.store.transaction = count
+    gate = UnhurriedGate(
+        service, books.store, **books.callbacks, on_change=lambda db, case: use(db, work)
+    )
+
+    gate.void("a", **ANN)
+
+    assert set(tries) == {len(writes)}
+    failures = [
+        each.record["error"] for each in gate.history("a") if each.kind == "callback_failed"
+    ]
+    expected = (["the notice"], []) if error == "a lock timeout" else ([], ["IntegrityError"])
+    assert (booked(books), failures) == expected
+    assert gate.get("a").state == "VOID"

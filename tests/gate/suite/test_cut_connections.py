@@ -227,6 +227,7 @@ def test_a_notice_that_idles_until_it_loses_its_connection_is_left_out(
             books.notify(db, case)
 
     if whose == "the application's":
+        make_gate().get("a")  # On a busy machine, the store's check of its tables idles as long.
         books.query("SET idle_in_transaction_session_timeout = '700ms'")
     gate = make_gate(on_change=on_change, lease=2 if whose == "the gate's" else 60)
 
