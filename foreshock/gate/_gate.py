@@ -33,6 +33,7 @@ from ._work.intake import Intake
 from ._work.operators import Operators
 from ._work.screener import Screener
 from ._work.sweep import Sweep
+from ._work.threads import close_at_exit
 
 
 class Gate:
@@ -212,7 +213,9 @@ class Gate:
 
         If you close the iterator early, it first records the calls that are under way.
         """
-        return _cases_of(self._sweep(per_second, seconds, early=early))
+        cases = _cases_of(self._sweep(per_second, seconds, early=early))
+        close_at_exit(cases)
+        return cases
 
     def _sweep(
         self,

@@ -134,6 +134,39 @@ def check_a_worker_that_outlives_the_main_thread(app, url, books, service):
     assert (errors, worker.returncode, books.credited) == ("", 0, ["a", "b"])
 
 
+UNCLOSED_SWEEP = """
+import sys, threading, time
+from importlib import import_module
+from foreshock import Client
+
+def slow_decide(client, deposit, **options):
+    if deposit.deposit_ref == "b":
+        began.set()
+        threading.main_thread().join()
+        time.sleep(0.5)
+    began.wait()
+    return decide(client, deposit, **options)
+
+began, decide, Client.decide = threading.Event(), Client.decide, slow_decide
+cases = import_module(sys.argv[1]).gate.iter_sweep(early=True)
+next(cases)
+"""
+
+
+def check_a_program_that_leaves_a_sweep_open(app, url, books, service):
+    for ref in "ab":
+        hold(ref, books, service)
+    with running(url, service, sys.executable, "-c", UNCLOSED_SWEEP, app) as program:
+        _, errors = program.communicate(timeout=30)  # A lease is longer.
+
+    assert (errors, program.returncode, books.credited) == ("", 0, ["a", "b"])
+
+
+@pytest.mark.slow
+def test_a_sweep_that_is_left_open_books_its_calls_at_exit(database_url, books, service):
+    check_a_program_that_leaves_a_sweep_open("tests.gate.app", database_url, books, service)
+
+
 @pytest.mark.slow
 def test_a_thread_sweeps_after_the_main_thread_has_returned(database_url, books, service):
     check_a_worker_that_outlives_the_main_thread("tests.gate.app", database_url, books, service)

@@ -1,11 +1,14 @@
 """Many calls to the service at once. Only `decide()` runs on these threads, and no write."""
 
 import contextvars
+import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from inspect import GEN_SUSPENDED, getgeneratorstate
 
 import attrs
 
@@ -116,3 +119,18 @@ class CallThreads:
         self._given_up += len(overdue)
         problem = "decide() outlasted the lease: the coverage callback or a wrapper may be stuck"
         return [(call.claim, TimeoutError(problem)) for call in overdue]
+
+
+def close_at_exit(sweep: Generator[object, None, None]) -> None:
+    """If a program leaves this sweep open, close it while the calls under way can still end.
+
+    Python would close it only after stopping the daemon threads, or not at all.
+    """
+    reference, pid = weakref.ref(sweep), os.getpid()
+
+    def close() -> None:
+        left = reference() if os.getpid() == pid else None  # A forked child has no such calls.
+        if left is not None and getgeneratorstate(left) == GEN_SUSPENDED:
+            left.close()
+
+    weakref.finalize(sweep, close)

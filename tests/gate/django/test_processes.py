@@ -11,6 +11,7 @@ from tests.gate.django.books import books_at
 from tests.gate.service import CREDIT, LONG, deposit
 from tests.gate.test_processes import (
     HOUR,
+    check_a_program_that_leaves_a_sweep_open,
     check_a_worker_that_outlives_the_main_thread,
     hold,
     running,
@@ -155,3 +156,8 @@ def test_the_example_credits_no_deposit_that_names_no_customer(tmp_path, sandbox
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 def test_a_thread_sweeps_after_the_main_thread_has_returned(url, books, service):
     check_a_worker_that_outlives_the_main_thread("tests.gate.django.app", url, books, service)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_sweep_that_is_left_open_books_its_calls_at_exit(url, books, service):
+    check_a_program_that_leaves_a_sweep_open("tests.gate.django.app", url, books, service)

@@ -80,3 +80,23 @@ def test_a_call_that_was_given_up_leaves_room_for_another(calls, may_end, clock,
     calls.start("b")
 
     assert calls.take(10) == [("b", "B")]
+
+
+@pytest.mark.parametrize("how", ["left open", "in a forked child", "running"])
+def test_at_exit_only_a_sweep_that_this_process_left_open_is_closed(monkeypatch, how):
+    def sweep():
+        if how == "running":
+            at_exit[0]()
+        yield from "ab"
+
+    at_exit, cases = [], sweep()
+    with monkeypatch.context() as patch:
+        patch.setattr(threads.weakref, "finalize", lambda _, close: at_exit.append(close))
+        threads.close_at_exit(cases)
+    next(cases)
+    if how == "in a forked child":
+        monkeypatch.setattr(threads, "os", SimpleNamespace(getpid=lambda: -1))
+    if how != "running":
+        at_exit[0]()
+
+    assert list(cases) == ([] if how == "left open" else ["b"])
