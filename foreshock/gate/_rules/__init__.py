@@ -64,8 +64,9 @@ What must be true of the books
    the gate read or could have read.
 3. One operator alone never turns a stop into a credit, gets a new screening, or books money that
    is in doubt.
-4. No delivery is dropped silently. A transfer that came under several refs is in the books or has
-   an open case, unless two operators have voided the last one.
+4. No delivery is dropped silently. It takes two operators to void a case whose twins are all void.
+   A twin that is only perhaps the same may be another transfer. While such a twin is not void, one
+   operator may be able to void every case of a transfer.
 5. Once faults end, sweeps and operators can book every real transfer. They can also do so if a
    fault never ends for one of the transfer's refs. No loop pays for screenings without end.
 
