@@ -47,6 +47,7 @@ NOTES = {
 FOR_THE_VENDOR = (
     "Is amount read in the main unit, such as ETH and not wei?",
     "How long is a verdict kept under its idempotency key?",
+    "Does the service take a request of 64 KiB?",
     "Does the production key screen with the same rules and lists as this key?",
 )
 
