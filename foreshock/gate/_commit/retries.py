@@ -6,6 +6,7 @@ database refuses to commit with it, and then commits without it. Any other error
 """
 
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -34,11 +35,6 @@ class LockWaits:
         """Wait only briefly, so that one locked account doesn't delay the deposits behind it."""
         return cls(1.0, 0.1)
 
-    @classmethod
-    def for_a_stop(cls) -> "LockWaits":
-        """Wait in short steps, since a pooler may cut a long wait, and the stop would be lost."""
-        return cls(1.0, 1.0)
-
 
 @attrs.frozen
 class Failure:
@@ -62,7 +58,14 @@ class Attempt:
         """If the block raises, `is_in_callback` stays set."""
         self.last_callback = callback
         self.is_in_callback = True
-        yield
+        try:
+            yield
+        except Exception as error:
+            # The error is kept, and with it the callback's locals. An open cursor among them would
+            # block SQLite's commit, or be closed later in the middle of another statement.
+            for each in faults.with_its_causes(error):
+                traceback.clear_frames(each.__traceback__)
+            raise
         self.is_in_callback = False
 
     def go_back_to(self, last_callback: str | None) -> None:

@@ -102,7 +102,7 @@ class CaseWriter:
         With `raises`, a failed booking is raised instead. `may_stop` says that an operator may be
         stopping money.
         """
-        waits = lock_waits or (LockWaits.for_a_stop() if may_stop else LockWaits())
+        waits = lock_waits or LockWaits()
         retries = Retries(lock_waits=waits, turns=self.turns, raises=raises, may_stop=may_stop)
         while True:
             may_book = books and retries.failed_booking is None
@@ -224,12 +224,10 @@ class CaseWriter:
     ) -> None:
         activity = Activity()
         was_booked = change.booking is not None
+        protection = tx.protecting_a_stop() if retries.may_stop else nullcontext()
         try:
-            with attempt.running("on_change"), tx.savepoint():
-                with activity.timed():
-                    self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
-                if retries.may_stop:
-                    tx.stop_deferring_constraints()  # A failed COMMIT would unlock the case.
+            with attempt.running("on_change"), tx.savepoint(), protection, activity.timed():
+                self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
         except Exception:
             # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
             # A stalled network looks the same to it, but makes a statement slow, and not a pause.

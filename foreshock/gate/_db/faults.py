@@ -80,7 +80,7 @@ def is_refusal(error: BaseException) -> bool:
 
 
 def has_code(error: BaseException, starts: tuple[str, ...]) -> bool:
-    return any(_code(each).startswith(starts) for each in _with_its_causes(error))
+    return any(_code(each).startswith(starts) for each in with_its_causes(error))
 
 
 def _code(error: BaseException | None) -> str:
@@ -89,7 +89,7 @@ def _code(error: BaseException | None) -> str:
     return next((code for code in codes if isinstance(code, str)), "")
 
 
-def _with_its_causes(error: BaseException) -> Iterator[BaseException]:
+def with_its_causes(error: BaseException) -> Iterator[BaseException]:
     """Yield an error and those behind it, since stores and callbacks wrap the driver's error."""
     seen = {id(_callers_error.get())}
     each: BaseException | None = error

@@ -20,6 +20,7 @@ from .store import Session
 # Seconds to wait for a lock. The caller may itself hold that lock on another connection. The
 # database can't see that as a deadlock, so with no limit the wait would never end.
 LOCK_TIMEOUT = 20.0
+_STOPS_NOTICE_LOCK_TIMEOUT = 1.0
 
 _NAMES = [field.name for field in attrs.fields(Row)]
 _FIXED = {"id", "deposit_ref", "request", "received_at", *attrs.fields_dict(Transfer)}
@@ -284,16 +285,27 @@ class Transaction:
             return False
         return True
 
-    def stop_deferring_constraints(self) -> None:
-        """Check now what COMMIT would check, and defer nothing more. SQLite can't do that."""
-        if self.session.is_postgres:  # pragma: PostgreSQL
+    @contextmanager
+    def protecting_a_stop(self) -> Iterator[None]:
+        """Inside a `savepoint`, make a notice fail in ways that don't end the transaction.
+
+        A pooler may cut a long wait for a lock, so the block waits only briefly. A deferred
+        constraint would fail the COMMIT, so it is checked here. SQLite can't do that.
+        """
+        if not self.session.is_postgres:
+            yield
+        else:  # pragma: PostgreSQL
+            briefly = _at_most("lock_timeout", _STOPS_NOTICE_LOCK_TIMEOUT)
+            usual = self._run(f"SELECT current_setting('lock_timeout'), {briefly}")[0][0]
+            yield
             self._run("SET CONSTRAINTS ALL IMMEDIATE")
+            self._run("SELECT set_config('lock_timeout', ?, true)", [usual])
 
     def check_deferred_constraints(self) -> None:
         """Raise if what was written so far would fail at COMMIT. SQLite can't tell before that."""
         if self.session.is_postgres:  # pragma: PostgreSQL
             self._run("SAVEPOINT foreshock_check")
-            self.stop_deferring_constraints()
+            self._run("SET CONSTRAINTS ALL IMMEDIATE")
             self._run("ROLLBACK TO SAVEPOINT foreshock_check")  # They are deferred again.
 
     # Reading cases

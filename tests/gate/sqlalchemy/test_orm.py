@@ -216,3 +216,17 @@ def test_a_notice_whose_flush_fails_does_not_end_the_transaction_of_a_stop(
     expected = (["the notice"], []) if error == "a lock timeout" else ([], ["IntegrityError"])
     assert (booked(books), failures) == expected
     assert gate.get("a").state == "VOID"
+
+
+def test_a_result_that_a_failed_notice_left_unread_stops_no_rejection(books, service):
+    def on_change(db, case):
+        result = db.execute(sa.insert(Entry).values(ref="notice").returning(Entry.id))
+        raise KeyError(result.closed)
+
+    Base.metadata.create_all(books.engine)
+    gate = UnhurriedGate(service, books.store, **books.callbacks, on_change=on_change)
+    service.answers["a"] = 503
+    UnhurriedGate(service, books.store, **books.callbacks).handle(deposit())
+
+    assert gate.reject("a", pool="refunds", **ANN).state == "REJECTED"
+    assert booked(books) == []

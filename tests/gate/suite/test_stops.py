@@ -143,3 +143,26 @@ def test_a_blocked_notice_is_given_up_although_pgbouncer_cuts_long_waits(
         gate.sweep(early=True)
         assert (books.credited, books.routed) == ([], [("a", "refunds")])
         assert blamed(gate) == ["on_change"]
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize("notice", ["SELECT 1", "SELECT 1 / 0"])
+def test_a_stop_waits_for_the_gates_own_table_longer_than_its_notice_may(
+    make_gate, deliver, books, database_url, notice
+):
+    def stop():
+        try:
+            return make_gate(on_change=lambda db, case: books.execute(db, notice)).void("a", **ANN)
+        finally:
+            books.leave_thread()
+
+    deliver(503)
+    engine = sa.create_engine(database_url, poolclass=sa.NullPool)
+    with ThreadPoolExecutor() as threads, engine.connect() as other:
+        other.exec_driver_sql("LOCK TABLE foreshock_gate_events IN SHARE MODE")  # As for an index.
+        stopping = threads.submit(stop)
+        eventually(lambda: sql(database_url, WAITING_FOR_A_LOCK))
+        other.exec_driver_sql("SELECT pg_sleep(2)")
+
+    assert stopping.result().state is State.VOID
