@@ -30,7 +30,7 @@ from ._rules.actions import Action, ActionRequest
 from ._rules.transitions import Policy
 from ._work.handle_many import HandleMany
 from ._work.intake import Intake
-from ._work.operators import Operators
+from ._work.operators import Operators, TwinCheck
 from ._work.screener import Screener
 from ._work.sweep import Sweep
 from ._work.threads import close_at_exit
@@ -433,10 +433,12 @@ class Gate:
         request = _request(operator, reason, pool=_arguments.text("pool", pool))
         return self._reject(ref, request, version)
 
-    def _reject(self, ref: str, request: ActionRequest, version: int | None) -> Case:
+    def _reject(
+        self, ref: str, request: ActionRequest, version: int | None, check: TwinCheck | None = None
+    ) -> Case:
         if self.pools is not None and request.pool not in self.pools:
             raise Refused("reject", ref, f"the pool must be one of {', '.join(self.pools)}")
-        row = self._operators.act(ref, Action.REJECT, request, version)
+        row = self._operators.act(ref, Action.REJECT, request, version, check)
         case = case_of(row)
         if case.approvals:
             return case  # Routing now would use the very pool that this person wants to change.
@@ -468,16 +470,23 @@ class Gate:
         """
         return case_of(self._operators.note(ref, _request(operator, reason), version))
 
-    def _submit(self, action: str, ref: str, request: ActionRequest, version: int | None) -> None:
+    def _submit(
+        self,
+        action: str,
+        ref: str,
+        request: ActionRequest,
+        version: int | None,
+        check: TwinCheck | None = None,
+    ) -> None:
         """Carry out a form of the review desk. Its `request` also has the id of the form."""
         if action == "note":
             self._operators.note(ref, request, version)
         elif action == "withdraw":
             self._operators.withdraw(ref, request, version)
         elif action == Action.REJECT:
-            self._reject(ref, request, version)
+            self._reject(ref, request, version, check)
         else:
-            self._operators.act(ref, Action(action), request, version)
+            self._operators.act(ref, Action(action), request, version, check)
 
 
 def _cases_of(sweep: Sweep) -> Generator[Case, None, None]:

@@ -20,6 +20,8 @@ from .._rules.actions import Action, ActionRequest
 from .._rules.transitions import Change, Policy, Twin
 
 _Rule = Callable[[Transaction, Row, float], Change]
+# A caller's own check of a case and its twins. It stops the action by raising `Refused`.
+TwinCheck = Callable[[Row, list[Twin]], None]
 
 
 @attrs.frozen
@@ -27,9 +29,20 @@ class Operators:
     writer: CaseWriter
     policy: Policy
 
-    def act(self, ref: str, action: Action, request: ActionRequest, version: int | None) -> Row:
+    def act(
+        self,
+        ref: str,
+        action: Action,
+        request: ActionRequest,
+        version: int | None,
+        check: TwinCheck | None = None,
+    ) -> Row:
         def rule(tx: Transaction, row: Row, now: float) -> Change:
-            return self._acted(tx, row, action, request, find_twins(tx, row), now)
+            twins = find_twins(tx, row)
+            if check is not None:
+                twins = _locked(tx, twins)
+                check(row, twins)
+            return self._acted(tx, row, action, request, twins, now)
 
         change = self._apply(action, ref, version, rule)
         was_stopped = change.new.hold_kind in (HoldKind.ALREADY_POSTED, HoldKind.IN_DOUBT)
@@ -123,3 +136,14 @@ class Operators:
         if not still_waits or actions.is_skipped_in_bulk(row, request.operator, twins):
             return []
         return [self._acted(tx, row, Action.RESCREEN, request, twins, first_read.now)]
+
+
+def _locked(tx: Transaction, twins: list[Twin]) -> list[Twin]:
+    """Lock these twins, and return them as they are now.
+
+    The transfer's lock is not enough, since a sweep credits without it. Also, at REPEATABLE READ a
+    plain read misses what was committed during the wait for that lock. Locking such a twin is a
+    conflict, so the write is tried again.
+    """
+    rows = tx.locked([twin.row.deposit_ref for twin in twins])
+    return [attrs.evolve(twin, row=rows[twin.row.deposit_ref]) for twin in twins]

@@ -19,6 +19,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
 from ..._telemetry import describe_error, emit
+from .. import Gate
 from .._db.faults import has_code
 from .conf import alias_of, load_gate
 from .desk import actions, case_page, drafts, forms, queue_page, words
@@ -52,9 +53,9 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def queue_view(self, request: HttpRequest) -> HttpResponse:
         """Show the queue, or carry out one of its forms."""
         gate = load_gate()
-        if request.method == "POST":
+        if _is_action(request):
             return self._act(request, _BULK_ACTIONS, lambda: actions.act_on_many(gate, request))
-        context = queue_page.context(gate, request, drafts.take(request))
+        context = queue_page.context(gate, request, _draft(gate, request))
         return self._page(request, "queue", "Deposit review queue", context)
 
     def case_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
@@ -65,10 +66,10 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         if case is None:
             raise Http404("There is no such case.")
         ref = case.deposit_ref
-        if request.method == "POST":
+        if _is_action(request):
             act = functools.partial(actions.act_on_case, gate, request, case)
             return self._act(request, words.ACTIONS, act, ref)
-        context = case_page.context(gate, request, ref, drafts.take(request, ref))
+        context = case_page.context(gate, request, ref, _draft(gate, request, ref))
         return self._page(request, "case", "Deposit review", context)
 
     def _act(
@@ -78,8 +79,6 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         act: Callable[[], actions.Reply],
         ref: str | None = None,
     ) -> HttpResponse:
-        if "keep" in request.POST:
-            return drafts.keep(request, actions.not_carried_out(load_gate(), request))
         action = request.POST.get("action", "")
         if action not in offered:
             raise BadRequest("This page has no such action.")
@@ -117,14 +116,16 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def _forbidden(self, request: HttpRequest) -> HttpResponse:
         """Answer a user who may not see the desk."""
-        if "keep" in request.POST:
-            return drafts.keep(request, drafts.Draft.posted(request))
-        if request.method == "POST":
+        if _is_action(request):
             return _answer(
                 request, actions.Reply("Nothing was done.", drafts.Draft.posted(request))
             )
         problem = words.no_permission("view")
-        context = {"problem": problem, "unplaced": drafts.take(request).outside([])}
+        if drafts.is_copy(request):
+            draft = drafts.if_own(request, drafts.Draft.posted(request))
+        else:
+            draft = drafts.take(request)
+        context = {"problem": problem, "unplaced": draft.outside([])}
         response = self._page(request, "problem", problem.title, context)
         response.status_code = 403
         return response
@@ -142,6 +143,17 @@ class CaseAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         }
         context = self.admin_site.each_context(request) | frame | context
         return TemplateResponse(request, f"foreshock_gate/{name}.html", context)
+
+
+def _is_action(request: HttpRequest) -> bool:
+    return request.method == "POST" and not drafts.is_copy(request)
+
+
+def _draft(gate: Gate, request: HttpRequest, ref: str | None = None) -> drafts.Draft:
+    """Return what a page must fill in again, from the tab's copy or else from the session."""
+    if drafts.is_copy(request):
+        return drafts.if_own(request, actions.not_carried_out(gate, request), ref)
+    return drafts.take(request, ref)
 
 
 def _answer(request: HttpRequest, reply: actions.Reply) -> HttpResponse:

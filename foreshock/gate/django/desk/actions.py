@@ -52,7 +52,7 @@ def act_on_case(gate: Gate, request: HttpRequest, case: models.Case) -> Reply:
     if outcome.fate is Fate.REFUSED:
         return Reply(f"Nothing was done, because {outcome.why}.", draft)
     if outcome.has_other_words:
-        return Reply(f"{_SENT_BEFORE} {_OTHER_WORDS}", _as_a_new_form(draft, submission))
+        return Reply(f"{_SENT_BEFORE} {_OTHER_WORDS}", _as_a_new_form(draft))
     left = draft.done().past(submission.stamp) if draft.action == "note" else draft.done()
     if outcome.fate is Fate.OUTDATED:
         return Reply(f"{_SENT_BEFORE} Since then: {outcome.why}.", left)
@@ -89,7 +89,7 @@ def act_on_many(gate: Gate, request: HttpRequest) -> Reply:
     message = " ".join(_summary(outcomes))
     fates = {outcome.fate for outcome in outcomes.values()}
     if any(outcome.has_other_words for outcome in outcomes.values()):
-        kept = attrs.evolve(_as_a_new_form(draft, submission), ticked=draft.done().ticked)
+        kept = attrs.evolve(_as_a_new_form(draft), ticked=draft.done().ticked)
         return Reply(f"{message} {_OTHER_WORDS_IN_BULK}", kept)
     if fates == {Fate.REFUSED}:
         return Reply(f"Nothing was done. {message}", draft)
@@ -115,8 +115,9 @@ def not_carried_out(gate: Gate, request: HttpRequest) -> Draft:
     return draft
 
 
-def _as_a_new_form(draft: Draft, submission: Submission) -> Draft:
-    return draft.restamped(attrs.evolve(submission.stamp, form_id=forms.new_form_id()))
+def _as_a_new_form(draft: Draft) -> Draft:
+    kept = draft.kept_stamp(draft.action)
+    return draft.restamped(attrs.evolve(kept, form_id=forms.new_form_id())) if kept else draft
 
 
 def _read(request: HttpRequest, action: str, ids: list[int]) -> Submission:

@@ -11,7 +11,7 @@ from ..._db.queries import get_or_raise, reading
 from ..._db.twins import find_twins
 from ..._row import Row
 from ..._rules.transitions import Twin
-from . import history, twins
+from . import history, text, twins
 from .forms import Stamp
 from .twins import ShownTwin
 
@@ -60,7 +60,9 @@ class Snapshot:
                 own = "Its history has a new entry"
         found = twin_changes(stamp, self.shown_twins)
         untold = [change.sentence for change in found if change.in_history not in own]
-        return Changes(own, ". ".join(untold[:_MOST_TWIN_CHANGES]))
+        if more := len(untold[_MOST_TWIN_CHANGES:]):
+            untold[-more:] = [f"Its twins have {text.counted(more, 'more change')}"]
+        return Changes(own, ". ".join(untold))
 
 
 def twin_changes(stamp: Stamp, shown: Sequence[ShownTwin]) -> list[twins.Change]:

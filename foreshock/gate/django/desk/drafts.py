@@ -6,12 +6,13 @@ to the address, so Back and Reload fill the draft in again. A later visit to the
 parameter, and starts with empty forms.
 
 The session has one draft for each of a few pages, so `desk.js` gives each tab a copy of its own.
-After Back or Reload it posts that copy, which then takes the same way. The browser's own refilling
-is turned off, as it would put old text into a form with a new stamp.
+After Back or Reload it posts that copy. The answer is the page with the copy filled in, and nothing
+is stored. The browser's own refilling is turned off, as it would put old text into a form with a
+new stamp.
 
 Kept text always keeps its stamp, so it acts only on what its writer saw. If something has changed
-since, the form says what, and has a tick box that sends the new stamp. A refusal renews no stamp,
-because after a double click nobody has read it.
+since, the form says what, and has a tick box that sends a new stamp for that one request. A refusal
+renews no stamp, because after a double click nobody has read it.
 """
 
 from collections.abc import Callable, Collection
@@ -143,15 +144,19 @@ def redirect_with(
     return redirect(_address(request, is_marked=has_draft))
 
 
-def keep(request: HttpRequest, draft: Draft) -> HttpResponse:
-    """Keep what `desk.js` sent after Back or Reload, for the user who typed it. Nothing is done."""
-    # The page that sent this was replaced before anyone could read its messages.
-    for name, level in (("success", messages.SUCCESS), ("error", messages.ERROR)):
-        for message in request.POST.getlist(name):
-            messages.add_message(request, level, message)
-    writers = (stamp.operator for stamp in map(draft.kept_stamp, draft.stamps) if stamp)
-    writer = next(writers, None)
-    return redirect_with(request, draft if writer else Draft(), writer or "")
+def is_copy(request: HttpRequest) -> bool:
+    """Say whether `desk.js` sent this after Back or Reload. Such a request only shows the page."""
+    return "keep" in request.POST
+
+
+def if_own(request: HttpRequest, copy: Draft, ref: str | None = None) -> Draft:
+    """Return a tab's copy if this user typed it, and else an empty draft."""
+    writers = {stamp.operator for stamp in map(copy.kept_stamp, copy.stamps) if stamp}
+    if writers == {forms.operator_of(request)}:
+        return copy
+    if writers:
+        messages.error(request, words.about(ref, words.ANOTHER_USERS))
+    return Draft()
 
 
 def _address(request: HttpRequest, *, is_marked: bool = False) -> str:

@@ -85,8 +85,11 @@ class RejectForm(ReasonForm):
 
 
 def stamp_of(posted: QueryDict, action: str) -> Stamp | None:
-    """Return the stamp that came with an action, unless the desk didn't make it for that action."""
-    stamp = Stamp.read(posted.get(f"{action}-stamp", ""))
+    """Return the stamp that an action is sent with, unless the desk didn't make it for that action.
+
+    A ticked box sends a newer stamp. Nothing else reads that one, so it is never kept.
+    """
+    stamp = Stamp.read(posted.get(f"{action}-confirmed") or posted.get(f"{action}-stamp", ""))
     return stamp if stamp and stamp.action == action else None
 
 

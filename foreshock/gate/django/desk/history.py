@@ -166,9 +166,11 @@ def describe_history(
 
 
 def headlines(events: Sequence[Event]) -> str:
-    """Join the titles of the last few of these events, without a full stop at the end."""
+    """Count the earlier events, and join the titles of the last few. No full stop ends it."""
     titles = [entry.title for entry in describe_history(events)]
-    return text.visible(". ".join(titles[-_MOST_HEADLINES:]))
+    if earlier := len(titles[:-_MOST_HEADLINES]):
+        titles[:earlier] = [f"Read {text.counted(earlier, 'earlier change')} in its history"]
+    return text.visible(". ".join(titles))
 
 
 def why_release_ended(events: Sequence[Event]) -> str | None:

@@ -3,21 +3,22 @@
 Every form goes through `Submission.apply`, once for each of its cases. The form carries the case's
 version, and the gate refuses an old version inside the action's own transaction. So if a form is
 sent twice, only one request acts. Both requests then look in the history for the event with the
-form's id, and report what it says.
+form's id, and report what it says. The form's twins are checked inside that transaction too.
 
 A withdrawal only stops money, so it applies whatever has changed. It too acts only once.
 """
 
+import functools
 import itertools
 from enum import Enum, auto
 
 import attrs
 
 from ... import Event, EventKind, Gate, Refused
-from ..._db.queries import get_or_raise, reading
-from ..._db.twins import find_twins
 from ..._errors import may_have_committed
+from ..._row import Row
 from ..._rules.actions import ActionRequest
+from ..._rules.transitions import Twin
 from . import history, text, twins, words
 from .case_view import is_only_being_voided
 from .changes import Snapshot, twin_changes
@@ -66,8 +67,6 @@ class Submission:
         try:
             if self.stamp.action == "withdraw":
                 refusal = self._withdraw(gate, ref)
-            elif self._has_changed_twins(gate, ref):
-                refusal = _TWIN_CHANGED
             else:
                 refusal = self._send(gate, ref, shown)
         except Exception as error:
@@ -79,13 +78,9 @@ class Submission:
         except Exception as error:
             raise Failed(error, may_be_saved=True) from error
 
-    def _has_changed_twins(self, gate: Gate, ref: str) -> bool:
-        if self.stamp.twins is None and self.stamp.cause is None:
-            return False
-        with reading(gate.store) as tx:
-            row = get_or_raise(tx, ref)
-            found = find_twins(tx, row)
-        return bool(twin_changes(self.stamp, twins.shown(gate, row, found)))
+    def _check_twins(self, gate: Gate, row: Row, found: list[Twin]) -> None:
+        if twin_changes(self.stamp, twins.shown(gate, row, found)):
+            raise Refused(self.stamp.action, row.deposit_ref, _TWIN_CHANGED)
 
     def _withdraw(self, gate: Gate, ref: str) -> str | None:
         """Withdraw whatever waits now. Return the reason if that is refused, or else None."""
@@ -106,10 +101,12 @@ class Submission:
 
     def _send(self, gate: Gate, ref: str, shown: int) -> str | None:
         """Ask the gate to carry out the action. Return its reason if it refuses, or else None."""
+        depends_on_twins = self.stamp.twins is not None or self.stamp.cause is not None
+        check = functools.partial(self._check_twins, gate) if depends_on_twins else None
         version = self._version_to_send(gate, ref, shown)
         while True:
             try:
-                gate._submit(self.stamp.action, ref, self.request, version)
+                gate._submit(self.stamp.action, ref, self.request, version, check)
             except Refused as refused:
                 tried, version = version, self._version_to_send(gate, ref, shown)
                 if version <= tried:  # Otherwise a colleague has just approved the same list.

@@ -71,17 +71,12 @@ def messages(page):
 
 
 def return_by(page, script):
-    """Go Back or reload, and wait for the page that answers the tab's copy of its forms."""
-    with page.expect_response(lambda response: response.request.redirected_from) as answer:
+    """Go Back or reload, and wait until the tab's copy of its forms has been answered."""
+    with page.expect_response(lambda response: response.request.method == "POST"):
         page.evaluate(script)
-    answer.value.finished()
-    page.wait_for_function(
-        "document.readyState == 'complete' "
-        "&& performance.getEntriesByType('navigation')[0].redirectCount"
-    )
+    page.wait_for_selector("[aria-busy]", state="detached")
 
 
 def go_back_to_kept_text(page, steps=1):
     """Press Back, and wait until the page has been filled in again."""
-    page.evaluate(f"history.go(-{steps})")
-    page.wait_for_url("**draft=1")
+    return_by(page, f"history.go(-{steps})")

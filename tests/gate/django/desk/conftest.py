@@ -98,7 +98,7 @@ class Page:
         (form,) = (f for f in self.html.split("<form") if f'name="action" value="{action}"' in f)
         fields = dict(re.findall(r'type="hidden" name="([^"]*)" value="([^"]*)"', form))
         if has_read:
-            box = re.search(rf'type="checkbox" name="({action}-stamp)" value="([^"]*)"', form)
+            box = re.search(rf'type="checkbox" name="({action}-confirmed)" value="([^"]*)"', form)
             fields[box[1]] = box[2]
         for ref in tick:
             box = re.search(rf'name="([^"]*)" value="([^"]*)" aria-label="Select {ref}"', form)

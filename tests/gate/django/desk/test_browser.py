@@ -251,7 +251,7 @@ def test_back_after_a_refusal_shows_the_page_with_its_text(page, deliver, gate, 
     assert "Nothing was done" in messages(page)[0]
     press(page, "Back to the queue", "link")
 
-    page.go_back()
+    go_back_to_kept_text(page)
 
     assert page.input_value("#void-reason") == "a long explanation"
     assert kinds(gate) == ["decision", "note"]

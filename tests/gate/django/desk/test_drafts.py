@@ -322,3 +322,33 @@ def test_a_tick_stays_on_a_hold_whose_note_was_on_the_page(deliver, gate, ann):
     page = ann.send(ann.queue().form("requeue", tick="a", reason=""))
 
     assert (page.ticked, page.changes) == (["a"], [])
+
+
+@pytest.mark.parametrize("sent", ["a note", "no reason"])
+def test_a_confirming_tick_counts_only_for_the_request_that_it_is_in(
+    deliver, gate, books, ann, sent
+):
+    deliver(REVIEW)
+    form = ann.open().form("release")
+    gate.release("a", **BOB)
+    url, fields = ann.send(form).form("release", has_read=True)
+    other = (
+        {"action": "note", "note-reason": "asked"} if sent == "a note" else {"release-reason": ""}
+    )
+
+    page = ann.send((url, fields | other))
+    page = ann.send(page.form("release"))
+
+    assert (books.credited, "bob gave an approval" in page.messages[0]) == ([], True)
+
+
+def test_a_tabs_copy_is_answered_with_its_page_and_is_not_stored(deliver, gate, ann):
+    deliver(REVIEW)
+    url, fields = ann.open().form("void", reason=REASON)
+    gate.note("a", **BOB)
+    sessions = list(Session.objects.values())
+
+    page = ann.send((url, fields | {"keep": "1"}))
+
+    assert (page.typed, page.changes) == ([REASON], ["Since you filled this in: Note by bob."])
+    assert (list(Session.objects.values()), kinds(gate)) == (sessions, ["decision", "note"])

@@ -1,6 +1,7 @@
 """In a real browser: no refusal is out of sight, and no old reason acts in a fresh form."""
 
 import pytest
+from django.contrib.sessions.models import Session
 
 from tests.gate.django.desk.browser import (
     QUEUE,
@@ -64,8 +65,7 @@ def test_kept_text_says_what_has_changed_and_does_not_act_unread(page, typed, ga
         fill_in(page, "note", "asked for the payslips")
         press(page, "Add the note")
     elif detour == "Reload":
-        page.reload()
-        page.wait_for_url("**draft=1")
+        return_by(page, RELOAD)
     else:
         page.get_by_role("link", name="Compare the details").click()
         open_the_twin(page)
@@ -256,3 +256,35 @@ def test_back_does_not_refill_a_requeue_that_was_carried_out(page, deliver):
     return_by(page, BACK)
 
     assert (ticked(page), page.input_value("#requeue-reason")) == ([], "")
+
+
+def test_a_confirming_tick_is_neither_kept_nor_made_by_a_double_click(page, typed, gate, books):
+    gate.sweep()
+    press(page, "Release now")
+    box, label = page.get_by_label("I have read this"), page.locator(".desk-changes label")
+
+    label.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert not box.is_checked()
+
+    box.check()
+    return_by(page, RELOAD)
+    press(page, "Release now")
+    assert (books.credited, box.is_checked()) == (["twin"], False)
+
+
+def test_the_copy_stays_in_its_tab_until_it_has_been_shown(page, site, typed, gate):
+    sessions = list(Session.objects.values())
+    site.is_down = True
+    return_by(page, RELOAD)
+    assert "could not be filled in" in page.inner_text("body")
+    assert page.is_disabled("#release-reason")
+    site.is_down = False
+    gate.sweep()
+
+    return_by(page, RELOAD)
+
+    assert page.input_value("#release-reason") == REASON
+    assert CREDITED in page.inner_text("#release .desk-changes")
+    assert list(Session.objects.values()) == sessions  # So tabs can't get each other's text.

@@ -1,8 +1,13 @@
 """What a case's page shows of its twins, and which of their changes stop its forms."""
 
-import pytest
+import time
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.gate.service import BOB, DEGRADED, REVIEW, TRANSFER, by_two
+import pytest
+from django.db import connections
+
+from foreshock.gate._db.sql import Transaction
+from tests.gate.service import BOB, DEGRADED, LONG, REVIEW, TRANSFER, by_two
 
 WARNING = "The sender is sanctioned. Release neither."
 
@@ -106,3 +111,83 @@ def test_a_refusal_tells_a_twins_change_once(deliver, add_twins, gate, ann, chan
     (message,) = page.messages
     assert (message.startswith("Nothing was done"), message.count("twin37")) == (True, 1)
     assert "twin37" not in " ".join(page.changes)
+
+
+def test_a_list_of_changes_says_how_many_it_leaves_out(deliver, add_twins, gate, ann):
+    deliver(REVIEW, **TRANSFER)
+    add_twins(*range(31, 38))
+    form = ann.open().form("release")
+    for ref in ["a"] * 8 + [f"twin{index}" for index in range(31, 38)]:
+        gate.note(ref, **BOB)
+
+    (message,) = ann.send(form).messages
+
+    assert "open: Read 2 earlier changes in its history. Note by bob." in message
+    assert message.endswith("has a new note or withdrawal. Its twins have 1 more change.")
+    assert (message.count("Note by bob"), message.count("The twin")) == (6, 6)
+
+
+@pytest.mark.parametrize("action", ["release", "rescreen", "reject", "void"])
+def test_a_twin_that_is_credited_in_the_last_moment_stops_a_form(
+    deliver, add_twins, gate, books, ann, monkeypatch, action
+):
+    def submit_after_a_sweep(*arguments):
+        gate.sweep()
+        submit(*arguments)
+
+    deliver(REVIEW, **TRANSFER)
+    add_twins(37)
+    by_two(gate.rescreen, "twin37")
+    submit = gate._submit
+    monkeypatch.setattr(gate, "_submit", submit_after_a_sweep)
+
+    (message,) = ann.act(action, pool="returns").messages
+
+    assert message.startswith("Nothing was done, because a twin changed")
+    assert books.credited == ["twin37"]
+
+
+@pytest.mark.parametrize("alias", ["postgres"], indirect=True)
+@pytest.mark.parametrize("level", ["read committed", "repeatable read", "serializable"])
+@pytest.mark.parametrize("credited_by", ["a release", "a sweep"])
+def test_a_release_waits_for_a_twin_that_is_being_credited(
+    deliver, add_twins, service, gate, books, ann, alias, monkeypatch, level, credited_by
+):
+    def send():
+        try:
+            connections[alias].cursor().execute(f"SET default_transaction_isolation = '{level}'")
+            return ann.send(form)
+        finally:
+            connections.close_all()
+
+    def write_while_ann_sends(tx, changes):
+        write(tx, changes)
+        if not sent and any(change.booking for change in changes):
+            sent.append(pool.submit(send))
+            deadline = time.monotonic() + LONG
+            waiting = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            while not (sent[0].done() or tx.session.run(waiting)):
+                assert time.monotonic() < deadline
+
+    deliver(REVIEW, **TRANSFER)
+    add_twins(37)
+    by_two(gate.rescreen, "twin37")
+    if credited_by == "a release":
+        service.answer = REVIEW
+        gate.sweep()
+        gate.release("twin37", **BOB)
+    gate.release("a", **BOB)
+    form, sent, write = ann.open().form("release"), [], Transaction.write
+    monkeypatch.setattr(Transaction, "write", write_while_ann_sends)
+
+    with ThreadPoolExecutor(1) as pool:
+        if credited_by == "a release":
+            gate.release("twin37", operator="cat", reason="the twin is unpaid")
+        else:
+            gate.sweep()
+
+    assert books.credited == ["twin37"]
+    assert sent[0].result().messages == [
+        "Nothing was done, because a twin changed while your page was open: "
+        "The twin “twin37” now has the status “Credited”."
+    ]
