@@ -130,7 +130,12 @@ def names_no_sender(sample: Sample, locations: Iterable[SenderLocation]) -> bool
 
 def has_listed_sender(sample: Sample, credited: list[Sample], stopped: list[Sample]) -> bool:
     """Whether one of its senders is proved to be listed on its network."""
-    return not _listed_senders(credited, stopped)[sample.network].keys().isdisjoint(sample.senders)
+    listed = _listed_senders(credited, stopped)[sample.network]
+    return not _caseless(listed).isdisjoint(_caseless(sample.senders))
+
+
+def _caseless(addresses: Iterable[str]) -> set[str]:
+    return {in_each_case(address).get("lower", address) for address in addresses}
 
 
 def respellings(credited: list[Sample], stopped: list[Sample]) -> list[list[Respelling]]:

@@ -87,6 +87,19 @@ def test_letter_case_is_not_accepted_for_a_further_sender_in_the_clean_files_spe
     assert "can't be accepted" in words(report, "letter_case")
 
 
+@pytest.mark.parametrize("listed", [UPPER, "0x" + "Bad0" * 10])
+def test_a_credit_for_a_listed_sender_counts_however_the_bad_file_spells_it(listed):
+    other = "0x" + "de" * 20
+
+    def is_bad(self, deposit):
+        senders = [sender.lower() for sender in deposit["senders"]]
+        return senders[0] == UPPER.lower() or other in senders
+
+    bad = [with_senders(sender) | {"amount": "7"} for sender in (listed, other)]
+    report = run(differs(is_bad=is_bad), [with_senders(CHECKSUMMED.lower())], bad)
+    assert unmet(report)["sender"] == "failed"
+
+
 def test_a_refusal_of_the_clean_files_spelling_is_no_evidence_and_is_not_accepted():
     other = "0x" + "bad1" * 10
 
