@@ -2,8 +2,9 @@
 
 import contextvars
 import inspect
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -11,6 +12,7 @@ import attrs
 
 from ..._deposit import Deposit
 from .._case import Case, case_of
+from .._db.faults import with_its_causes
 from .._db.sql import Transaction
 from .._db.store import Activity, Store
 from .._errors import ReadBackFailed
@@ -23,6 +25,7 @@ Posted = Callable[[Any, Deposit], Iterable[Amount]]
 OnChange = Callable[[Any, Case], object]
 
 _running_on = contextvars.ContextVar[Store | None]("foreshock_gate_callback", default=None)
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 @attrs.frozen(kw_only=True)
@@ -123,3 +126,18 @@ def _refuse_lazy_result(result: object) -> None:
         if inspect.iscoroutine(result):
             result.close()
         raise TypeError("a callback must do its work, not return an awaitable or a generator")
+
+
+def free_locals(error: BaseException) -> None:
+    """Let go of what a failed callback had in hand, which its error would keep alive.
+
+    An open cursor would block SQLite's commit, or be closed in the middle of another statement.
+    """
+    for each in with_its_causes(error):
+        if isinstance(each, AttributeError):
+            each.obj = None
+        for frame, _ in traceback.walk_tb(each.__traceback__):
+            # Clearing a generator or a coroutine would close it, and it may be the application's.
+            if not frame.f_code.co_flags & _RESUMABLE:
+                with suppress(RuntimeError):  # The frame is still running.
+                    frame.clear()

@@ -6,7 +6,6 @@ database refuses to commit with it, and then commits without it. Any other error
 """
 
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -58,14 +57,7 @@ class Attempt:
         """If the block raises, `is_in_callback` stays set."""
         self.last_callback = callback
         self.is_in_callback = True
-        try:
-            yield
-        except Exception as error:
-            # The error is kept, and with it the callback's locals. An open cursor among them would
-            # block SQLite's commit, or be closed later in the middle of another statement.
-            for each in faults.with_its_causes(error):
-                traceback.clear_frames(each.__traceback__)
-            raise
+        yield
         self.is_in_callback = False
 
     def go_back_to(self, last_callback: str | None) -> None:

@@ -218,10 +218,11 @@ def test_a_notice_whose_flush_fails_does_not_end_the_transaction_of_a_stop(
     assert gate.get("a").state == "VOID"
 
 
-def test_a_result_that_a_failed_notice_left_unread_stops_no_rejection(books, service):
+@pytest.mark.parametrize("is_a_typo", [False, True])
+def test_a_result_that_a_failed_notice_left_unread_stops_no_rejection(books, service, is_a_typo):
     def on_change(db, case):
         result = db.execute(sa.insert(Entry).values(ref="notice").returning(Entry.id))
-        raise KeyError(result.closed)
+        raise KeyError(result.inserted_id if is_a_typo else "a bug")
 
     Base.metadata.create_all(books.engine)
     gate = UnhurriedGate(service, books.store, **books.callbacks, on_change=on_change)
@@ -230,3 +231,20 @@ def test_a_result_that_a_failed_notice_left_unread_stops_no_rejection(books, ser
 
     assert gate.reject("a", pool="refunds", **ANN).state == "REJECTED"
     assert booked(books) == []
+
+
+def test_a_notice_that_fails_does_not_close_the_generator_that_its_error_came_from(books, service):
+    def reporting():
+        while True:
+            try:
+                raise ConnectionError("one blip")
+            except ConnectionError as error:
+                yield error
+
+    def on_change(db, case):
+        raise next(worker)
+
+    worker = reporting()
+    UnhurriedGate(service, books.store, **books.callbacks, on_change=on_change).handle(deposit())
+
+    assert isinstance(next(worker), ConnectionError)
