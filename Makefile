@@ -23,6 +23,8 @@ EQUIVALENT += x__only_kept__mutmut_35
 EQUIVALENT += x__rejected_or_held__mutmut_50
 # Every step but RETRY gets the same wait.
 EQUIVALENT += x__asked_afresh__mutmut_17
+# None is as false as False.
+EQUIVALENT += x_find_reasons__mutmut_4
 # Two cases never have the same id.
 EQUIVALENT += x_missed_twin__mutmut_7
 

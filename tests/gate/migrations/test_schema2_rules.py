@@ -183,6 +183,11 @@ def test_only_a_case_that_never_waited_is_still_owed_its_first_notice(cause, rou
             [review(excerpt='{"verdict": "HOLD", "reason": "[redacted]"}')],
             ("STOPPED", "READ", None),
         ),
+        (
+            IN_REVIEW,
+            [review(excerpt='{"verdict": "HOLD", "reason": "LIST_STALE"}')],
+            ("STOPPED", "READ", None),
+        ),
         (ADOPTED, [review(), HELD_IN_ROUND_1], ("STOPPED", "UNREAD", NOW)),
         (
             attrs.evolve(UNASKED_VOID, adopted_as="VOID"),
