@@ -43,7 +43,8 @@ def _collect(value: object, reasons: Reasons, in_reason: bool) -> None:
             if is_reason:
                 reasons.fields.add(name)
                 reasons.codes += _codes(name, item)
-            _collect(item, reasons, in_reason or is_reason)
+            if in_reason or is_reason or not isinstance(item, str):  # Most values are other text.
+                _collect(item, reasons, in_reason or is_reason)
     elif isinstance(value, list):
         for item in value:
             _collect(item, reasons, in_reason)

@@ -28,7 +28,8 @@ class Redactor:
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which PostgreSQL refuses in text and jsonb."""
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    text = text.replace("\0", "\ufffd")
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def printable(text: str) -> str:

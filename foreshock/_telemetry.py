@@ -122,6 +122,9 @@ class Tracing:
         if decision.cause not in (None, Cause.UNRECOGNIZED):  # Otherwise a verdict arrived.
             labels["error.type"] = labels["foreshock.cause"]
             span.set_status(self._trace.StatusCode.ERROR)
-        asked = {"foreshock.deposit_ref": decision.deposit_ref, "foreshock.round": decision.round}
-        span.set_attributes(labels | asked)
+        if span.is_recording():
+            ref = decision.deposit_ref
+            span.set_attributes(
+                labels | {"foreshock.deposit_ref": ref, "foreshock.round": decision.round}
+            )
         self._duration.record(decision.elapsed, labels)
