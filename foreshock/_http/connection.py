@@ -11,6 +11,7 @@ import httpx
 
 from .. import _clock
 from .messages import TIMED_OUT, Failure, Response, failure_from
+from .writes import join_writes
 
 # The connect timeout of each try, as a share of the time left. The first is short, so that a dead
 # address leaves time for the host's next address. That also cuts off a slow TLS handshake, so the
@@ -114,6 +115,9 @@ class Connection:
             self._close_socket()
         elif event == "connection.connect_tcp.complete":
             self._keep_socket(info["return_value"])
+            join_writes(info["return_value"])
+        elif event.endswith("start_tls.complete"):  # TLS has a stream of its own.
+            join_writes(info["return_value"])
         elif event == "http11.send_request_headers.started":
             if info["request"].method != b"CONNECT":  # A CONNECT reaches only the proxy.
                 self._on_sending()

@@ -1,0 +1,24 @@
+"""Sending a request in one write.
+
+httpcore writes a POST's headers and its body separately. Each write costs a system call, a packet
+and a TLS record.
+"""
+
+from typing import Any
+
+
+def join_writes(stream: Any) -> None:
+    """Make a stream of httpcore keep a POST's headers back, and send them with its body."""
+    write = stream.write
+    headers = b""
+
+    def joined_write(buffer: bytes, timeout: float | None = None) -> None:
+        nonlocal headers
+        if buffer.startswith(b"POST ") and buffer.endswith(b"\r\n\r\n"):
+            headers = buffer
+            return
+        joined = headers + buffer
+        headers = b""
+        write(joined, timeout)
+
+    stream.write = joined_write
