@@ -1,7 +1,8 @@
 """A request leaves in one write, and no part of one is ever left behind."""
 
 import json
-from types import SimpleNamespace
+import socket
+import weakref
 
 import pytest
 
@@ -13,6 +14,14 @@ from tests.support import DEPOSIT, KEY, eventually, row
 from tests.support.wire import ECHOED_CREDIT, response, serve, tls_pair
 
 HEAD = b"POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n"
+
+
+class Stream:
+    def __init__(self):
+        self.written = []
+
+    def write(self, data, timeout=None):
+        self.written.append((data, timeout))
 
 
 @pytest.mark.parametrize("route", ["direct", "http proxy", "https proxy"])
@@ -35,7 +44,22 @@ def test_a_request_leaves_in_one_write(route):
     assert (rows(decisions), server.accepted) == ([CREDITED] * 2, 1)
 
 
+def test_a_request_with_no_tls_leaves_in_one_write_too(service, monkeypatch):
+    def send(self, data):
+        sent.append(data)
+        return real_send(self, data)
+
+    sent, real_send = [], socket.socket.send
+    monkeypatch.setattr(socket.socket, "send", send)
+    with Client(service.url, KEY) as client:
+        assert row(client.decide(DEPOSIT)) == CREDITED
+
+    assert [data.partition(b"\r\n\r\n")[2].decode() for data in sent] == [DEPOSIT.to_json()]
+
+
 def test_a_request_is_sent_even_if_a_leftover_response_is_waiting():
+    """httpcore then reads nothing from the socket, so a write must never wait for a read."""
+
     refs = []
 
     def script(peer):
@@ -61,11 +85,20 @@ def test_a_request_is_sent_even_if_a_leftover_response_is_waiting():
     ids=["a POST in parts", "a whole POST", "a GET"],
 )
 def test_only_headers_that_lack_their_body_are_kept_back(given, sent):
-    written = []
-    stream = SimpleNamespace(write=lambda data, timeout: written.append((data, timeout)))
+    stream = Stream()
     join_writes(stream)
 
     for data in given:
         stream.write(data, timeout=3.0)
 
-    assert written == [(data, 3.0) for data in sent]
+    assert stream.written == [(data, 3.0) for data in sent]
+
+
+def test_a_stream_is_freed_without_the_garbage_collector():
+    stream = Stream()
+    join_writes(stream)
+    reference = weakref.ref(stream)
+
+    del stream
+
+    assert reference() is None
