@@ -20,6 +20,10 @@ class Books:
         """Run a statement, with `%s` for each value, on a callback's `db`. Return any rows."""
         raise NotImplementedError
 
+    def start(self, db, sql):
+        """Run a statement on a callback's `db`, and return its result unread."""
+        raise NotImplementedError
+
     def query(self, sql):
         """Run and commit a statement outside the gate, and return any rows as tuples."""
         raise NotImplementedError
@@ -126,6 +130,9 @@ class SQLAlchemyBooks(Books):
         sql = sql if self.is_postgres else sql.replace("%s", "?")
         result = db.exec_driver_sql(sql, tuple(values))
         return result.all() if result.returns_rows else []
+
+    def start(self, db, sql):
+        return db.exec_driver_sql(sql)
 
     def query(self, sql):
         with self.engine.begin() as db:

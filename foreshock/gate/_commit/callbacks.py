@@ -107,6 +107,7 @@ class Callbacks:
                 yield
         finally:
             _running_on.reset(token)
+            activity.drop_unread_results()
 
 
 def exact(amount: object) -> Decimal | None:
@@ -131,7 +132,8 @@ def _refuse_lazy_result(result: object) -> None:
 def free_locals(error: BaseException) -> None:
     """Let go of what a failed callback had in hand, which its error would keep alive.
 
-    An open cursor would block SQLite's commit, or be closed in the middle of another statement.
+    Otherwise the garbage collector closes its cursors at some later time. On PostgreSQL, that can
+    abort whichever transaction is open then.
     """
     for each in with_its_causes(error):
         if isinstance(each, AttributeError):

@@ -130,6 +130,7 @@ class CaseWriter:
             except Exception as error:
                 if not retries.prepare_next(attempt, error):
                     raise
+                free_locals(error)  # An error that is raised keeps them, for an error tracker.
             else:
                 for write_log in attempt.logs:
                     write_log()

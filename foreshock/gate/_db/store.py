@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Literal, Protocol
+from weakref import WeakSet
 
 import attrs
 
@@ -25,6 +26,7 @@ class Activity:
 
     statements: int = 0
     longest_pause: float = 0.0  # In seconds.
+    sqlite_cursors: WeakSet[Any] = attrs.field(factory=WeakSet)
     _paused_at: float | None = None
 
     @contextmanager
@@ -44,6 +46,12 @@ class Activity:
         """Call this also if the statement failed, even before it began."""
         if self._paused_at is None:
             self._paused_at = time.monotonic()
+
+    def drop_unread_results(self) -> None:
+        """End SQLite's unfinished statements. Each can block every later commit."""
+        for cursor in self.sqlite_cursors:
+            with suppress(Exception):  # The cursor or its connection may be closed.
+                cursor.execute("")  # Unlike close(), this leaves the application's cursor usable.
 
     def _end_pause(self) -> None:
         if self._paused_at is not None:
@@ -82,7 +90,8 @@ class Session(Protocol):
     def guarded(self, activity: Activity) -> AbstractContextManager[None]:
         """Run the application's code, and refuse what would post outside this transaction.
 
-        Tell `activity` when each statement on `db` begins and ends.
+        Tell `activity` when each statement on `db` begins and ends. On SQLite, also give it the
+        driver's cursor.
         """
 
     def kept_open(self) -> AbstractContextManager[Callable[[], None]]:

@@ -166,6 +166,8 @@ class _Session:
             alias = details[-1]["connection"].alias
             if alias == self.db:
                 activity.statement_began()
+                if not self.is_postgres:
+                    activity.sqlite_cursors.add(details[-1]["cursor"].cursor)
                 try:
                     return execute(sql, *details)
                 finally:

@@ -39,6 +39,11 @@ class DjangoBooks(Books):
             cursor.execute(sql, values or None)
             return cursor.fetchall() if cursor.description else []
 
+    def start(self, db, sql):
+        cursor = connections[db].cursor()
+        cursor.execute(sql)
+        return cursor
+
     def query(self, sql):
         return self.execute(self.store.using, sql)
 
