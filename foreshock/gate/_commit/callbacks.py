@@ -107,7 +107,7 @@ class Callbacks:
                 yield
         finally:
             _running_on.reset(token)
-            activity.drop_unread_results()
+            activity.end_unread_writes()
 
 
 def exact(amount: object) -> Decimal | None:
@@ -132,14 +132,16 @@ def _refuse_lazy_result(result: object) -> None:
 def free_locals(error: BaseException) -> None:
     """Let go of what a failed callback had in hand, which its error would keep alive.
 
-    Otherwise the garbage collector closes its cursors at some later time. On PostgreSQL, that can
-    abort whichever transaction is open then.
+    Call this while the gate still has the connection. A cursor that is closed later can keep
+    SQLite locked, or abort the transaction of whoever has PostgreSQL's connection by then.
     """
     for each in with_its_causes(error):
         if isinstance(each, AttributeError):
             each.obj = None
         for frame, _ in traceback.walk_tb(each.__traceback__):
             # Clearing a generator or a coroutine would close it, and it may be the application's.
-            if not frame.f_code.co_flags & _RESUMABLE:
+            # A generator expression can't catch an error, so it has ended already.
+            code = frame.f_code
+            if not code.co_flags & _RESUMABLE or code.co_name == "<genexpr>":
                 with suppress(RuntimeError):  # The frame is still running.
                     frame.clear()

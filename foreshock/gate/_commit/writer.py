@@ -21,7 +21,7 @@ from .._errors import MAY_HAVE_COMMITTED, ReadBackFailed
 from .._row import EventKind, Row
 from .._rules import bookings, transitions
 from .._rules.transitions import Change, NewEvent
-from .callbacks import Callbacks, free_locals
+from .callbacks import Callbacks
 from .retries import Attempt, Failure, LockWaits, Retries, suspect_of
 from .same_service import ServiceCheck
 from .turns import Turns
@@ -130,7 +130,6 @@ class CaseWriter:
             except Exception as error:
                 if not retries.prepare_next(attempt, error):
                     raise
-                free_locals(error)  # An error that is raised keeps them, for an error tracker.
             else:
                 for write_log in attempt.logs:
                     write_log()
@@ -229,8 +228,7 @@ class CaseWriter:
         try:
             with attempt.running("on_change"), tx.savepoint(), protection, activity.timed():
                 self.callbacks.notify(tx, change.new, activity, was_booked=was_booked)
-        except Exception as error:
-            free_locals(error)
+        except Exception:
             # PostgreSQL ends a connection that idles too long, and the driver may not learn why.
             # A stalled network looks the same to it, but makes a statement slow, and not a pause.
             has_idled = activity.longest_pause >= first_read.idle_timeout

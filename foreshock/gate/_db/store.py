@@ -26,8 +26,8 @@ class Activity:
 
     statements: int = 0
     longest_pause: float = 0.0  # In seconds.
-    sqlite_cursors: WeakSet[Any] = attrs.field(factory=WeakSet)
     _paused_at: float | None = None
+    _writing_cursors: WeakSet[Any] = attrs.field(factory=WeakSet)
 
     @contextmanager
     def timed(self) -> Iterator[None]:
@@ -47,11 +47,20 @@ class Activity:
         if self._paused_at is None:
             self._paused_at = time.monotonic()
 
-    def drop_unread_results(self) -> None:
-        """End SQLite's unfinished statements. Each can block every later commit."""
-        for cursor in self.sqlite_cursors:
-            with suppress(Exception):  # The cursor or its connection may be closed.
-                cursor.execute("")  # Unlike close(), this leaves the application's cursor usable.
+    def watch_sqlite_cursor(self, cursor: object, sql: str) -> None:
+        if is_a_write(sql):
+            with suppress(TypeError):  # A wrapper around the cursor may allow no weak reference.
+                self._writing_cursors.add(cursor)
+
+    def end_unread_writes(self) -> None:
+        """Drop what RETURNING has left unread, since SQLite can't commit until that is gone.
+
+        A query is left alone: to a `posted` that read on, its missing rows would mean no entry.
+        """
+        for cursor in self._writing_cursors:
+            if cursor.description is not None:
+                with suppress(Exception):  # The cursor or its connection may be closed.
+                    cursor.execute("")  # Unlike close(), this leaves the cursor usable.
 
     def _end_pause(self) -> None:
         if self._paused_at is not None:

@@ -167,7 +167,7 @@ class _Session:
             if alias == self.db:
                 activity.statement_began()
                 if not self.is_postgres:
-                    activity.sqlite_cursors.add(details[-1]["cursor"].cursor)
+                    activity.watch_sqlite_cursor(details[-1]["cursor"].cursor, str(sql))
                 try:
                     return execute(sql, *details)
                 finally:
