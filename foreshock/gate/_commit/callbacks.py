@@ -82,15 +82,7 @@ class Callbacks:
     ) -> list[Decimal | None]:
         statements_before = activity.statements
         with self._guarded(tx, activity):
-            result: object = self.posted(tx.session.db, deposit)
-            if isinstance(result, str | bytes) or not isinstance(result, Iterable):
-                _refuse_lazy_result(result)
-                kind = type(result).__name__
-                raise ReadBackFailed(f"posted must return an iterable of amounts, not {kind}")
-            if isinstance(result, Set | Mapping):
-                kind = type(result).__name__
-                raise ReadBackFailed(f"posted returned a {kind}, which hides a second booking")
-            entries = list(result)  # A lazy query runs here.
+            entries = _listed(self.posted(tx.session.db, deposit))
         if activity.statements == statements_before:
             raise ReadBackFailed("posted ran no statement on db, so it didn't read the books")
         try:
@@ -104,7 +96,11 @@ class Callbacks:
         token = _running_on.set(self.store)
         try:
             with tx.session.guarded(activity):
-                yield
+                try:
+                    yield
+                except Exception as error:
+                    _free_locals(error)  # This can run the callback's cleanup, so it is guarded.
+                    raise
         finally:
             _running_on.reset(token)
             activity.end_unread_writes()
@@ -121,6 +117,17 @@ def _deposit(row: Row) -> Deposit:
     return Deposit.from_json(row.request)
 
 
+def _listed(result: object) -> list[object]:
+    """Return the items of what `posted` returned. A lazy query runs here."""
+    kind = type(result).__name__
+    if isinstance(result, str | bytes) or not isinstance(result, Iterable):
+        _refuse_lazy_result(result)
+        raise ReadBackFailed(f"posted must return an iterable of amounts, not {kind}")
+    if isinstance(result, Set | Mapping):
+        raise ReadBackFailed(f"posted returned a {kind}, which hides a second booking")
+    return list(result)
+
+
 def _refuse_lazy_result(result: object) -> None:
     """Raise if a callback returned an awaitable or a generator, whose work would never run."""
     if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
@@ -129,11 +136,11 @@ def _refuse_lazy_result(result: object) -> None:
         raise TypeError("a callback must do its work, not return an awaitable or a generator")
 
 
-def free_locals(error: BaseException) -> None:
+def _free_locals(error: BaseException) -> None:
     """Let go of what a failed callback had in hand, which its error would keep alive.
 
-    Call this while the gate still has the connection. A cursor that is closed later can keep
-    SQLite locked, or abort the transaction of whoever has PostgreSQL's connection by then.
+    A cursor that is closed only later can keep SQLite locked, or abort the transaction of whoever
+    has PostgreSQL's connection by then.
     """
     for each in with_its_causes(error):
         if isinstance(each, AttributeError):

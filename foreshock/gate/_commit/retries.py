@@ -14,7 +14,6 @@ import attrs
 from ..._backoff import jitter
 from .._db import faults
 from .._db.sql import LOCK_TIMEOUT
-from .callbacks import free_locals
 from .turns import Turns
 
 CONFLICT_TRIES = 20
@@ -58,11 +57,7 @@ class Attempt:
         """If the block raises, `is_in_callback` stays set."""
         self.last_callback = callback
         self.is_in_callback = True
-        try:
-            yield
-        except Exception as error:
-            free_locals(error)
-            raise
+        yield
         self.is_in_callback = False
 
     def go_back_to(self, last_callback: str | None) -> None:

@@ -15,6 +15,7 @@ _WRITE = re.compile(
     r"\s*(/\*.*?\*/\s*)?(INSERT|UPDATE|DELETE|MERGE|REPLACE|WITH\b.*\b(INSERT|DELETE|SET))\b",
     re.IGNORECASE | re.DOTALL,
 )
+_RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
 
 
 @attrs.define
@@ -48,9 +49,11 @@ class Activity:
             self._paused_at = time.monotonic()
 
     def watch_sqlite_cursor(self, cursor: object, sql: str) -> None:
-        if is_a_write(sql):
-            with suppress(TypeError):  # A wrapper around the cursor may allow no weak reference.
+        with suppress(TypeError):  # A wrapper around the cursor may allow no weak reference.
+            if is_a_write(sql) and _RETURNING.search(sql):
                 self._writing_cursors.add(cursor)
+            else:
+                self._writing_cursors.discard(cursor)
 
     def end_unread_writes(self) -> None:
         """Drop what RETURNING has left unread, since SQLite can't commit until that is gone.
@@ -58,9 +61,8 @@ class Activity:
         A query is left alone: to a `posted` that read on, its missing rows would mean no entry.
         """
         for cursor in self._writing_cursors:
-            if cursor.description is not None:
-                with suppress(Exception):  # The cursor or its connection may be closed.
-                    cursor.execute("")  # Unlike close(), this leaves the cursor usable.
+            with suppress(Exception):  # The cursor or its connection may be closed.
+                cursor.execute("")  # Unlike close(), this leaves the cursor usable.
 
     def _end_pause(self) -> None:
         if self._paused_at is not None:

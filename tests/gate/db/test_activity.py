@@ -35,16 +35,25 @@ def test_the_longest_pause_leaves_statements_out(monkeypatch, steps, longest):
     assert activity.longest_pause == longest
 
 
-def test_only_a_write_that_returns_rows_is_ended():
-    insert = "INSERT INTO entries VALUES (1), (2)"
+@pytest.mark.parametrize(
+    ("statements", "unread"),
+    [
+        (["INSERT INTO entries VALUES (2) RETURNING id"], []),
+        (["SELECT id AS 'returning' FROM entries"], [(1,)]),
+        (["WITH live AS (SELECT id FROM entries WHERE id <> 'delete') SELECT * FROM live"], [(1,)]),
+        (["DELETE FROM entries RETURNING id", "SELECT 7"], [(7,)]),
+    ],
+    ids=["a write", "a query", "a query that looks like a write", "a query after a write"],
+)
+def test_only_a_write_loses_its_unread_rows(statements, unread):
     activity = store.Activity()
     with closing(sqlite3.connect(":memory:")) as db:
-        db.execute("CREATE TABLE entries (id)")
-        plain, returning = db.execute(insert), db.execute(f"{insert} RETURNING id")
-        for cursor in (object(), plain, returning):  # The first allows no weak reference.
-            activity.watch_sqlite_cursor(cursor, insert)
+        cursor = db.execute("CREATE TABLE entries AS SELECT 1 AS id")
+        for sql in statements:
+            activity.watch_sqlite_cursor(object(), sql)  # It allows no weak reference.
+            activity.watch_sqlite_cursor(cursor, sql)
+            cursor.execute(sql)
 
         activity.end_unread_writes()
 
-        db.commit()
-        assert (plain.rowcount, db.execute("SELECT count(*) FROM entries").fetchone()) == (2, (4,))
+        assert cursor.fetchall() == unread

@@ -248,3 +248,20 @@ def test_a_notice_that_fails_does_not_close_the_generator_that_its_error_came_fr
     UnhurriedGate(service, books.store, **books.callbacks, on_change=on_change).handle(deposit())
 
     assert isinstance(next(worker), ConnectionError)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # The refusal.
+def test_the_cleanup_of_a_failed_credit_cannot_commit_its_posting(make_gate, books):
+    def unit_of_work(db):
+        try:
+            yield
+        finally:
+            db.commit()
+
+    def credit(db, deposit):
+        work = unit_of_work(db)
+        next(work)
+        db.execute(sa.update(Entry).values(ref="a"))
+        raise KeyError("a bug")
+
+    assert (standing(make_gate(credit).handle(deposit())), booked(books)) == (FAILED, [])

@@ -1,13 +1,10 @@
 """A result that a callback leaves unread stops no deposit, whatever keeps that result alive."""
 
-import copy
 import gc
 import weakref
-from contextlib import contextmanager, suppress
 
 import pytest
 
-from foreshock.gate import ReadBackFailed
 from tests.gate.service import ANN, BOB, FAILED, REVIEW, deposit, standing
 from tests.gate.suite.test_callers import DriverError
 
@@ -99,53 +96,48 @@ def test_a_query_may_be_read_over_several_callbacks(make_gate, books):
     assert (read, books.credited) == (["1", "2", "3"], ["a", "b", "c"])
 
 
-def test_an_error_in_a_generator_expression_frees_the_result_that_it_was_reading(
-    make_gate, gate, books, no_collector
-):
-    def credit(db, deposit):
-        result = books.start(db, "SELECT ref FROM routings")
-        references.append(weakref.ref(result.cursor))
-        sum(int(ref) for (ref,) in result)
+@pytest.mark.parametrize(
+    "amounts",
+    [lambda rows: (int(ref) for (ref,) in rows), lambda rows: map(lambda row: int(row[0]), rows)],  # noqa: C417
+    ids=["a generator expression", "a map"],
+)
+def test_a_lazy_result_of_posted_that_fails_is_freed(make_gate, gate, books, no_collector, amounts):
+    def posted(db, deposit):
+        rows = books.start(db, "SELECT ref FROM routings")
+        cursors.append(weakref.ref(rows.cursor))
+        return amounts(rows)
 
-    references = []
+    cursors = []
     books.query("INSERT INTO routings (ref) VALUES ('no number'), ('2'), ('3')")
 
-    assert standing(make_gate(credit=credit).handle(deposit())) == FAILED
+    assert standing(make_gate(posted=posted).handle(deposit())) == FAILED
     assert gate.history("a")[-1].record["error"] == "ValueError"
-    assert [reference() for reference in references] == [None]
+    assert [cursor() for cursor in cursors] == [None]
 
 
 @pytest.mark.parametrize("name", ["credit", "on_change"])
-@pytest.mark.parametrize(
-    "error", [KeyError("a bug"), DriverError("40001")], ids=["bug", "conflict"]
-)
-@pytest.mark.parametrize("is_a_release", [False, True])
-def test_a_failed_callbacks_locals_are_freed_before_its_connection_is_given_back(
-    make_gate, gate, deliver, books, no_collector, monkeypatch, name, error, is_a_release
+@pytest.mark.parametrize("code", ["XX000", "40001"], ids=["a fault", "a conflict"])
+def test_a_failed_callbacks_locals_are_freed_while_its_transaction_is_open(
+    make_gate, books, no_collector, name, code
 ):
-    def callback(db, subject):
-        if not finalizers:
-            cursor = set()  # A real one would send CLOSE when it is freed.
-            finalizers.append(weakref.finalize(cursor, steps.append, "freed"))
-            steps.clear()
-            raise copy.copy(error)
+    """Later, a cursor's CLOSE would reach whoever has the connection by then."""
 
-    @contextmanager
-    def transaction(mode):
-        with real_transaction(mode) as session:
-            try:
-                yield session
-            finally:
-                steps.append("given back")
+    def rows(db):
+        try:
+            yield
+        finally:
+            seen_at_the_close.extend(books.execute(db, "SELECT ref FROM notices"))
 
-    finalizers, steps, real_transaction = [], [], books.store.transaction
-    monkeypatch.setattr(books.store, "transaction", transaction)
-    if is_a_release:
-        deliver(REVIEW)
-        gate.release("a", **ANN)
-        with suppress(KeyError, ReadBackFailed):
-            make_gate(**{name: callback}).release("a", **BOB)
-    else:
-        make_gate(**{name: callback}).handle(deposit())
+    def fail_once(db, subject):
+        if not seen_at_the_close:
+            books.execute(db, "INSERT INTO notices (ref) VALUES ('not yet rolled back')")
+            half_read = rows(db)
+            next(half_read)
+            raise DriverError(code)
 
-    assert steps[:2] == ["freed", "given back"]
+    seen_at_the_close = []
+    books.create_notices()
+
+    make_gate(**{name: fail_once}).handle(deposit())
+
+    assert seen_at_the_close == [("not yet rolled back",)]
