@@ -103,7 +103,6 @@ class Callbacks:
                     raise
         finally:
             _running_on.reset(token)
-            activity.end_unread_writes()
 
 
 def exact(amount: object) -> Decimal | None:

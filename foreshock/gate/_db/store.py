@@ -3,9 +3,8 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, Protocol
-from weakref import WeakSet
 
 import attrs
 
@@ -15,7 +14,6 @@ _WRITE = re.compile(
     r"\s*(/\*.*?\*/\s*)?(INSERT|UPDATE|DELETE|MERGE|REPLACE|WITH\b.*\b(INSERT|DELETE|SET))\b",
     re.IGNORECASE | re.DOTALL,
 )
-_RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
 
 
 @attrs.define
@@ -28,7 +26,6 @@ class Activity:
     statements: int = 0
     longest_pause: float = 0.0  # In seconds.
     _paused_at: float | None = None
-    _writing_cursors: WeakSet[Any] = attrs.field(factory=WeakSet)
 
     @contextmanager
     def timed(self) -> Iterator[None]:
@@ -47,22 +44,6 @@ class Activity:
         """Call this also if the statement failed, even before it began."""
         if self._paused_at is None:
             self._paused_at = time.monotonic()
-
-    def watch_sqlite_cursor(self, cursor: object, sql: str) -> None:
-        with suppress(TypeError):  # A wrapper around the cursor may allow no weak reference.
-            if is_a_write(sql) and _RETURNING.search(sql):
-                self._writing_cursors.add(cursor)
-            else:
-                self._writing_cursors.discard(cursor)
-
-    def end_unread_writes(self) -> None:
-        """Drop what RETURNING has left unread, since SQLite can't commit until that is gone.
-
-        A query is left alone: to a `posted` that read on, its missing rows would mean no entry.
-        """
-        for cursor in self._writing_cursors:
-            with suppress(Exception):  # The cursor or its connection may be closed.
-                cursor.execute("")  # Unlike close(), this leaves the cursor usable.
 
     def _end_pause(self) -> None:
         if self._paused_at is not None:
@@ -101,8 +82,7 @@ class Session(Protocol):
     def guarded(self, activity: Activity) -> AbstractContextManager[None]:
         """Run the application's code, and refuse what would post outside this transaction.
 
-        Tell `activity` when each statement on `db` begins and ends. On SQLite, also give it the
-        driver's cursor.
+        Tell `activity` when each statement on `db` begins and ends.
         """
 
     def kept_open(self) -> AbstractContextManager[Callable[[], None]]:

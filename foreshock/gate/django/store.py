@@ -166,8 +166,6 @@ class _Session:
             alias = details[-1]["connection"].alias
             if alias == self.db:
                 activity.statement_began()
-                if not self.is_postgres:
-                    activity.watch_sqlite_cursor(details[-1]["cursor"].cursor, str(sql))
                 try:
                     return execute(sql, *details)
                 finally:

@@ -89,8 +89,6 @@ def _watch_a_statement(db: sa.Connection, cursor: object, sql: str, *details: ob
         return
     if db is callback.db:
         callback.activity.statement_began()
-        if db.dialect.name == "sqlite":
-            callback.activity.watch_sqlite_cursor(cursor, sql)
     elif callback.shares_its_engine(db) and is_a_write(sql):
         # That connection's owner could commit it later.
         raise RuntimeError("a callback must write through db, and on no other connection")

@@ -1,7 +1,5 @@
-"""What the gate notes of a callback's statements: the pauses between them, and unread writes."""
+"""A pause is a time between statements, and never the time that one takes."""
 
-import sqlite3
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -33,27 +31,3 @@ def test_the_longest_pause_leaves_statements_out(monkeypatch, steps, longest):
                 now += step
 
     assert activity.longest_pause == longest
-
-
-@pytest.mark.parametrize(
-    ("statements", "unread"),
-    [
-        (["INSERT INTO entries VALUES (2) RETURNING id"], []),
-        (["SELECT id AS 'returning' FROM entries"], [(1,)]),
-        (["WITH live AS (SELECT id FROM entries WHERE id <> 'delete') SELECT * FROM live"], [(1,)]),
-        (["DELETE FROM entries RETURNING id", "SELECT 7"], [(7,)]),
-    ],
-    ids=["a write", "a query", "a query that looks like a write", "a query after a write"],
-)
-def test_only_a_write_loses_its_unread_rows(statements, unread):
-    activity = store.Activity()
-    with closing(sqlite3.connect(":memory:")) as db:
-        cursor = db.execute("CREATE TABLE entries AS SELECT 1 AS id")
-        for sql in statements:
-            activity.watch_sqlite_cursor(object(), sql)  # It allows no weak reference.
-            activity.watch_sqlite_cursor(cursor, sql)
-            cursor.execute(sql)
-
-        activity.end_unread_writes()
-
-        assert cursor.fetchall() == unread

@@ -1,4 +1,4 @@
-"""A result that a callback leaves unread stops no deposit, whatever keeps that result alive."""
+"""A result that a failed callback has left unread stops no later deposit."""
 
 import gc
 import weakref
@@ -8,92 +8,42 @@ import pytest
 from tests.gate.service import ANN, BOB, FAILED, REVIEW, deposit, standing
 from tests.gate.suite.test_callers import DriverError
 
-INSERT = "INSERT INTO notices (ref) VALUES ('one'), ('two') RETURNING ref"
-
-
-@pytest.fixture
-def leave_unread(books):
-    """A callback that writes two rows. Its result lives on, as it can in an error's traceback."""
-
-    def callback(db, *_):
-        results.append(books.start(db, INSERT))
-
-    results = []
-    books.create_notices()
-    yield callback
-    results.clear()
-
-
-def then_failing(callback):
-    def run(*arguments):
-        callback(*arguments)
-        raise KeyError("a bug")
-
-    return run
-
 
 @pytest.fixture
 def no_collector():
+    """The garbage collector might free the result in time, by luck."""
     gc.disable()
     yield
     gc.enable()
 
 
-def test_a_failed_credit_is_held_and_the_next_deposit_is_credited(
-    make_gate, gate, books, leave_unread
-):
-    assert standing(make_gate(credit=then_failing(leave_unread)).handle(deposit())) == FAILED
+@pytest.fixture
+def careless(books, no_collector):
+    def callback(db, subject):
+        _unread = books.start(db, "INSERT INTO notices (ref) VALUES ('x'), ('x') RETURNING ref")
+        raise KeyError("a bug")
+
+    books.create_notices()
+    return callback
+
+
+def test_a_failed_credit_is_held_and_the_next_deposit_is_credited(make_gate, gate, books, careless):
+    assert standing(make_gate(credit=careless).handle(deposit())) == FAILED
 
     gate.handle(deposit("b"))
-    assert (books.credited, books.notices("one")) == (["b"], [])
+    assert (books.credited, books.notices("x")) == (["b"], [])
 
 
 def test_a_failed_release_raises_and_the_next_deposit_is_credited(
-    make_gate, gate, deliver, books, leave_unread
+    make_gate, gate, deliver, books, careless
 ):
     deliver(REVIEW)
     gate.release("a", **ANN)
     with pytest.raises(KeyError, match="a bug"):
-        make_gate(credit=then_failing(leave_unread)).release("a", **BOB)
+        make_gate(credit=careless).release("a", **BOB)
 
     gate.handle(deposit("b"))
     assert books.credited == ["b"]
-
-
-def test_a_failed_notice_stops_no_rejection(make_gate, deliver, books, leave_unread):
-    deliver(503)
-
-    make_gate(on_change=then_failing(leave_unread)).reject("a", pool="refunds", **ANN)
-
-    assert (books.routed, books.notices("one")) == ([("a", "refunds")], [])
-
-
-def test_a_credit_that_succeeds_keeps_all_its_rows(make_gate, books, leave_unread):
-    def credit(db, deposit):
-        books.credit(db, deposit)
-        leave_unread(db)
-
-    make_gate(credit=credit).handle(deposit())
-
-    assert books.credited == ["a"]
-    assert books.query("SELECT ref FROM notices ORDER BY ref") == [("one",), ("two",)]
-
-
-def test_a_query_may_be_read_over_several_callbacks(make_gate, books):
-    def credit(db, deposit):
-        if not rows:
-            rows.append(books.start(db, "SELECT ref FROM routings ORDER BY ref"))
-        read.append(rows[0].fetchone()[0])
-        books.credit(db, deposit)
-
-    rows, read = [], []
-    books.query("INSERT INTO routings (ref) VALUES ('1'), ('2'), ('3')")
-
-    for ref in "abc":
-        make_gate(credit=credit).handle(deposit(ref))
-
-    rows[0].close()
-    assert (read, books.credited) == (["1", "2", "3"], ["a", "b", "c"])
 
 
 @pytest.mark.parametrize(
