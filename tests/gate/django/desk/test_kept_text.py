@@ -15,6 +15,7 @@ from tests.gate.django.desk.browser import (
     ticked,
 )
 from tests.gate.service import ANN, BOB, REVIEW, TRANSFER, by_two, kinds
+from tests.support import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -182,8 +183,15 @@ def test_a_refusal_whose_answer_never_came_is_shown_and_still_holds(page, typed,
     page.route(page.url, lose_the_answer, times=1)
     with page.expect_response(page.url):
         page.get_by_role("button", name="Release now").click(no_wait_after=True)
+    # The browser restores its scroll position when loading ends, so let that come last.
+    icons = []
+    page.route("**/icon-no.svg", lambda route: icons.append(route), times=1)
 
     return_by(page, RELOAD)
+    eventually(lambda: page.title() and icons)  # Playwright runs routes only during its own calls.
+    icons[0].continue_()
+    page.wait_for_load_state("load")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     assert CREDITED in messages(page)[0]
     press(page, "Release now")

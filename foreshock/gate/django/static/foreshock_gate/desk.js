@@ -29,6 +29,7 @@ async function fetchFilledPage() {
 }
 
 async function showCopy() {
+  history.scrollRestoration = "manual"; // Or a page that loads slowly scrolls away from its messages.
   const content = document.getElementById("content");
   content.setAttribute("aria-busy", "true");
   // Typing into these forms would replace the copy before it has been shown.
