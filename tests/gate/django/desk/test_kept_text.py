@@ -198,6 +198,19 @@ def test_a_refusal_whose_answer_never_came_is_shown_and_still_holds(page, typed,
     assert books.credited == ["twin"]
 
 
+def test_back_from_a_jump_returns_to_a_form_with_kept_text(page, typed):
+    return_by(page, RELOAD)
+    link = page.get_by_role("link", name="Compare the details").last
+    link.scroll_into_view_if_needed()
+    at_the_form = page.evaluate("scrollY")
+    link.click()
+    page.wait_for_function("(y) => scrollY !== y", arg=at_the_form)
+
+    page.go_back()
+
+    eventually(lambda: page.evaluate("scrollY") == at_the_form, seconds=10)
+
+
 @pytest.mark.parametrize("other_tab", ["types", "sends a note", "fills the session"])
 def test_each_tab_keeps_its_own_text_and_stamp(page, typed, gate, ann, other_tab):
     return_by(page, RELOAD)

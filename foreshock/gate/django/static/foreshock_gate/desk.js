@@ -29,7 +29,9 @@ async function fetchFilledPage() {
 }
 
 async function showCopy() {
-  history.scrollRestoration = "manual"; // Or a page that loads slowly scrolls away from its messages.
+  // When loading ends, the browser would scroll away from the messages. After a click, Back needs it again.
+  history.scrollRestoration = "manual";
+  document.addEventListener("click", () => { history.scrollRestoration = "auto"; }, { once: true });
   const content = document.getElementById("content");
   content.setAttribute("aria-busy", "true");
   // Typing into these forms would replace the copy before it has been shown.
